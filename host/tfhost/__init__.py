@@ -1,0 +1,1 @@
+"""Run TensorFlow's C plugins and TensorFlow's graphs without TensorFlow."""

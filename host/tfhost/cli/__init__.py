@@ -1,0 +1,102 @@
+"""The `tfhost` command. Each subcommand is the `command` of a module here, loaded on use."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from tfhost.errors import Error, TfhostWarning
+from tfhost.host import Host
+
+_COMMANDS = ("plugins", "fs", "inspect", "optimize", "run")
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+def _scheme_choices(_: click.Context, __: click.Parameter, given: list[str]) -> dict[str, str]:
+    choices = {}
+    for text in given:
+        scheme, _equals, choice = text.partition("=")
+        if choice not in ("plugin", "fsspec"):
+            raise click.BadParameter(f"{text!r} is not SCHEME=plugin or SCHEME=fsspec")
+        choices[scheme] = choice
+    return choices
+
+
+def _scheme_options(
+    _: click.Context, __: click.Parameter, given: list[str]
+) -> dict[str, dict[str, str]]:
+    options: dict[str, dict[str, str]] = {}
+    for text in given:
+        target, equals, value = text.partition("=")
+        scheme, _dot, key = target.partition(".")
+        if not (scheme and key and equals):
+            raise click.BadParameter(f"{text!r} is not SCHEME.KEY=VALUE")
+        options.setdefault(scheme, {})[key] = value
+    return options
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tfhost")
+@click.option(
+    "--plugin-dir",
+    "plugin_dirs",
+    multiple=True,
+    metavar="DIR",
+    help="Search this directory for plugins before the default places.",
+)
+@click.option("--isolate", is_flag=True, help="Run plugins in a worker process.")
+@click.option("--trace", is_flag=True, help="Print every plugin call.")
+@click.option(
+    "--fs",
+    "fs_choices",
+    multiple=True,
+    metavar="SCHEME=plugin|fsspec",
+    callback=_scheme_choices,
+    help="Choose what serves a scheme.",
+)
+@click.option(
+    "--fs-option",
+    "fs_options",
+    multiple=True,
+    metavar="SCHEME.KEY=VALUE",
+    callback=_scheme_options,
+    help="Set an option of a scheme's filesystem.",
+)
+@click.pass_context
+def tfhost(context: click.Context, /, **settings: Any) -> None:
+    """Run TensorFlow's C plugins and TensorFlow's graphs without TensorFlow."""
+    context.obj = Host(**settings)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    click.echo(f"warning: {message}", err=True)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    warnings.simplefilter("default", TfhostWarning)
+    try:
+        tfhost(prog_name="tfhost")
+    except BrokenPipeError:
+        # Python would report the same error again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except (Error, OSError, MemoryError) as error:
+        click.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        sys.exit(1)

@@ -1,0 +1,171 @@
+"""Every exception that tfhost raises on purpose.
+
+`Error` is the root. Each TensorFlow status code has a subclass of `OpError`, named as in
+`tf.errors`, which is also the built-in exception that a Python programmer would expect.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import Self
+
+
+class Code(enum.IntEnum):
+    """The status codes of the plugin ABI (`TF_Code`)."""
+
+    OK = 0
+    CANCELLED = 1
+    UNKNOWN = 2
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    NOT_FOUND = 5
+    ALREADY_EXISTS = 6
+    PERMISSION_DENIED = 7
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    ABORTED = 10
+    OUT_OF_RANGE = 11
+    UNIMPLEMENTED = 12
+    INTERNAL = 13
+    UNAVAILABLE = 14
+    DATA_LOSS = 15
+    UNAUTHENTICATED = 16
+
+
+class Error(Exception):
+    """A failure whose message names its cause."""
+
+    code: Code = Code.UNKNOWN
+
+    @property
+    def message(self) -> str:
+        return str(self)
+
+    @property
+    def error_code(self) -> Code:
+        """`code`, under the name that `tf.errors.OpError` uses."""
+        return self.code
+
+    def within(self, place: str) -> Self:
+        """The same kind of error, with `place` in front of its message."""
+        return type(self)(f"{place}: {self}")
+
+
+class PluginError(Error):
+    """A plugin was refused, broke its contract, crashed or hung."""
+
+
+class VerificationError(Error):
+    """An optimized graph does not give the original's results."""
+
+
+class OpError(Error):
+    """An operation ended with a status other than OK."""
+
+
+class CancelledError(OpError):
+    """The operation was cancelled."""
+
+    code = Code.CANCELLED
+
+
+class UnknownError(OpError):
+    """No other code fits."""
+
+    code = Code.UNKNOWN
+
+
+class InvalidArgumentError(OpError, ValueError):
+    """An argument is wrong, whatever the state of the system."""
+
+    code = Code.INVALID_ARGUMENT
+
+
+class DeadlineExceededError(OpError, TimeoutError):
+    """A time limit ran out."""
+
+    code = Code.DEADLINE_EXCEEDED
+
+
+class NotFoundError(OpError, FileNotFoundError):
+    """A file, or another named thing, does not exist."""
+
+    code = Code.NOT_FOUND
+
+
+class AlreadyExistsError(OpError, FileExistsError):
+    """The thing to be created exists."""
+
+    code = Code.ALREADY_EXISTS
+
+
+class PermissionDeniedError(OpError, PermissionError):
+    """The caller may not do this."""
+
+    code = Code.PERMISSION_DENIED
+
+
+class ResourceExhaustedError(OpError):
+    """Memory, disk space, a quota or a stated limit ran out."""
+
+    code = Code.RESOURCE_EXHAUSTED
+
+
+class FailedPreconditionError(OpError):
+    """The system is not in the state that the operation needs."""
+
+    code = Code.FAILED_PRECONDITION
+
+
+class AbortedError(OpError):
+    """The operation gave up, usually over a conflict."""
+
+    code = Code.ABORTED
+
+
+class OutOfRangeError(OpError):
+    """The operation went past the end of its data."""
+
+    code = Code.OUT_OF_RANGE
+
+
+class UnimplementedError(OpError, NotImplementedError):
+    """The operation is not supported here."""
+
+    code = Code.UNIMPLEMENTED
+
+
+class InternalError(OpError):
+    """An invariant was broken."""
+
+    code = Code.INTERNAL
+
+
+class UnavailableError(OpError):
+    """A service is out of reach; trying again may help."""
+
+    code = Code.UNAVAILABLE
+
+
+class DataLossError(OpError):
+    """Data is truncated or corrupt."""
+
+    code = Code.DATA_LOSS
+
+
+class UnauthenticatedError(OpError, PermissionError):
+    """Credentials are missing or wrong."""
+
+    code = Code.UNAUTHENTICATED
+
+
+class TfhostWarning(UserWarning):
+    """Something was skipped or left unchecked, and the work went on."""
+
+
+_ERROR_FOR_CODE: dict[int, type[OpError]] = {kind.code: kind for kind in OpError.__subclasses__()}
+
+
+def from_code(code: int, message: str) -> OpError:
+    """The exception for a status code; `UnknownError` for a number that is not one."""
+    return _ERROR_FOR_CODE.get(code, UnknownError)(message)
