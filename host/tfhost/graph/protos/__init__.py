@@ -1,0 +1,1 @@
+"""The subset of TensorFlow's wire formats that tfhost reads. `scripts/generate-protos` compiles it."""

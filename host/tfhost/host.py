@@ -1,0 +1,90 @@
+"""The Host: one view of the process's plugins, with its own schemes, passes and cache."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfhost.fs.fsspec_view import HostFileSystem
+    from tfhost.fs.router import Router
+    from tfhost.plugins import PluginSet
+
+Path = str | os.PathLike[str]
+
+
+class Host:
+    """Routes file I/O, optimizer passes and kernels to plugins.
+
+    `plugin_dirs` are searched before the default places. With `isolate`, plugins run in a worker
+    process; with `trace`, every call to one is printed. `fs_choices` maps a scheme to "plugin" or
+    "fsspec", and `fs_options` maps a scheme to its options.
+    """
+
+    def __init__(
+        self,
+        plugin_dirs: Iterable[Path] | Path = (),
+        *,
+        isolate: bool = False,
+        trace: bool = False,
+        fs_choices: Mapping[str, str] | None = None,
+        fs_options: Mapping[str, Mapping[str, object]] | None = None,
+    ) -> None:
+        directories = [plugin_dirs] if isinstance(plugin_dirs, str | os.PathLike) else plugin_dirs
+        self._settings: dict[str, Any] = {
+            "plugin_dirs": [os.path.abspath(directory) for directory in directories],
+            "isolate": isolate,
+            "trace": trace,
+            "fs_choices": fs_choices,
+            "fs_options": fs_options,
+        }
+        self._loaded: list[str] = []
+
+    @cached_property
+    def _plugins(self) -> PluginSet:
+        from tfhost.plugins import PluginSet
+
+        settings = self._settings
+        return PluginSet(
+            settings["plugin_dirs"], isolate=settings["isolate"], trace=settings["trace"]
+        )
+
+    @cached_property
+    def _router(self) -> Router:
+        from tfhost.fs.router import Router
+
+        settings = self._settings
+        return Router(
+            self._plugins.schemes, choices=settings["fs_choices"], options=settings["fs_options"]
+        )
+
+    @cached_property
+    def fs(self) -> HostFileSystem:
+        """An fsspec filesystem that routes each URI by its scheme."""
+        from tfhost.fs.fsspec_view import HostFileSystem
+
+        return HostFileSystem(self._router, partial(_rebuild_router, self._settings, self._loaded))
+
+    def load_plugin(self, path: Path) -> None:
+        """Loads one library now. `PluginError` says what is wrong with it."""
+        self._plugins.load(os.fspath(path))
+        self._loaded.append(os.path.abspath(path))
+
+    def register_filesystem(self, scheme: str, filesystem: Any) -> None:
+        """Serves a scheme with an fsspec filesystem."""
+        self._router.register(scheme, filesystem)
+
+
+def _rebuild_router(settings: Mapping[str, Any], loaded: Iterable[str]) -> Router:
+    host = Host(**settings)
+    for path in loaded:
+        host.load_plugin(path)
+    return host._router
+
+
+@cache
+def default_host() -> Host:
+    """The host that `gfile` and eager ops use. It searches the default places."""
+    return Host()

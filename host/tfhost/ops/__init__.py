@@ -1,0 +1,1 @@
+"""The reference kernels and their shape rules, a file per family. See `registry` for the rules."""
