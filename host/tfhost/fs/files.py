@@ -1,0 +1,242 @@
+"""Python file objects over a backend's readers and writers."""
+
+from __future__ import annotations
+
+import atexit
+import io
+import os
+import warnings
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from tfhost.errors import (
+    Error,
+    InvalidArgumentError,
+    OpError,
+    TfhostWarning,
+    UnimplementedError,
+)
+from tfhost.fs.backend import Backend, Reader, Writer
+from tfhost.fs.failures import ABSENT, IsDirectoryError, as_os_error
+from tfhost.fs.layer import stat_of
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+# One page: a larger buffer would make every small random read fetch more than it needs.
+_READ_BUFFER = 4096
+_WRITE_BUFFER = 256 << 10
+_CHUNK = 1 << 20
+
+
+def _failure(error: OpError, uri: str) -> OpError:
+    return as_os_error(error if uri in str(error) else error.within(uri))
+
+
+class _RawReader(io.RawIOBase):
+    mode = "rb"
+    # Slots are quicker to reach than the dictionary of an `io` object.
+    __slots__ = ("_position", "_read_into", "_reader", "_size", "name")
+
+    def __init__(self, reader: Reader, uri: str, size: int) -> None:
+        self.name = uri
+        self._reader = reader
+        self._read_into = reader.read_into
+        self._position = 0
+        self._size = size
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count = self._read_into(self._position, buffer)
+        except OpError as error:
+            raise _failure(error, self.name) from error.__cause__
+        self._position += count
+        return count
+
+    def readall(self) -> bytes:
+        # Asking for one byte more than is expected finds the end without a second request.
+        wanted = max(self._size - self._position, 0) + 1
+        chunks = []
+        while True:
+            chunks.append(self.read_at(self._position, wanted))
+            self._position += len(chunks[-1])
+            if len(chunks[-1]) < wanted:
+                return b"".join(chunks)
+            wanted = _CHUNK
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        try:
+            return self._reader.read(offset, size)
+        except OpError as error:
+            raise _failure(error, self.name) from error.__cause__
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if whence:
+            offset += self._position if whence == os.SEEK_CUR else self.size()
+        if offset < 0:
+            raise as_os_error(InvalidArgumentError(f"{self.name}: seek before the start"))
+        self._position = offset
+        return offset
+
+    def tell(self) -> int:
+        return self._position
+
+    def size(self) -> int:
+        """The size of the open file, which may have grown, and may have lost its name."""
+        if stat := stat_of(self._reader):
+            return stat.size
+        if self.read_at(self._size, 1):
+            while grown := len(self.read_at(self._size, _CHUNK)):
+                self._size += grown
+        return self._size
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._reader.close()
+
+
+class ReadFile(io.BufferedReader):
+    """A seekable binary file. With `reopen` set it can be pickled, and keeps its position."""
+
+    reopen: Callable[[], ReadFile] | None = None
+
+    def __init__(self, backend: Backend, uri: str) -> None:
+        reader = backend.open_reader(uri)
+        try:
+            self._source = _RawReader(reader, uri, _expected_size(backend, reader, uri))
+        except BaseException:
+            reader.close()
+            raise
+        super().__init__(self._source, _READ_BUFFER)
+        self.path = uri
+
+    @property
+    def size(self) -> int:
+        return self._source.size()
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        """Reads without the buffer, and leaves the position alone."""
+        return self._source.read_at(offset, size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.reopen is None:
+            raise TypeError(f"cannot pickle the open file {self.path}")
+        return _reopen_at, (self.reopen, self.tell())
+
+
+def _expected_size(backend: Backend, reader: Reader, uri: str) -> int:
+    try:
+        stat = stat_of(reader) or backend.stat(uri)
+    except UnimplementedError:
+        with suppress(UnimplementedError):
+            return backend.get_file_size(uri)
+        return 0
+    if stat.is_directory:
+        raise IsDirectoryError.at(uri)
+    return max(stat.size, 0)
+
+
+def _reopen_at(reopen: Callable[[], ReadFile], position: int) -> ReadFile:
+    file = reopen()
+    file.seek(position)
+    return file
+
+
+class _RawWriter(io.RawIOBase):
+    def __init__(self, writer: Writer, uri: str, mode: str, position: int) -> None:
+        self.name = uri
+        self.mode = mode
+        self.writer = writer
+        self._position = position
+        self._failure: OpError | None = None
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: ReadableBuffer) -> int:
+        view = memoryview(data)
+        self.attempt(lambda: self.writer.append(view))
+        self._position += view.nbytes
+        return view.nbytes
+
+    def attempt(self, operation: Callable[[], None]) -> None:
+        # Part of a failed write may have landed, so the buffer must not be sent a second time.
+        if self._failure is not None:
+            raise self._failure
+        try:
+            operation()
+        except OpError as error:
+            self._failure = _failure(error, self.name)
+            raise self._failure from error.__cause__
+
+    def tell(self) -> int:
+        return self._position
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            try:
+                self.writer.close()
+            except OpError as error:
+                raise _failure(error, self.name) from error.__cause__
+
+
+class WriteFile(io.BufferedWriter):
+    """A binary file that is written from start to end, or appended to."""
+
+    def __init__(self, backend: Backend, uri: str, *, append: bool = False) -> None:
+        position = 0
+        if append:
+            with suppress(*ABSENT, UnimplementedError):
+                position = backend.get_file_size(uri)
+        writer = backend.open_appender(uri) if append else backend.open_writer(uri)
+        self._sink = _RawWriter(writer, uri, "ab" if append else "wb", position)
+        self._closing = False
+        super().__init__(self._sink, _WRITE_BUFFER)
+        self.path = uri
+        _unclosed.add(self)
+
+    def flush(self) -> None:
+        super().flush()
+        # To an object store a flush is an upload, and closing makes one anyway.
+        if not self._closing:
+            self._sink.attempt(self._sink.writer.flush)
+
+    def sync(self) -> None:
+        """Returns once what was written would survive a crash."""
+        super().flush()
+        self._sink.attempt(self._sink.writer.sync)
+
+    def close(self) -> None:
+        self._closing = True
+        super().close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"cannot pickle {self.path}: it is open for writing")
+
+
+_unclosed: weakref.WeakSet[WriteFile] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_unclosed.clear)
+
+
+def close_files_first_at_exit() -> None:
+    """Call after loading a backend: buffers must drain before its own exit handler runs."""
+    atexit.unregister(_close_all)
+    atexit.register(_close_all)
+
+
+def _close_all() -> None:
+    for file in list(_unclosed):
+        try:
+            file.close()
+        except Error as error:
+            warnings.warn(f"a file left open was not saved: {error}", TfhostWarning, stacklevel=1)

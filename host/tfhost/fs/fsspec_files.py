@@ -1,0 +1,161 @@
+"""Readers and writers on an fsspec filesystem."""
+
+from __future__ import annotations
+
+import io
+import os
+import threading
+from typing import Any
+
+from tfhost.errors import DataLossError, FailedPreconditionError
+from tfhost.fs.backend import FileStat
+from tfhost.fs.fsspec_errors import translated
+
+
+class _Handle:
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+        self._closed = False
+        self._process = os.getpid()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise FailedPreconditionError(f"{self._uri}: the file is closed")
+
+    def _check_process(self) -> None:
+        if self._process != os.getpid():
+            raise FailedPreconditionError(f"{self._uri}: was opened before a fork; open it again")
+
+
+class _Reader(_Handle):
+    def read(self, offset: int, size: int) -> bytes:
+        raise NotImplementedError
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        data = self.read(offset, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class RangeReader(_Reader):
+    """Asks for exactly the bytes wanted, from any number of threads at once."""
+
+    def __init__(
+        self, uri: str, filesystem: Any, path: str, stat: FileStat, tag: str | None, *, cat: bool
+    ) -> None:
+        super().__init__(uri)
+        self.stat = stat
+        self.tag = tag
+        self._filesystem = filesystem
+        self._path = path
+        self._fetch = self._cat if cat else self._seek_and_read
+        self._idle_files: list[Any] = []
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._check_open()
+        self._check_process()
+        size = min(size, self.stat.size - offset)
+        if size <= 0:
+            return b""
+        with translated(self._uri):
+            data = self._fetch(offset, size)
+        if len(data) == self.stat.size > size:
+            # A web server may ignore the range, and send everything.
+            return data[offset : offset + size]
+        if len(data) != size:
+            raise DataLossError(
+                f"{self._uri}: got {len(data)} of {size} bytes at offset {offset}, though its "
+                f"size is {self.stat.size}: it was cut short, or changed while it was open"
+            )
+        return data
+
+    def _cat(self, offset: int, size: int) -> bytes:
+        return bytes(self._filesystem.cat_file(self._path, start=offset, end=offset + size))
+
+    def _seek_and_read(self, offset: int, size: int) -> bytes:
+        try:
+            file = self._idle_files.pop()
+        except IndexError:
+            file = self._filesystem.open(self._path, "rb", cache_type="none")
+        try:
+            data = _read_fully(file, offset, size)
+        except BaseException:
+            file.close()
+            raise
+        self._idle_files.append(file)
+        return data
+
+    def close(self) -> None:
+        self._closed = True
+        with translated(self._uri):
+            while self._idle_files:
+                self._idle_files.pop().close()
+
+
+class FileReader(_Reader):
+    """One of the filesystem's own files, used by one thread at a time."""
+
+    def __init__(self, uri: str, filesystem: Any, path: str, lock: threading.RLock) -> None:
+        super().__init__(uri)
+        self._lock = lock
+        with translated(uri), lock:
+            self._file = filesystem.open(path, "rb")
+            if not self._file.seekable() or getattr(self._file, "size", 0) is None:
+                with self._file as stream:
+                    self._file = io.BytesIO(stream.read())
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._check_open()
+        self._check_process()
+        with translated(self._uri), self._lock:
+            return _read_fully(self._file, offset, size)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            with translated(self._uri):
+                self._file.close()
+
+
+def _read_fully(file: Any, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    chunks = []
+    while size > 0 and (chunk := file.read(size)):
+        chunks.append(chunk)
+        size -= len(chunk)
+    return b"".join(chunks)
+
+
+class FileWriter(_Handle):
+    def __init__(self, uri: str, filesystem: Any, path: str, mode: str, position: int) -> None:
+        super().__init__(uri)
+        self._position = position
+        with translated(uri):
+            self._file = filesystem.open(path, mode)
+
+    def append(self, data: bytes | memoryview) -> None:
+        self._check_open()
+        self._check_process()
+        # A copy, since the file may keep what it is given and the caller will reuse its buffer.
+        data = bytes(data)
+        with translated(self._uri):
+            self._file.write(data)
+        self._position += len(data)
+
+    def tell(self) -> int:
+        return self._position
+
+    def flush(self) -> None:
+        self._check_open()
+        self._check_process()
+        with translated(self._uri):
+            self._file.flush()
+
+    sync = flush
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._check_process()
+            with translated(self._uri):
+                self._file.close()

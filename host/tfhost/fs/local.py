@@ -1,0 +1,49 @@
+"""What local paths have and the plugin ABI cannot express: links, devices and permissions."""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import suppress
+
+from tfhost.fs import uri as uris
+
+
+def path_of(uri: str) -> str | None:
+    """The path on this machine, or None for a URI of another scheme."""
+    scheme, _host, path = uris.parse(uri)
+    return path if scheme in ("", "file") else None
+
+
+def is_link(uri: str) -> bool:
+    path = path_of(uri)
+    return path is not None and os.path.islink(path)
+
+
+def resolve(uri: str) -> str:
+    """One spelling for each local file, with links followed."""
+    path = path_of(uri)
+    return os.path.realpath(path) if path else uris.trim(uri)
+
+
+def is_stream(uri: str) -> bool:
+    """Whether this is a device or a pipe, which can be written but must not be replaced."""
+    path = path_of(uri)
+    if path is None or not os.path.exists(path):
+        return False
+    return path.startswith(("/dev/std", "/dev/fd/")) or not (
+        os.path.isfile(path) or os.path.isdir(path)
+    )
+
+
+def is_read_only(uri: str) -> bool:
+    path = path_of(uri)
+    return path is not None and os.path.exists(path) and not os.access(path, os.W_OK)
+
+
+def copy_permissions(source: str, target: str) -> None:
+    """Best effort: `source` may not exist, and not every disk has permissions."""
+    source_path, target_path = path_of(source), path_of(target)
+    if source_path and target_path:
+        with suppress(OSError):
+            os.chmod(target_path, stat.S_IMODE(os.stat(source_path).st_mode) & 0o777)

@@ -1,0 +1,197 @@
+"""Sends each URI to the filesystem that serves its scheme."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, cast, overload
+
+from tfhost.errors import InvalidArgumentError, UnimplementedError
+from tfhost.fs import schemes as servers
+from tfhost.fs import transfer
+from tfhost.fs import uri as uris
+from tfhost.fs.backend import Backend, FileStat, SchemeProvider
+from tfhost.fs.failures import ABSENT, Diagnosing, already_exists
+from tfhost.fs.fallbacks import WithFallbacks
+from tfhost.fs.files import ReadFile, WriteFile, close_files_first_at_exit
+from tfhost.fs.layer import Store
+from tfhost.fs.settings import BLOCK_CACHE, DEFAULT_RETRIES, MAX_RETRIES, Settings, count, switch
+
+if TYPE_CHECKING:
+    from tfhost.fs.blocks import BlockCache
+
+_OBJECT_STORES = {"s3", "gs", "az", "oss"}
+
+
+class Mount(NamedTuple):
+    """A scheme in use: its backend under all the layers, and what the bare backend is like."""
+
+    server: servers.Server
+    backend: Store
+    native: frozenset[str]
+    is_object_store: bool
+
+
+class Router:
+    """The file operations that the rest of tfhost uses. Every path is a URI."""
+
+    def __init__(
+        self,
+        schemes: Callable[[], Mapping[str, SchemeProvider]],
+        *,
+        choices: Mapping[str, str] | None = None,
+        options: Mapping[str, Mapping[str, object]] | None = None,
+    ) -> None:
+        self.providers = schemes
+        self.settings = Settings.gather(choices or {}, options or {})
+        # Names these settings among all processes, so that one can be told from a copy of itself.
+        self.revision = os.urandom(16).hex()
+        self._mounts: dict[str, Mount] = {}
+
+    @functools.cached_property
+    def cache(self) -> BlockCache:
+        from tfhost.fs.blocks import BlockCache, CacheLimits
+
+        return BlockCache(CacheLimits(**self.settings.cache).checked())
+
+    def derive(self, settings: Settings) -> Router:
+        """A router on the same plugins, with a copy of `settings` and a cache of its own."""
+        router = Router(self.providers)
+        router.settings = Settings(
+            dict(settings.choices),
+            dict(settings.options),
+            dict(settings.filesystems),
+            dict(settings.cache),
+        )
+        return router
+
+    def register(self, scheme: str, filesystem: Any) -> None:
+        """Serves `scheme` with an fsspec filesystem, ahead of any plugin."""
+        from tfhost.fs import fsspec_registry
+
+        if not isinstance(scheme, str) or uris.parse(f"{scheme}://") != (scheme, "", ""):
+            raise InvalidArgumentError(f"{scheme!r} is not a scheme: give a name such as 's3'")
+        fsspec_registry.check_instance(filesystem, self)
+        self.settings.filesystems[scheme] = filesystem
+        self.refresh(scheme)
+
+    def set_options(self, scheme: str, options: Mapping[str, object]) -> None:
+        """Adds to a scheme's options. If they are refused, the old ones stay."""
+        before = self.settings.options.get(scheme, {})
+        self.settings.options[scheme] = before | dict(options)
+        self.refresh(scheme)
+        try:
+            self.mount(f"{scheme}://")
+        except BaseException:
+            self.settings.options[scheme] = before
+            raise
+
+    def limit_cache(self, limits: Mapping[str, float]) -> None:
+        self.cache.limits = self.cache.limits._replace(**cast(Any, limits)).checked()
+        self.settings.cache.update(limits)
+        self.refresh()
+
+    def refresh(self, scheme: str | None = None) -> None:
+        """Decides anew what serves a scheme, or each of them, as is needed after a plugin loads."""
+        self.revision = os.urandom(16).hex()
+        self._mounts = {
+            name: mount
+            for name, mount in self._mounts.items()
+            if scheme not in (None, name or "file")
+        }
+        if "cache" in vars(self):
+            self.cache.invalidate(scheme and f"{scheme}://", below=True)
+
+    def mount(self, uri: str) -> Mount:
+        if "\0" in uri:
+            raise InvalidArgumentError(f"{uri!r}: a path cannot contain a null character")
+        scheme = uris.parse(uri)[0]
+        return self._mounts.get(scheme) or self._mounts.setdefault(scheme, self._mount(scheme))
+
+    def _mount(self, scheme: str) -> Mount:
+        providers = self.providers()
+        server = next(servers.candidates(scheme, providers, self.settings), None)
+        if server is None:
+            raise servers.unserved(scheme, providers, self.settings)
+        bare = server.open()
+        close_files_first_at_exit()
+        # The ABI does not say whether a store is remote, but one that can map files seldom is.
+        seems_remote = scheme in servers.WELL_KNOWN or (
+            scheme not in ("", "file", "ram") and "map_file" not in bare.capabilities
+        )
+        backend = self._stack(scheme or "file", bare, getattr(bare, "is_remote", seems_remote))
+        is_object_store = getattr(bare, "is_object_store", scheme in _OBJECT_STORES)
+        return Mount(server, backend, bare.capabilities, is_object_store)
+
+    def _stack(self, scheme: str, backend: Backend, is_remote: bool) -> Store:
+        options = self.settings.options.get(scheme, {})
+        default_retries = DEFAULT_RETRIES if is_remote else 0
+        if retries := count(f"{scheme}.{MAX_RETRIES}", options.get(MAX_RETRIES, default_retries)):
+            from tfhost.fs.retry import Retrying
+
+            backend = Retrying(backend, retries)
+        backend = WithFallbacks(backend)
+        wants_cache = switch(f"{scheme}.{BLOCK_CACHE}", options.get(BLOCK_CACHE, is_remote))
+        if wants_cache and "stat" in backend.capabilities:
+            from tfhost.fs.cache import Caching
+
+            backend = Caching(backend, self.cache)
+        return Diagnosing(backend)
+
+    def backend(self, uri: str) -> Store:
+        return self.mount(uri).backend
+
+    @overload
+    def open(self, uri: str, mode: Literal["rb"] = "rb") -> ReadFile: ...
+    @overload
+    def open(self, uri: str, mode: Literal["wb", "ab", "xb"]) -> WriteFile: ...
+    def open(self, uri: str, mode: str = "rb") -> ReadFile | WriteFile:
+        if mode == "rb":
+            return ReadFile(self.backend(uri), uri)
+        if mode not in ("wb", "ab", "xb"):
+            raise UnimplementedError(f"{uri}: cannot open with mode {mode!r}: use r, w, a or x")
+        if mode == "xb" and self.exists(uri):
+            raise already_exists(uri)
+        return WriteFile(self.backend(uri), uri, append=mode == "ab")
+
+    def read_bytes(self, uri: str) -> bytes:
+        with self.open(uri) as file:
+            return file.read()
+
+    def stat(self, uri: str) -> FileStat:
+        return self.backend(uri).stat(uri)
+
+    def exists(self, uri: str) -> bool:
+        return self.backend(uri).path_exists(uri)
+
+    def is_directory(self, uri: str) -> bool:
+        """False where there is nothing, and on a filesystem that has no way to tell."""
+        backend = self.backend(uri)
+        try:
+            return backend.is_directory(uri)
+        except (*ABSENT, UnimplementedError):
+            return False
+
+    def children(self, uri: str) -> list[str]:
+        """The bare names in a directory, sorted."""
+        return sorted(self.backend(uri).get_children(uri))
+
+    def make_dirs(self, uri: str) -> None:
+        """Makes a directory and its parents, unless they exist or the store has no such thing."""
+        backend = self.backend(uri)
+        if uri and "recursively_create_dir" in backend.capabilities:
+            backend.recursively_create_dir(uri)
+
+    def copy(self, source: str, target: str) -> None:
+        """Copies a file or directory, across schemes too. A file arrives whole or not at all."""
+        transfer.copy(self, source, target)
+
+    def replacing_file(self, uri: str) -> AbstractContextManager[IO[bytes]]:
+        """A file to write, which replaces `uri` only if the block ends without an error."""
+        return transfer.replacing_file(self, uri)
+
+    def replacing_directory(self, uri: str) -> AbstractContextManager[str]:
+        """A directory to fill, which replaces `uri` and all in it if the block succeeds."""
+        return transfer.replacing_directory(self, uri)
