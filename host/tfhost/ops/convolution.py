@@ -1,0 +1,209 @@
+"""Convolutions: plain, grouped and depthwise, in two and three dimensions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tfhost.errors import InvalidArgumentError
+from tfhost.graph.dtypes import Array
+from tfhost.graph.tensors import Shape
+from tfhost.ops.limits import checked_shape
+from tfhost.ops.precision import rounded, widened
+from tfhost.ops.registry import op
+from tfhost.ops.static import Static
+from tfhost.ops.windows import Axis, Ints, Sliding, output_shape, sliding, windows
+
+# Patches are copied out for BLAS this much at a time, which keeps them in the cache.
+_PATCH_BYTES = 2 << 20
+# Fewer rows than this do not repay BLAS for packing the filter.
+_MIN_ROWS = 256
+
+
+def group_count(channels: int, filter_shape: Sequence[int]) -> int:
+    *_, depth, filters = filter_shape
+    if depth == 0 or channels == 0 or channels % depth:
+        raise InvalidArgumentError(
+            f"the input's {channels} channels are not a multiple of the filter's depth, {depth}"
+        )
+    groups = channels // depth
+    if filters % groups:
+        raise InvalidArgumentError(f"{filters} filters cannot be shared among {groups} groups")
+    return groups
+
+
+def patch_blocks(x: Array, axes: Sequence[Axis], groups: int) -> Iterator[tuple[slice, Array]]:
+    """Yields runs of output positions with their patches: [groups, positions, window * depth]."""
+    view = windows(x, axes)
+    view = np.moveaxis(view.reshape(*view.shape[:-1], groups, -1), -2, 0)
+    positions = view.shape[1 : len(axes) + 2]
+    width = math.prod(view.shape[len(axes) + 2 :])
+    rows = max(_PATCH_BYTES // (groups * width * x.itemsize), _MIN_ROWS)
+    split = next(i for i in range(len(positions)) if math.prod(positions[i + 1 :]) <= rows)
+    step = rows // math.prod(positions[split + 1 :])
+    done = 0
+    for outer in np.ndindex(*positions[:split]):
+        for start in range(0, positions[split], step):
+            block = view[(slice(None), *outer, slice(start, start + step))]
+            block = np.ascontiguousarray(block).reshape(groups, -1, width)
+            yield slice(done, done + block.shape[1]), block
+            done += block.shape[1]
+
+
+def by_group(x: Array, groups: int) -> Array:
+    """[..., groups * n] as [groups, rows, n]."""
+    return x.reshape(-1, groups, x.shape[-1] // groups).transpose(1, 0, 2)
+
+
+def convolve(input: Array, filter: Array, slide: Sliding) -> Array:
+    """The result is a new array, left in float32 if the input has half precision."""
+    x, filter = widened(slide.to_last(input)), widened(filter)
+    if filter.ndim != slide.rank or not filter.size:
+        raise InvalidArgumentError(
+            f"the filter must have rank {slide.rank} and not be empty: {list(filter.shape)}"
+        )
+    groups = group_count(x.shape[-1], filter.shape)
+    axes = slide.axes(x.shape[1:-1], filter.shape[:-2])
+    shape = checked_shape(output_shape(len(x), axes, filter.shape[-1]), x.dtype)
+    if not x.size or 0 in shape:
+        return slide.from_last(np.zeros(shape, x.dtype))
+    if groups == x.shape[-1] > 1:
+        return slide.from_last(_convolve_each_channel(x, filter, axes))
+    output = np.empty(shape, x.dtype)
+    weights, results = by_group(filter, groups), by_group(output, groups)
+    for rows, patches in patch_blocks(x, axes, groups):
+        np.matmul(patches, weights, out=results[:, rows])
+    return slide.from_last(output)
+
+
+def _convolve_each_channel(x: Array, filter: Array, axes: Sequence[Axis]) -> Array:
+    multiplier = filter.shape[-1] // x.shape[-1]
+    x = np.repeat(x, multiplier, -1) if multiplier > 1 else np.ascontiguousarray(x)
+    window = "ijk"[: len(axes)]
+    result: Array = np.einsum(f"...{window}c,{window}c->...c", windows(x, axes), filter[..., 0, :])
+    return result
+
+
+def depthwise_as_grouped(filter_shape: Sequence[int], channels: int) -> Ints:
+    """A depthwise filter is a grouped one with a group for each channel."""
+    if len(filter_shape) != 4 or filter_shape[2] != channels:
+        raise InvalidArgumentError(
+            f"a depthwise filter for {channels} channels cannot have shape {list(filter_shape)}"
+        )
+    return (*filter_shape[:2], 1, channels * filter_shape[3])
+
+
+def convolve_depthwise(input: Array, filter: Array, slide: Sliding) -> Array:
+    grouped = depthwise_as_grouped(filter.shape, slide.to_last(input).shape[-1])
+    return convolve(input, filter.reshape(grouped), slide)
+
+
+def rank_of(data_format: str) -> int:
+    return 5 if "D" in data_format else 4
+
+
+def conv_shape(
+    input: Static,
+    filter: Static,
+    *_: object,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    dilations: Ints,
+    explicit_paddings: Ints = (),
+) -> Shape:
+    rank = rank_of(data_format)
+    slide = sliding(rank, strides, padding, data_format, dilations, explicit_paddings)
+    *extents, _depth, filters = filter.dims(rank)
+    return slide.output_dims(input.dims(rank), extents, filters)
+
+
+@op("Conv2D", "Conv3D", shape=conv_shape)
+def conv(
+    input: Array,
+    filter: Array,
+    *,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    dilations: Ints,
+    explicit_paddings: Ints = (),
+) -> Array:
+    rank = rank_of(data_format)
+    slide = sliding(rank, strides, padding, data_format, dilations, explicit_paddings)
+    return rounded(convolve(input, filter, slide), input)
+
+
+def depthwise_shape(
+    input: Static,
+    filter: Static,
+    *_: object,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    dilations: Ints,
+    explicit_paddings: Ints = (),
+) -> Shape:
+    slide = sliding(4, strides, padding, data_format, dilations, explicit_paddings)
+    *extents, depth, multiplier = filter.dims(4)
+    channels = None if depth is None or multiplier is None else depth * multiplier
+    return slide.output_dims(input.dims(4), extents, channels)
+
+
+@op("DepthwiseConv2dNative", shape=depthwise_shape)
+def depthwise_conv(
+    input: Array,
+    filter: Array,
+    *,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    dilations: Ints,
+    explicit_paddings: Ints,
+) -> Array:
+    slide = sliding(4, strides, padding, data_format, dilations, explicit_paddings)
+    return rounded(convolve_depthwise(input, filter, slide), input)
+
+
+def _generic_conv_shape(
+    input: Static,
+    filter: Static,
+    *,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    dilations: Ints,
+    explicit_paddings: Ints,
+    batch_dims: int,
+) -> Shape:
+    if input.shape is None:
+        return None
+    dims = (None, *input.shape[batch_dims:])
+    slide = sliding(len(dims), strides, padding, data_format, dilations, explicit_paddings)
+    *extents, _, filters = filter.dims(len(dims))
+    return (*input.shape[:batch_dims], *slide.output_dims(dims, extents, filters)[1:])
+
+
+@op("Conv", shape=_generic_conv_shape)
+def generic_conv(
+    input: Array,
+    filter: Array,
+    *,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    dilations: Ints,
+    explicit_paddings: Ints,
+    batch_dims: int,
+) -> Array:
+    if batch_dims < 0 or input.ndim - batch_dims not in (3, 4):
+        raise InvalidArgumentError(
+            f"{list(input.shape)} has neither 2 nor 3 spatial axes after {batch_dims} batch axes"
+        )
+    batch = input.shape[:batch_dims]
+    x = input.reshape(math.prod(batch), *input.shape[batch_dims:])
+    slide = sliding(x.ndim, strides, padding, data_format, dilations, explicit_paddings)
+    output = convolve(x, filter, slide)
+    return rounded(output, input).reshape(*batch, *output.shape[1:])
