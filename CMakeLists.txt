@@ -1,2 +1,45 @@
 cmake_minimum_required(VERSION 3.20)
 project(tfhost LANGUAGES C CXX)
+
+option(TFHOST_WERROR "Treat compiler warnings as errors" OFF)
+option(TFHOST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+add_compile_options(-Wall -Wextra $<$<BOOL:${TFHOST_WERROR}>:-Werror>)
+if(TFHOST_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -g)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+
+# In a wheel, the package's folder is the installation prefix.
+if(SKBUILD)
+  set(TFHOST_INSTALL_ROOT tfhost/)
+endif()
+# Every host searches this folder.
+set(TFHOST_PLUGIN_INSTALL_DIR ${TFHOST_INSTALL_ROOT}lib/plugins)
+
+add_subdirectory(plugin_abi)
+install(FILES cmake/tfhostConfig.cmake cmake/tfhostPlugin.cmake
+        DESTINATION ${TFHOST_INSTALL_ROOT}lib/cmake/tfhost)
+
+add_subdirectory(examples/posix_fs)
+add_subdirectory(examples/strip_debug)
+install(TARGETS posix_fs DESTINATION ${TFHOST_PLUGIN_INSTALL_DIR})
+
+file(GLOB bundled_plugins CONFIGURE_DEPENDS plugins/*/CMakeLists.txt)
+foreach(list_file IN LISTS bundled_plugins)
+  get_filename_component(folder ${list_file} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,7 @@
+# find_package(tfhost) defines the target tfhost::plugin.
+
+if(NOT TARGET tfhost::plugin)
+  get_filename_component(TFHOST_INCLUDE_DIR "${CMAKE_CURRENT_LIST_DIR}/../../../include" ABSOLUTE)
+  get_filename_component(TFHOST_STUB_DIR "${CMAKE_CURRENT_LIST_DIR}/../../stubs" ABSOLUTE)
+  include("${CMAKE_CURRENT_LIST_DIR}/tfhostPlugin.cmake")
+endif()

@@ -1,0 +1,19 @@
+# Defines tfhost::plugin, given TFHOST_INCLUDE_DIR and TFHOST_STUB_DIR. A library that links it
+# loads in tfhost and in TensorFlow.
+
+set(TFHOST_TENSORFLOW_LAYOUT 2.22 CACHE STRING
+  "The TensorFlow whose filesystem table plugins are built with: 2.22, or 2.21 for earlier ones")
+if(NOT TFHOST_TENSORFLOW_LAYOUT MATCHES "^2\\.(21|22)$")
+  message(FATAL_ERROR "TFHOST_TENSORFLOW_LAYOUT is ${TFHOST_TENSORFLOW_LAYOUT}, not 2.21 or 2.22")
+endif()
+
+add_library(tfhost::plugin INTERFACE IMPORTED GLOBAL)
+target_compile_definitions(tfhost::plugin INTERFACE TFHOST_FILESYSTEM_LAYOUT=2${CMAKE_MATCH_1})
+target_include_directories(tfhost::plugin INTERFACE ${TFHOST_INCLUDE_DIR})
+# TensorFlow 2.22 shows its functions only to a library that names its own as dependencies. Empty
+# stand-ins put the names there; given as link options, they leave no run path behind.
+target_link_options(tfhost::plugin INTERFACE
+  LINKER:--push-state,--no-as-needed
+  ${TFHOST_STUB_DIR}/libtensorflow_framework.so.2
+  ${TFHOST_STUB_DIR}/libtensorflow_cc.so.2
+  LINKER:--pop-state)

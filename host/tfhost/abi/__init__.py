@@ -1,0 +1,1 @@
+"""The C side: the runtime, ELF binding, and calls into plugins."""

@@ -1,0 +1,135 @@
+"""Loads a plugin so that its imports reach tfhost's runtime, whether or not TensorFlow is here.
+
+In any process, `open_copy` loads a copy whose imports are renamed to names that only the runtime
+exports. In a worker that has the runtime under TensorFlow's own names, `open_in_place` loads the
+file itself, along with the libraries that it is made of.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+
+from tfhost.abi import installed
+from tfhost.abi.calls import status_message
+from tfhost.abi.elf import DT_SYMBOLIC, DT_SYMENT, DYNAMIC_ENTRY, SharedLibrary
+from tfhost.abi.native import CData, ffi, lib, take_bytes
+from tfhost.errors import PluginError
+
+FRAMEWORK = "libtensorflow_framework.so.2"
+_TENSORFLOW_LIBRARIES = ("libtensorflow.so", "libtensorflow_cc.", "libtensorflow_framework.")
+
+
+def is_tensorflow_library(name: str) -> bool:
+    return name.startswith((*_TENSORFLOW_LIBRARIES, "_pywrap_tensorflow"))
+
+
+def private_name(symbol: str) -> str | None:
+    """The runtime's private name for a TensorFlow symbol; cmake/private_names.cmake agrees.
+
+    It has the same length, so that it can be written in place. It has the same GNU hash as well:
+    a linker may store one name as the tail of another, whose hash must stay right.
+    """
+    if symbol.startswith("TF_"):
+        return f"Sg_{symbol[3:]}"
+    if symbol.startswith("_Z") and "3tsl" in symbol:
+        return symbol.replace("3tsl", "3ttK", 1)
+    return None
+
+
+def find_symbol(handle: CData, name: str) -> CData:
+    return lib.tfhost_find_symbol(handle, os.fsencode(name))
+
+
+def open_library(path: str, *, globally: bool = False) -> CData:
+    status = ffi.gc(lib.TF_NewStatus(), lib.TF_DeleteStatus)
+    handle = lib.tfhost_open_library(os.fsencode(path), globally, status)
+    if not handle:
+        raise PluginError(status_message(status).removeprefix(f"{path}: "))
+    return handle
+
+
+@functools.cache
+def _runtime() -> CData:
+    # Global, for plugins that name no library to take their imports from.
+    return open_library(installed.RUNTIME_SONAME, globally=True)
+
+
+def _supplied_as(symbol: str) -> str | None:
+    name = private_name(symbol)
+    return name if name and find_symbol(_runtime(), name) else None
+
+
+def open_copy(path: str) -> CData:
+    _runtime()
+    # The descriptor stays open: its path is the library's name, which must remain unique, and
+    # through which debuggers and sanitizers read its symbols.
+    copy = os.memfd_create(os.path.basename(path)[:60])
+    try:
+        with open(path, "rb", buffering=0) as original:
+            while os.sendfile(copy, original.fileno(), None, 1 << 30):
+                pass
+        library = SharedLibrary(copy)
+        _rename_imports(copy, library)
+        return _open_plugin(f"/proc/{os.readlink('/proc/self')}/fd/{copy}", library, [])
+    except BaseException:
+        os.close(copy)
+        raise
+
+
+def _rename_imports(copy: int, library: SharedLibrary) -> None:
+    for symbol in library.imports:
+        if name := _supplied_as(symbol.text):
+            os.pwrite(copy, name.encode(), symbol.offset)
+    for needed in library.needed:
+        if is_tensorflow_library(needed.text):
+            os.pwrite(copy, f"{installed.RUNTIME_SONAME}\0".encode(), needed.offset)
+    # The plugin's own copies of Abseil and the like must win over TensorFlow's. There may be no
+    # flags entry to say so, but every library states the size of a symbol, which nobody reads.
+    if DT_SYMENT in library.tag_offsets:
+        os.pwrite(copy, DYNAMIC_ENTRY.pack(DT_SYMBOLIC, 0), library.tag_offsets[DT_SYMENT])
+
+
+def open_in_place(path: str) -> CData:
+    stand_ins = [
+        open_library(f"{installed.STUB_DIR}/{name}") for name in os.listdir(installed.STUB_DIR)
+    ]
+    return _open_plugin(path, SharedLibrary.at(path), stand_ins)
+
+
+def _open_plugin(path: str, library: SharedLibrary, providers: list[CData]) -> CData:
+    try:
+        return open_library(path)
+    except PluginError as error:
+        if "undefined symbol" in str(error) and (missing := _missing_imports(library, providers)):
+            raise PluginError(
+                f"it imports what the host lacks: {', '.join(missing)}; link it with the library "
+                "that defines them, or use only the functions in tfhost's headers"
+            ) from None
+        if "cannot open shared object file" in str(error):
+            raise PluginError(f"it needs {error}; install it or set LD_LIBRARY_PATH") from None
+        raise PluginError(f"the dynamic linker refused it: {error}") from None
+
+
+def _missing_imports(library: SharedLibrary, providers: list[CData]) -> list[str]:
+    """The linker names only the first; an author wants them all."""
+    scopes = [ffi.NULL, *providers]
+    for needed in library.needed:
+        if not is_tensorflow_library(needed.text):
+            try:
+                scopes.append(open_library(needed.text))
+            except PluginError:
+                return []  # Without this library there is no telling what it defines.
+    return sorted(
+        demangle(symbol.text)
+        for symbol in library.imports
+        if not symbol.weak
+        and not _supplied_as(symbol.text)
+        and not any(find_symbol(scope, symbol.text) for scope in scopes)
+    )
+
+
+def demangle(symbol: str) -> str:
+    if not symbol.startswith("_Z"):
+        return symbol
+    return os.fsdecode(take_bytes(lib.tfhost_demangle(os.fsencode(symbol))))

@@ -1,0 +1,47 @@
+"""Learns what a file registers, by the cheapest means that is safe."""
+
+from __future__ import annotations
+
+import os
+
+from tfhost.abi.elf import SharedLibrary
+from tfhost.errors import PluginError
+from tfhost.plugins import cache
+from tfhost.plugins.kinds import KINDS
+from tfhost.plugins.record import Findings, Fingerprint
+
+NO_ENTRY_POINT = (
+    f"it has no entry point; export one of {', '.join(kind.entry_point for kind in KINDS)} "
+    'with default visibility (and as extern "C" from C++)'
+)
+
+
+def examine(path: str, *, kind: str | None = None, retry: bool = False) -> Findings | None:
+    """None if the library is sound so far, but lacks the entry point of `kind` and was not tried.
+
+    With `retry`, a library that was refused before gets another chance.
+    """
+    try:
+        fingerprint = Fingerprint.of(path)
+        known = cache.look_up(fingerprint)
+        if known and not (retry and known.refusal):
+            return known
+        if not os.path.isfile(path):
+            raise PluginError("not a shared library, nor a regular file; name the .so file")
+        library = SharedLibrary.at(path)
+    except PluginError as error:
+        return Findings({}, [], refusal=str(error))
+    except OSError as error:
+        return Findings({}, [], refusal=f"cannot read it: {error.strerror}")
+
+    kinds = [each.name for each in KINDS if library.exports(each.entry_point)]
+    if not kinds:
+        return Findings({}, [], refusal=NO_ENTRY_POINT)
+    if kind and kind not in kinds:
+        return None
+
+    from tfhost.plugins.probe import probe  # Slow to import, and rarely needed.
+
+    findings, lasting = probe(path, library)
+    cache.remember(fingerprint, findings, between_runs=lasting)
+    return findings

@@ -1,0 +1,111 @@
+"""Adapts a library's TF_InitGraph to `tfhost.optimize.protocol.Pass`.
+
+Discovery imports this module to register a plugin, so graphs and NumPy load only when a pass runs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tfhost.abi.calls import Gate
+from tfhost.abi.native import CData, ffi, lib, take_bytes, to_c, to_text
+from tfhost.errors import AbortedError, Error, OpError, PluginError
+from tfhost.plugins.record import Library
+
+if TYPE_CHECKING:
+    from tfhost.graph import Graph
+    from tfhost.optimize.protocol import PassContext
+
+
+class GraphRegistration:
+    def __init__(self, gate: Gate, entry: CData) -> None:
+        self.gate = gate
+        self.optimizer = _new_sized("TP_Optimizer", "destroy_func")
+        self.configs = _new_sized("TP_OptimizerConfigs", "scoped_allocator_optimization")
+        params = _new_sized("TP_OptimizerRegistrationParams", "optimizer")
+        params.major_version, params.minor_version = lib.GO_MAJOR, lib.GO_MINOR
+        params.patch_version = lib.GO_PATCH
+        params.optimizer, params.optimizer_configs = self.optimizer, self.configs
+
+        init = ffi.cast("void (*)(TP_OptimizerRegistrationParams*, TF_Status*)", entry)
+        gate.call("TF_InitGraph", "", lib.tfhost_graph_register, init, params)
+        _validate(params, self.optimizer, self.configs)
+        self.device_type = to_text(params.device_type)
+        self.names = [self.device_type]
+        self.warnings: list[str] = []
+
+    def as_pass(self, library: Library) -> PluginPass:
+        return PluginPass(self, library)
+
+    def optimize(self, graph: bytes, fetches: Iterable[str], preserved: Iterable[str]) -> bytes:
+        """One round of create, optimize and destroy on a serialized GraphDef."""
+        call, optimizer = self.gate.call, self.optimizer
+        item = ffi.gc(lib.tfhost_new_item(), lib.tfhost_delete_item)
+        for name in fetches:
+            lib.tfhost_item_add_fetch(item, to_c(name))
+        for name in preserved:
+            lib.tfhost_item_add_preserved(item, to_c(name))
+        data = ffi.from_buffer(graph)
+        given = ffi.new("TF_Buffer*", {"data": data, "length": len(graph)})
+        with contextlib.ExitStack() as cleanup:
+            state = call("create_func", "", lib.tfhost_graph_create, optimizer)
+            cleanup.callback(call, "destroy_func", "", lib.tfhost_graph_destroy, optimizer, state)
+            result = lib.TF_NewBuffer()
+            try:
+                arguments = optimizer, state, given, item, result
+                detail = f"{len(graph)} bytes"
+                call("optimize_func", "", lib.tfhost_graph_optimize, *arguments, detail=detail)
+            finally:
+                optimized = take_bytes(result)
+        return optimized
+
+
+register = GraphRegistration
+
+
+class PluginPass:
+    def __init__(self, registration: GraphRegistration, library: Library) -> None:
+        self._registration = registration
+        self.library = library
+        self.name = os.path.basename(library.path).removeprefix("lib").partition(".so")[0]
+
+    def run(self, graph: Graph, context: PassContext) -> Graph | None:
+        from tfhost.graph import parse_graph, serialize_graph
+
+        fetches = dict.fromkeys(ref.node for ref in context.fetches)
+        before = serialize_graph(graph)
+        try:
+            after = self._registration.optimize(before, fetches, sorted(context.preserved))
+        except AbortedError:
+            return None
+        except OpError as error:
+            failure = f"optimize_func failed with {error.code.name}: {error}"
+            raise PluginError(f"{self.library.path}: {failure}") from error
+        try:
+            return None if after == before else parse_graph(after)
+        except Error as error:
+            failure = f"optimize_func returned no valid GraphDef: {error}"
+            raise PluginError(f"{self.library.path}: {failure}") from error
+
+
+def _new_sized(struct: str, last_field: str) -> CData:
+    """A zeroed struct whose `struct_size` is filled in, as TF_OFFSET_OF_END would."""
+    field = dict(ffi.typeof(struct).fields)[last_field]
+    return ffi.new(f"{struct}*", {"struct_size": field.offset + ffi.sizeof(field.type)})
+
+
+def _validate(params: CData, optimizer: CData, configs: CData) -> None:
+    for field, struct, macro in (
+        ("struct_size", params, "TP_OPTIMIZER_REGISTRATION_PARAMS_STRUCT_SIZE"),
+        ("optimizer.struct_size", optimizer, "TP_OPTIMIZER_STRUCT_SIZE"),
+        ("optimizer_configs.struct_size", configs, "TP_OPTIMIZER_CONFIGS_STRUCT_SIZE"),
+    ):
+        if not struct.struct_size:
+            raise PluginError(f"{field} is 0; set it to {macro} in TF_InitGraph")
+    if not params.device_type:
+        raise PluginError('device_type is null; set it in TF_InitGraph, usually to "CPU"')
+    if not optimizer.optimize_func:
+        raise PluginError("optimizer.optimize_func is null; this slot is required, so implement it")

@@ -1,0 +1,193 @@
+"""The plugins that one host has chosen."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from tfhost.errors import NotFoundError, PluginError, TfhostWarning
+from tfhost.fs.backend import Backend, SchemeProvider
+from tfhost.plugins import search
+from tfhost.plugins.examine import NO_ENTRY_POINT, examine
+from tfhost.plugins.record import Library
+
+if TYPE_CHECKING:
+    from tfhost.optimize.protocol import Pass
+
+
+class PluginSet:
+    """The libraries in `directories` and then in the default places.
+
+    Nothing is searched before the first question, and nothing is loaded before its first use.
+    """
+
+    def __init__(
+        self,
+        directories: Iterable[str | os.PathLike[str]] = (),
+        *,
+        isolate: bool = False,
+        trace: bool = False,
+    ) -> None:
+        self._directories = [os.path.abspath(folder) for folder in directories]
+        for folder in self._directories:
+            if not os.path.isdir(folder):
+                raise NotFoundError(f"the plugin directory {folder} does not exist")
+        self._isolate = isolate
+        self._lock = threading.RLock()
+        self._named: list[str] = []
+        self._found: dict[str, bool] | None = None  # Each path, and whether the user chose it.
+        self._records: dict[str, Library] = {}
+        self._warned: set[str] = set()
+        if trace:
+            from tfhost.plugins.trace import trace_while_alive
+
+            trace_while_alive(self)
+
+    def load(self, path: str | os.PathLike[str]) -> Library:
+        """Adds a library and loads it now, or raises `PluginError` and changes nothing."""
+        path = os.path.abspath(path)
+        with self._lock:
+            library = self._vetted(path, retry=True)
+            self._check_conflicts(library)
+            self._load(library)
+            if path not in self._named:
+                self._named.append(path)
+            self._found = None
+            self._records[path] = library
+        return library
+
+    def rescan(self) -> None:
+        """Forgets what was found, so that new, changed and removed libraries are noticed."""
+        with self._lock:
+            self._found = None
+            self._records.clear()
+
+    def libraries(self) -> list[Library]:
+        """Every library in order of precedence, usable or not."""
+        from tfhost.plugins.loading import is_loaded
+
+        return [
+            library._replace(state="loaded")
+            if library.state == "ready" and is_loaded(library.path)
+            else library
+            for library in self._examined(None)
+        ]
+
+    def providing(self, kind: str) -> list[Library]:
+        """The usable libraries of a kind, in order of precedence. Warns once of each other one."""
+        libraries = self._examined(kind)
+        for library in libraries:
+            if library.reason and not _is_bystander(library, libraries):
+                self._warn(f"skipped {library.path}: {library.reason}")
+        return [library for library in libraries if kind in library.provides]
+
+    def schemes(self) -> Mapping[str, SchemeProvider]:
+        providers: dict[str, SchemeProvider] = {}
+        for library in self.providing("filesystem"):
+            for scheme in library.provides["filesystem"]:
+                opener = functools.partial(self.open_filesystem, library.path, scheme)
+                providers.setdefault(scheme, SchemeProvider(scheme, library.path, opener))
+        return providers
+
+    def open_filesystem(self, path: str, scheme: str) -> Backend:
+        """Loads any library, whether or not it is in this set, for one of its schemes."""
+        backend: Backend = self._load(self._vetted(path))["filesystem"].backend(scheme)
+        return backend
+
+    def passes(self) -> list[Pass]:
+        return [found.as_pass(library) for library, found in self.registrations("graph")]
+
+    def registrations(self, kind: str) -> list[tuple[Library, Any]]:
+        """Loads every library of a kind, and returns what the kind's `register` made of each."""
+        loaded = []
+        for library in self.providing(kind):
+            try:
+                loaded.append((library, self._load(self._vetted(library.path))[kind]))
+            except PluginError as error:
+                self._warn(f"skipped {error}")
+        return loaded
+
+    def _load(self, library: Library) -> Mapping[str, Any]:
+        from tfhost.plugins import loading
+
+        return loading.load(library.path, in_place=library.needs_worker)
+
+    def _vetted(self, path: str, *, retry: bool = False) -> Library:
+        """Looks at the file afresh, since it may have changed after it was found."""
+        library = self._describe(path, chosen=True, retry=retry)
+        assert library is not None
+        if library.reason:
+            raise PluginError(f"{path}: {library.reason}")
+        return library
+
+    def _describe(
+        self, path: str, *, chosen: bool, kind: str | None = None, retry: bool = False
+    ) -> Library | None:
+        with contextlib.suppress(OSError):  # `examine` reports a file that cannot be read.
+            if reason := search.exposure(path):
+                return Library(path, "skipped", chosen, {}, reason=reason)
+        findings = examine(path, kind=kind, retry=retry)
+        if findings is None:
+            return None
+        if findings.refusal:
+            return Library(path, "refused", chosen, {}, reason=findings.refusal)
+        for text in findings.warnings:
+            self._warn(f"{path}: {text}")
+        return Library(path, "ready", chosen, findings.provides, findings.needs_worker)
+
+    def _examined(self, kind: str | None) -> list[Library]:
+        with self._lock:
+            if self._found is None:
+                self._found = self._search()
+            for path, chosen in self._found.items():
+                if path not in self._records and (
+                    library := self._describe(path, chosen=chosen, kind=kind)
+                ):
+                    self._records[path] = library
+            return [self._records[path] for path in self._found if path in self._records]
+
+    def _search(self) -> dict[str, bool]:
+        candidates = [(path, True) for path in self._named]
+        for folder, chosen in search.places(self._directories):
+            try:
+                candidates += [(path, chosen) for path in search.libraries_in(folder)]
+            except OSError as error:
+                if chosen:
+                    self._warn(f"cannot search {folder} for plugins: {error.strerror}")
+        by_identity: dict[str, tuple[str, bool]] = {}
+        for path, chosen in candidates:
+            by_identity.setdefault(os.path.realpath(path), (path, chosen))
+        return dict(by_identity.values())
+
+    def _check_conflicts(self, library: Library) -> None:
+        for scheme in library.provides.get("filesystem", ()):
+            owner = self.schemes().get(scheme)
+            if (
+                owner
+                and owner.rank == "plugin"
+                and os.path.realpath(owner.library) != os.path.realpath(library.path)
+            ):
+                raise PluginError(
+                    f"{library.path}: the scheme {scheme!r} is already served by {owner.library}; "
+                    "to shadow that, put this library in an earlier plugin directory"
+                )
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(message, TfhostWarning, stacklevel=2)
+
+
+def _is_bystander(library: Library, others: list[Library]) -> bool:
+    """Whether a library that is no plugin was never meant as one, like a plugin's own SDK."""
+    if library.reason != NO_ENTRY_POINT:
+        return False
+    if not library.chosen:
+        return True
+    folder = os.path.dirname(library.path)
+    return any(other.needs_worker and os.path.dirname(other.path) == folder for other in others)

@@ -1,0 +1,56 @@
+/* How a call reports its outcome. A status is OK until someone sets it. */
+#ifndef TFHOST_STATUS_H_
+#define TFHOST_STATUS_H_
+
+#include "tfhost/macros.h"
+
+TFHOST_BEGIN_C
+
+typedef enum TF_Code {
+  TF_OK = 0,
+  TF_CANCELLED = 1,
+  TF_UNKNOWN = 2,
+  TF_INVALID_ARGUMENT = 3,
+  TF_DEADLINE_EXCEEDED = 4,
+  TF_NOT_FOUND = 5,
+  TF_ALREADY_EXISTS = 6,
+  TF_PERMISSION_DENIED = 7,
+  TF_RESOURCE_EXHAUSTED = 8,
+  TF_FAILED_PRECONDITION = 9,
+  TF_ABORTED = 10,
+  TF_OUT_OF_RANGE = 11,
+  TF_UNIMPLEMENTED = 12,
+  TF_INTERNAL = 13,
+  TF_UNAVAILABLE = 14,
+  TF_DATA_LOSS = 15,
+  TF_UNAUTHENTICATED = 16
+} TF_Code;
+
+typedef struct TF_Status TF_Status;
+
+/* The caller owns the result and passes it to TF_DeleteStatus. */
+TF_CAPI_EXPORT TF_Status* TF_NewStatus(void);
+TF_CAPI_EXPORT void TF_DeleteStatus(TF_Status* status);
+
+/* Replaces the code, the message and the payloads. The message is copied. */
+TF_CAPI_EXPORT void TF_SetStatus(TF_Status* status, TF_Code code, const char* message);
+
+/* Sets the code that fits an errno value, and a message that starts with `context`. */
+TF_CAPI_EXPORT void TF_SetStatusFromIOError(TF_Status* status, int error_number,
+                                            const char* context);
+
+TF_CAPI_EXPORT TF_Code TF_GetCode(const TF_Status* status);
+
+/* Valid until the status next changes. Empty when it is OK. */
+TF_CAPI_EXPORT const char* TF_Message(const TF_Status* status);
+
+/* Attaches a copy of a key and a value to a status that is not OK. */
+TF_CAPI_EXPORT void TF_SetPayload(TF_Status* status, const char* key, const char* value);
+
+typedef void (*TF_PayloadVisitor)(const char* key, const char* value, void* capture);
+TF_CAPI_EXPORT void TF_ForEachPayload(const TF_Status* status, TF_PayloadVisitor visitor,
+                                      void* capture);
+
+TFHOST_END_C
+
+#endif /* TFHOST_STATUS_H_ */
