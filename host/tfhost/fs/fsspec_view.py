@@ -207,12 +207,23 @@ class HostFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fsspec
         uri = self._strip_protocol(path)
         if mode == "create" and self.exists(uri):
             raise already_exists(uri)
+        self._make_parents(uri)
         if self._intrans or self._router.mount(uri).is_object_store:
             opened = self.open(uri, "wb")
         else:
             opened = self._router.replacing_file(uri)
         with opened as file:
             file.write(value)
+
+    def touch(self, path: Any, truncate: bool = True, **_: Any) -> None:
+        if truncate or not self.exists(path):
+            self.pipe_file(path, b"")
+        else:
+            raise UnimplementedError(f"{path}: a plugin cannot change a file's time")
+
+    def _make_parents(self, uri: str) -> None:
+        if not self._router.mount(uri).is_object_store:
+            self._router.make_dirs(uris.dirname(uri))
 
     # Changing.
 
@@ -303,9 +314,8 @@ class HostFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fsspec
             self._router.make_dirs(target)
             return
         callback.set_size(stat.size)
-        if not self._router.mount(target).is_object_store:
-            self._router.make_dirs(uris.dirname(target))
-        transfer.copy(self._router, source, target, callback.relative_update)
+        self._make_parents(target)
+        transfer.copy_file(self._router, source, target, callback.relative_update)
 
     def mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
@@ -328,7 +338,7 @@ class HostFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fsspec
                 self._router.make_dirs(target)
             pairs = zip(sources, transfer.destinations(self._router, sources, target), strict=True)
         for source, destination in pairs:
-            self._router.make_dirs(uris.dirname(destination))
+            self._make_parents(destination)
             transfer.move(self._router, source, destination, merge=True)
 
 

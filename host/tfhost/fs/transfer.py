@@ -189,14 +189,15 @@ def destinations(router: Router, sources: list[str], target: str) -> list[str]:
 
 def copy(router: Router, source: str, target: str, progress: Progress = no_progress) -> None:
     """Copies a file, or a directory into `target`, which is made if it is missing."""
-    _refuse_overlap(source, target)
     if router.is_directory(source):
+        _refuse_overlap(source, target)
         _copy_tree(router, source, target, tree(router, source), progress)
     else:
-        _copy_file(router, source, target, progress)
+        copy_file(router, source, target, progress)
 
 
-def _copy_file(router: Router, source: str, target: str, progress: Progress) -> None:
+def copy_file(router: Router, source: str, target: str, progress: Progress = no_progress) -> None:
+    _refuse_overlap(source, target)
     backend = router.backend(source)
     if _copies_on_the_server(router, source, target):
         size = backend.get_file_size(source)
@@ -256,7 +257,7 @@ def _copy_tree(
         if stat.is_directory:
             router.make_dirs(uris.join(target, name))
         else:
-            _copy_file(router, uris.join(source, name), uris.join(target, name), progress)
+            copy_file(router, uris.join(source, name), uris.join(target, name), progress)
 
 
 def move(
@@ -276,7 +277,7 @@ def move(
             raise IsDirectoryError.at(target)
         if not _renamed(router, source, target):
             _refuse_alias(router, source, target)
-            _copy_file(router, source, target, progress)
+            copy_file(router, source, target, progress)
             router.backend(source).delete_file(source)
         return
     if router.exists(target):
