@@ -1,8 +1,6 @@
 """Loads a plugin so that its imports reach tfhost's runtime, whether or not TensorFlow is here.
 
-In any process, `open_copy` loads a copy whose imports are renamed to names that only the runtime
-exports. In a worker that has the runtime under TensorFlow's own names, `open_in_place` loads the
-file itself, along with the libraries that it is made of.
+What is loaded is a copy in memory, with its imports renamed to names that only the runtime exports.
 """
 
 from __future__ import annotations
@@ -12,16 +10,21 @@ import os
 
 from tfhost.abi import installed
 from tfhost.abi.calls import status_message
-from tfhost.abi.elf import DT_SYMBOLIC, DT_SYMENT, DYNAMIC_ENTRY, SharedLibrary
+from tfhost.abi.elf import DT_SYMBOLIC, DT_SYMENT, DYNAMIC_ENTRY, VERSION, SharedLibrary
 from tfhost.abi.native import CData, ffi, lib, take_bytes
 from tfhost.errors import PluginError
 
-FRAMEWORK = "libtensorflow_framework.so.2"
-_TENSORFLOW_LIBRARIES = ("libtensorflow.so", "libtensorflow_cc.", "libtensorflow_framework.")
+_ANY_VERSION = VERSION.pack(1)
+_TENSORFLOW_LIBRARIES = (
+    "libtensorflow.so",
+    "libtensorflow_cc.",
+    "libtensorflow_framework.",
+    "_pywrap_tensorflow",
+)
 
 
 def is_tensorflow_library(name: str) -> bool:
-    return name.startswith((*_TENSORFLOW_LIBRARIES, "_pywrap_tensorflow"))
+    return name.startswith(_TENSORFLOW_LIBRARIES)
 
 
 def private_name(symbol: str) -> str | None:
@@ -71,7 +74,7 @@ def open_copy(path: str) -> CData:
                 pass
         library = SharedLibrary(copy)
         _rename_imports(copy, library)
-        return _open_plugin(f"/proc/{os.readlink('/proc/self')}/fd/{copy}", library, [])
+        return open_plugin(f"/proc/{os.readlink('/proc/self')}/fd/{copy}", library, [])
     except BaseException:
         os.close(copy)
         raise
@@ -81,6 +84,9 @@ def _rename_imports(copy: int, library: SharedLibrary) -> None:
     for symbol in library.imports:
         if name := _supplied_as(symbol.text):
             os.pwrite(copy, name.encode(), symbol.offset)
+        # TensorFlow also exports parts of the C++ library, under its own version name.
+        if is_tensorflow_library(symbol.source):
+            os.pwrite(copy, _ANY_VERSION, symbol.version_offset)
     for needed in library.needed:
         if is_tensorflow_library(needed.text):
             os.pwrite(copy, f"{installed.RUNTIME_SONAME}\0".encode(), needed.offset)
@@ -90,14 +96,8 @@ def _rename_imports(copy: int, library: SharedLibrary) -> None:
         os.pwrite(copy, DYNAMIC_ENTRY.pack(DT_SYMBOLIC, 0), library.tag_offsets[DT_SYMENT])
 
 
-def open_in_place(path: str) -> CData:
-    stand_ins = [
-        open_library(f"{installed.STUB_DIR}/{name}") for name in os.listdir(installed.STUB_DIR)
-    ]
-    return _open_plugin(path, SharedLibrary.at(path), stand_ins)
-
-
-def _open_plugin(path: str, library: SharedLibrary, providers: list[CData]) -> CData:
+def open_plugin(path: str, library: SharedLibrary, providers: list[CData]) -> CData:
+    """Says what a failure calls for. `providers` stand in for TensorFlow's libraries."""
     try:
         return open_library(path)
     except PluginError as error:

@@ -8,17 +8,22 @@ from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfhost.errors import PluginError
 
 DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SYMENT = 1, 4, 5, 6, 10, 11
 DT_RPATH, DT_SYMBOLIC, DT_RUNPATH, DT_GNU_HASH = 15, 16, 29, 0x6FFFFEF5
+DT_VERSYM, DT_VERNEED = 0x6FFFFFF0, 0x6FFFFFFE
 _ET_DYN, _PT_LOAD, _PT_DYNAMIC, _STB_WEAK, _SHN_UNDEF = 3, 1, 2, 2, 0
 
 _HEADER = struct.Struct("=16xHH12xQ16xH6x")  # type, machine, program headers' offset and count
 _SEGMENT = struct.Struct("=I4xQQ8xQ16x")  # type, offset, address, size in the file
 _SYMBOL = struct.Struct("=IBxH16x")  # name, info, section
+_NEED = struct.Struct("=2xHIII")  # versions, library's name, steps to the first and the next
+_NEEDED_VERSION = struct.Struct("=6xH4xI")  # number, step to the next
+VERSION = struct.Struct("=H")
 DYNAMIC_ENTRY = struct.Struct("=qQ")  # tag, value
 
 _MACHINES = {
@@ -39,7 +44,14 @@ _BUILD_SHARED = "build it for Linux with -shared -fPIC"
 class Name(NamedTuple):
     text: str
     offset: int  # In the file.
-    weak: bool = False
+
+
+class Import(NamedTuple):
+    text: str
+    offset: int
+    weak: bool
+    source: str = ""  # The library whose version of the symbol it asks for, if any.
+    version_offset: int = 0
 
 
 class SharedLibrary:
@@ -64,6 +76,12 @@ class SharedLibrary:
         while found >= 0 and found not in self._defined:
             found = self._strings.find(wanted, found + 1)
         return found >= 0
+
+    def search_folders(self, origin: str) -> list[str]:
+        """The run path, for a library that lies in the folder `origin`."""
+        return [
+            entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in self.run_path
+        ]
 
     def _read(self, offset: int, size: int) -> bytes:
         self._check_extent(offset + size)
@@ -111,11 +129,32 @@ class SharedLibrary:
             _SYMBOL.iter_unpack(self._read(self._offset_of(values[DT_SYMTAB]), table_size))
         )
         self._defined = {name for name, _, section in symbols if section != _SHN_UNDEF}
-        self.imports = [
-            self._name(name, weak=info >> 4 == _STB_WEAK)
-            for name, info, section in symbols
+        undefined = [
+            (index, name, info >> 4 == _STB_WEAK)
+            for index, (name, info, section) in enumerate(symbols)
             if name and section == _SHN_UNDEF
         ]
+        self.imports: list[Import] = []
+        sources = dict(self._version_sources(values))
+        for index, name, weak in undefined:
+            symbol = Import(*self._name(name), weak)
+            if sources:
+                offset = self._offset_of(values[DT_VERSYM]) + VERSION.size * index
+                (version,) = VERSION.unpack(self._read(offset, VERSION.size))
+                symbol = symbol._replace(source=sources.get(version, ""), version_offset=offset)
+            self.imports.append(symbol)
+
+    def _version_sources(self, values: dict[int, int]) -> Iterator[tuple[int, str]]:
+        """Each version that imports ask for, by number, with the library that defined it."""
+        need = self._offset_of(values[DT_VERNEED]) if DT_VERNEED in values else 0
+        while need:
+            count, file, first, following = _NEED.unpack(self._read(need, _NEED.size))
+            entry = need + first
+            for _ in range(count):
+                number, step = _NEEDED_VERSION.unpack(self._read(entry, _NEEDED_VERSION.size))
+                yield number, self._name(file).text
+                entry += step
+            need = need + following if following else 0
 
     def _offset_of(self, address: int) -> int:
         for offset, start, size in self._loads:
@@ -123,9 +162,9 @@ class SharedLibrary:
                 return int(offset + address - start)
         raise ValueError(address)
 
-    def _name(self, index: int, weak: bool = False) -> Name:
+    def _name(self, index: int) -> Name:
         text = os.fsdecode(self._strings[index : self._strings.index(0, index)])
-        return Name(text, self._strings_offset + index, weak)
+        return Name(text, self._strings_offset + index)
 
     def _words(self, offset: int, count: int) -> list[int]:
         return memoryview(self._read(offset, 4 * count)).cast("I").tolist()

@@ -11,7 +11,7 @@ _LENGTH = struct.Struct("=Q")
 
 
 class Channel:
-    """For one thread at a time. Raises `EOFError` or `ConnectionError` once the other end is gone."""
+    """For one thread at a time. A lost peer is an `EOFError` or a `ConnectionError`."""
 
     def __init__(self, connection: socket.socket) -> None:
         connection.settimeout(None)
@@ -26,8 +26,11 @@ class Channel:
             self.socket.sendall(data, socket.MSG_NOSIGNAL)
 
     def receive(self) -> Any:
+        return pickle.loads(self.receive_pickled())
+
+    def receive_pickled(self) -> bytearray:
         (length,) = _LENGTH.unpack(self._receive_exactly(_LENGTH.size))
-        return pickle.loads(self._receive_exactly(length))
+        return self._receive_exactly(length)
 
     def _receive_exactly(self, size: int) -> bytearray:
         data = bytearray(size)

@@ -59,7 +59,7 @@ class Child:
         try:
             # A session of its own keeps Ctrl-C away, and lets us end whatever a plugin starts.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *settings, *map(str, sys.path)],
+                [sys.executable, "-P", "-u", "-c", _START, *settings, *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
                 stdout=writing_end,
                 stderr=writing_end,

@@ -26,7 +26,7 @@ def main(module: str, descriptor: str, parent: str, real_names: str) -> None:
 
 
 def _end_with_parent(parent: int) -> None:
-    """Works while a plugin hangs. The kernel's own signal for this follows a thread, not a process."""
+    """Works while a plugin hangs. PR_SET_PDEATHSIG would follow a thread, not the process."""
     while os.getppid() == parent:
         time.sleep(0.25)
     os.killpg(0, signal.SIGKILL)

@@ -10,6 +10,7 @@ from tfhost.abi import binding
 from tfhost.abi.calls import Call, Gate, watched
 from tfhost.abi.elf import SharedLibrary
 from tfhost.errors import Error, PluginError
+from tfhost.plugins.in_place import open_in_place
 from tfhost.plugins.kinds import KINDS, Registration
 from tfhost.plugins.record import Fingerprint
 
@@ -47,7 +48,7 @@ def _open_and_register(path: str, in_place: bool) -> dict[str, Registration] | s
     real_path = os.path.realpath(path)
     library = SharedLibrary.at(real_path)
     with watched(Call(path, "dlopen", "")):
-        handle = (binding.open_in_place if in_place else binding.open_copy)(real_path)
+        handle = open_in_place(real_path, library) if in_place else binding.open_copy(real_path)
     registrations = {}
     for kind in KINDS:
         if library.exports(kind.entry_point):

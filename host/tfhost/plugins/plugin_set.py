@@ -7,23 +7,29 @@ import functools
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfhost.errors import NotFoundError, PluginError, TfhostWarning
 from tfhost.fs.backend import Backend, SchemeProvider
 from tfhost.plugins import search
 from tfhost.plugins.examine import NO_ENTRY_POINT, examine
+from tfhost.plugins.placement import InProcess, Placement
 from tfhost.plugins.record import Library
 
 if TYPE_CHECKING:
     from tfhost.optimize.protocol import Pass
+
+_Loaded = TypeVar("_Loaded")
+_HERE = InProcess()
 
 
 class PluginSet:
     """The libraries in `directories` and then in the default places.
 
     Nothing is searched before the first question, and nothing is loaded before its first use.
+    `workers` makes the placement for libraries that need a worker, and with `isolate` for all.
+    A worker's own set has none, and loads everything.
     """
 
     def __init__(
@@ -32,12 +38,14 @@ class PluginSet:
         *,
         isolate: bool = False,
         trace: bool = False,
+        workers: Callable[[], Placement] | None = None,
     ) -> None:
         self._directories = [os.path.abspath(folder) for folder in directories]
         for folder in self._directories:
             if not os.path.isdir(folder):
                 raise NotFoundError(f"the plugin directory {folder} does not exist")
         self._isolate = isolate
+        self._workers = functools.cache(workers) if workers else None
         self._lock = threading.RLock()
         self._named: list[str] = []
         self._found: dict[str, bool] | None = None  # Each path, and whether the user chose it.
@@ -52,9 +60,9 @@ class PluginSet:
         """Adds a library and loads it now, or raises `PluginError` and changes nothing."""
         path = os.path.abspath(path)
         with self._lock:
-            library = self._vetted(path, retry=True)
+            library = self.vetted(path, retry=True)
             self._check_conflicts(library)
-            self._load(library)
+            self._place(library).load(library)
             if path not in self._named:
                 self._named.append(path)
             self._found = None
@@ -69,11 +77,9 @@ class PluginSet:
 
     def libraries(self) -> list[Library]:
         """Every library in order of precedence, usable or not."""
-        from tfhost.plugins.loading import is_loaded
-
         return [
             library._replace(state="loaded")
-            if library.state == "ready" and is_loaded(library.path)
+            if library.state == "ready" and self._is_loaded(library)
             else library
             for library in self._examined(None)
         ]
@@ -96,28 +102,43 @@ class PluginSet:
 
     def open_filesystem(self, path: str, scheme: str) -> Backend:
         """Loads any library, whether or not it is in this set, for one of its schemes."""
-        backend: Backend = self._load(self._vetted(path))["filesystem"].backend(scheme)
-        return backend
+        library = self.vetted(path)
+        return self._place(library).filesystem(library, scheme)
 
     def passes(self) -> list[Pass]:
-        return [found.as_pass(library) for library, found in self.registrations("graph")]
+        return self._load_each("graph", lambda library: self._place(library).graph_pass(library))
 
     def registrations(self, kind: str) -> list[tuple[Library, Any]]:
-        """Loads every library of a kind, and returns what the kind's `register` made of each."""
+        """Loads a kind's libraries into this process, but for those that belong in a worker."""
+        loaded = self._load_each(
+            kind,
+            lambda library: (
+                None
+                if self.runs_in_worker(library)
+                else (library, _HERE.registration(library, kind))
+            ),
+        )
+        return list(filter(None, loaded))
+
+    def runs_in_worker(self, library: Library) -> bool:
+        return self._workers is not None and (self._isolate or library.needs_worker)
+
+    def _place(self, library: Library) -> Placement:
+        return self._workers() if self._workers and self.runs_in_worker(library) else _HERE
+
+    def _is_loaded(self, library: Library) -> bool:
+        return os.path.exists(library.path) and self._place(library).is_loaded(library)
+
+    def _load_each(self, kind: str, load: Callable[[Library], _Loaded]) -> list[_Loaded]:
         loaded = []
         for library in self.providing(kind):
             try:
-                loaded.append((library, self._load(self._vetted(library.path))[kind]))
+                loaded.append(load(self.vetted(library.path)._replace(chosen=library.chosen)))
             except PluginError as error:
                 self._warn(f"skipped {error}")
         return loaded
 
-    def _load(self, library: Library) -> Mapping[str, Any]:
-        from tfhost.plugins import loading
-
-        return loading.load(library.path, in_place=library.needs_worker)
-
-    def _vetted(self, path: str, *, retry: bool = False) -> Library:
+    def vetted(self, path: str, *, retry: bool = False) -> Library:
         """Looks at the file afresh, since it may have changed after it was found."""
         library = self._describe(path, chosen=True, retry=retry)
         assert library is not None

@@ -43,8 +43,7 @@ def _is_made_of_several(path: str, library: SharedLibrary) -> bool:
     needed = [name.text for name in library.needed if not is_tensorflow_library(name.text)]
     if any("ORIGIN" in name for name in needed):
         return True
-    for entry in library.run_path:
-        folder = entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)
+    for entry, folder in zip(library.run_path, library.search_folders(origin), strict=True):
         siblings = [file for name in needed if os.path.exists(file := f"{folder}/{name}")]
         if folder == entry:
             if any(map(_imports_tensorflow, siblings)):

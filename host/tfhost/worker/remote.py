@@ -1,0 +1,110 @@
+"""A worker that starts again after a fault, and objects that live in it."""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from tfhost.errors import TfhostWarning
+from tfhost.worker.messages import Action
+from tfhost.worker.process import WorkerProcess
+
+_numbers = itertools.count()
+_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
+
+
+class Worker:
+    """Its process starts with the first call, and ends when nothing refers to this any more."""
+
+    def __init__(self, label: str, *, real_names: bool, trace: bool) -> None:
+        self.label = label
+        self._options = {"real_names": real_names, "trace": trace}
+        self._process: WorkerProcess | None = None
+        self.lock = threading.RLock()
+        _workers.add(self)
+
+    def process(self) -> WorkerProcess:
+        with self.lock:
+            previous = self._process
+            if previous and previous.is_usable():
+                return previous
+            unnoticed = previous and not previous.fate and not previous.is_inherited
+            self.stop()
+            process = self._process = WorkerProcess(self.label, **self._options)
+        if previous and unnoticed:
+            message = f"{self.label}: its worker {previous.fate} while idle, and was started again"
+            warnings.warn(message, TfhostWarning, stacklevel=2)
+        return process
+
+    def is_running(self) -> bool:
+        process = self._process
+        return process is not None and process.is_usable()
+
+    def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Runs a function, which must be importable by name, in the worker."""
+        return self.process().request(None, function, args, kwargs)
+
+    def stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.stop()
+
+    __del__ = stop
+
+
+class Kept:
+    """The result of a call, kept in one worker process and lost with it."""
+
+    def __init__(
+        self, process: WorkerProcess, target: int | None, action: Action, *args: Any
+    ) -> None:
+        self.process = process
+        self.number = next(_numbers)
+        weakref.finalize(self, process.released.append, self.number).atexit = False
+        process.request(target, action, args, {}, keep_as=self.number)
+
+    def call(self, action: Action, *args: Any, **kwargs: Any) -> Any:
+        return self.process.request(self.number, action, args, kwargs)
+
+    def keep(self, action: Action, *args: Any) -> Kept:
+        return Kept(self.process, self.number, action, *args)
+
+
+class Renewed:
+    """An object in a worker that `make` makes now, and again in each new process."""
+
+    def __init__(self, worker: Worker, make: Callable[[WorkerProcess], Kept]) -> None:
+        self._worker = worker
+        self._make = make
+        self.latest = make(worker.process())
+
+    def current(self) -> Kept:
+        with self._worker.lock:
+            process = self._worker.process()
+            if self.latest.process is not process:
+                self.latest = self._make(process)
+            return self.latest
+
+    def call(self, action: Action, *args: Any, **kwargs: Any) -> Any:
+        return self.current().call(action, *args, **kwargs)
+
+
+@atexit.register
+def _stop_all() -> None:
+    for worker in list(_workers):
+        worker.stop()
+
+
+def _disown_all() -> None:
+    for worker in list(_workers):
+        worker.lock = threading.RLock()
+        worker.stop()
+
+
+os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,99 @@
+"""The worker's side: a thread for each channel that the parent hands over."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import socket
+import threading
+import traceback
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from tfhost.abi import calls
+from tfhost.errors import Error, InternalError
+from tfhost.plugins.channel import Channel
+from tfhost.plugins.trace import trace_while_alive
+from tfhost.worker.messages import Entered, Left, Raised, Request, Returned, Warned
+
+
+class _Server:
+    def __init__(self) -> None:
+        self._kept: dict[int, Any] = {}
+        self._directory: str | None = None
+        self._thread = threading.local()
+
+    def answer_all(self, channel: Channel) -> None:
+        self._thread.channel = channel
+        with contextlib.closing(channel), contextlib.suppress(EOFError, ConnectionError):
+            while True:
+                self._answer_one(channel)
+
+    def _answer_one(self, channel: Channel) -> None:
+        data = channel.receive_pickled()
+        try:
+            channel.send(Returned(self._perform(pickle.loads(data))))
+        except Exception as error:
+            channel.send(Raised(_portable(error)))
+
+    def _perform(self, request: Request) -> Any:
+        for number in request.released:
+            self._kept.pop(number, None)
+        if request.directory and request.directory != self._directory:
+            os.chdir(request.directory)
+            self._directory = request.directory
+        action, args = request.action, request.args
+        if request.target is not None:
+            args = self._kept[request.target], *args
+        if isinstance(action, str):
+            action, args = getattr(args[0], action), args[1:]
+        result = action(*args, **request.kwargs)
+        if request.keep_as is None:
+            return result
+        self._kept[request.keep_as] = result
+        return None
+
+    def _notify(self, notice: Entered | Left | Warned) -> None:
+        """Tells whoever waits for this thread, if anyone does."""
+        if channel := getattr(self._thread, "channel", None):
+            with contextlib.suppress(OSError):
+                channel.send(notice)
+
+    @contextlib.contextmanager
+    def announce(self, call: calls.Call) -> Iterator[None]:
+        loading = call.function == "dlopen" or call.function.startswith("TF_Init")
+        self._notify(Entered(call.library, str(call), loading))
+        try:
+            yield
+        finally:
+            self._notify(Left())
+
+    def warn(self, message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        self._notify(Warned(category, str(message)))
+
+
+def _portable(error: Exception) -> Exception:
+    if not isinstance(error, Error):
+        error.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return InternalError(f"{type(error).__name__} in the worker: {error}")
+    return error
+
+
+def serve(control: Channel) -> None:
+    """Returns when the parent hangs up, so that the process exits as any other would."""
+    server = _Server()
+    calls.watchers.append(server.announce)
+    warnings.showwarning = server.warn
+    warnings.simplefilter("always")  # The parent's filters decide.
+    if control.receive()["trace"]:
+        trace_while_alive(server)
+    with contextlib.suppress(ConnectionError):
+        while descriptors := socket.recv_fds(control.socket, 1, 1)[1]:
+            os.set_inheritable(descriptors[0], False)
+            channel = Channel(socket.socket(fileno=descriptors[0]))
+            threading.Thread(target=server.answer_all, args=[channel], daemon=True).start()
