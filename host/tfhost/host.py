@@ -8,8 +8,12 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tfhost.execute import Session
+    from tfhost.execute.model import Model
     from tfhost.fs.fsspec_view import HostFileSystem
     from tfhost.fs.router import Router
+    from tfhost.graph import Graph
+    from tfhost.graph.model import ModelDef
     from tfhost.plugins import PluginSet
 
 Path = str | os.PathLike[str]
@@ -71,10 +75,80 @@ class Host:
         """Loads one library now. `PluginError` says what is wrong with it."""
         self._plugins.load(os.fspath(path))
         self._loaded.append(os.path.abspath(path))
+        self._router.refresh()
 
     def register_filesystem(self, scheme: str, filesystem: Any) -> None:
         """Serves a scheme with an fsspec filesystem."""
         self._router.register(scheme, filesystem)
+
+    def load_graph(self, uri: Path, *, tags: Iterable[str] | str | None = None) -> Graph:
+        """The graph of a model in any format. It keeps the model's variables and signatures."""
+        return self._read_model(uri, tags).as_graph()
+
+    def save_graph(self, graph: Graph, uri: Path) -> None:
+        """Writes a GraphDef to a name that ends in .pb or .pbtxt, and otherwise a SavedModel."""
+        from tfhost.graph.formats import write_model
+        from tfhost.graph.model import ModelDef
+
+        write_model(self._router, ModelDef.of(graph), os.fspath(uri))
+
+    def session(
+        self,
+        graph: Graph,
+        *,
+        threads: int | None = None,
+        native: bool = True,
+        allow_io: bool = False,
+    ) -> Session:
+        """A session for the graph, with its variables restored if it came with any.
+
+        `native=False` leaves every op to its NumPy kernel. `allow_io` lets the graph's ops read
+        and write any file.
+        """
+        from tfhost.graph.model import ModelDef
+
+        model = ModelDef.of(graph)
+        return self._open_model(model, threads=threads, native=native, allow_io=allow_io).session
+
+    def load_model(
+        self,
+        uri: Path,
+        *,
+        tags: Iterable[str] | str | None = None,
+        threads: int | None = None,
+        native: bool = True,
+        allow_io: bool = False,
+    ) -> Model:
+        """A model that is ready to call through its `signatures`. The options are `session`'s."""
+        model = self._read_model(uri, tags)
+        return self._open_model(model, threads=threads, native=native, allow_io=allow_io)
+
+    def _read_model(self, uri: Path, tags: Iterable[str] | str | None = None) -> ModelDef:
+        from tfhost.graph.formats import read_model
+
+        chosen = tags.split(",") if isinstance(tags, str) else tags
+        return read_model(self._router, os.fspath(uri), None if chosen is None else list(chosen))
+
+    def _open_model(
+        self,
+        model: ModelDef,
+        *,
+        threads: int | None = None,
+        native: bool = True,
+        allow_io: bool = False,
+    ) -> Model:
+        from tfhost.execute import Session
+        from tfhost.execute.model import Model
+
+        session = Session(
+            model.graph, files=self._router, own_files=model.own_files, allow_io=allow_io
+        )
+        return Model(model, session)
+
+    def _can_run(self, op: str) -> bool:
+        from tfhost.ops.registry import find_op
+
+        return find_op(op) is not None
 
 
 def _rebuild_router(settings: Mapping[str, Any], loaded: Iterable[str]) -> Router:

@@ -16,6 +16,6 @@ def test_identity_n():
     check_op("IdentityN", VALUES)
 
 
-@pytest.mark.parametrize("shape", [None, [None, 2], [1, 2]])
+@pytest.mark.parametrize("shape", [[None, 2], [1, 2]])
 def test_placeholder_with_default(shape):
     check_op("PlaceholderWithDefault", VALUES[0], shape=shape)

@@ -35,8 +35,10 @@ def program(name):
     return shutil.which(name, path=path) or missing(f"needs the program {name}")
 
 
-def cases():
+def cases_folder():
     folder = os.environ.get("TFHOST_CASES")
-    if not folder or not Path(folder, "models").is_dir():
-        missing("needs the shared cases: set TFHOST_CASES to their folder")
-    return Path(folder).resolve()
+    return Path(folder).resolve() if folder and Path(folder, "models").is_dir() else None
+
+
+def cases():
+    return cases_folder() or missing("needs the shared cases: set TFHOST_CASES to their folder")

@@ -1,1 +1,5 @@
 """The executor."""
+
+from tfhost.execute.session import Session
+
+__all__ = ["Session"]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from tfhost.errors import NotFoundError
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.structure import Graph, Ref
 from tfhost.graph.tensors import Shape
@@ -54,3 +55,34 @@ class ModelDef:
     assets: Mapping[Ref, str] = field(default_factory=dict)
     # Where it was read from. Its ops may read files in its own variables and assets folders.
     own_files: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, graph: Graph) -> ModelDef:
+        """The model that a graph was loaded from, or a bare one."""
+        if not isinstance(graph, ModelGraph):
+            return cls(graph)
+        plain = Graph(graph.nodes, graph.functions, graph.producer, graph.extra)
+        return replace(graph.model, graph=plain)
+
+    def as_graph(self) -> ModelGraph:
+        graph = self.graph
+        return ModelGraph(graph.nodes, graph.functions, graph.producer, graph.extra, model=self)
+
+    def signature(self, name: str | None = None) -> SignatureDef:
+        """By default `serving_default`, or the only one."""
+        if name is None and len(self.signatures) == 1:
+            return next(iter(self.signatures.values()))
+        name = DEFAULT_SIGNATURE if name is None else name
+        if not self.signatures:
+            raise NotFoundError("the model has no signatures; name its output tensors instead")
+        if name not in self.signatures:
+            known = ", ".join(map(repr, self.signatures))
+            raise NotFoundError(f"the model has no signature {name!r}; it has: {known}")
+        return self.signatures[name]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelGraph(Graph):
+    """A graph that keeps its model's variables, assets and signatures with it."""
+
+    model: ModelDef = field(kw_only=True)

@@ -25,7 +25,7 @@ class _NoSession:
     def __init__(self) -> None:
         self.resources = Resources()
 
-    def call(self, *_: object) -> NoReturn:
+    def call(self, *_: object, **__: object) -> NoReturn:
         raise FailedPreconditionError("this op can only run in a session")
 
     read_file = write_file = open_checkpoint = call

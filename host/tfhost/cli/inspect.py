@@ -1,0 +1,63 @@
+"""`tfhost inspect`."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+
+from tfhost.cli.options import tags_option
+from tfhost.execute.summary import summarize
+from tfhost.graph.tensors import format_shape
+from tfhost.host import Host
+
+_MAX_TENSORS_SHOWN = 20
+
+
+@click.command("inspect")
+@click.argument("model")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@tags_option
+@click.pass_obj
+def command(host: Host, model: str, as_json: bool, tags: list[str] | None) -> None:
+    """Show a model's signatures, inputs, outputs and ops."""
+    summary = summarize(host._read_model(model, tags), host._can_run)
+    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(_lines(summary)))
+
+
+def _lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    tags = f", tags {','.join(summary['tags'])}" if summary["tags"] else ""
+    yield (
+        f"{summary['nodes']:,} nodes, {summary['functions']:,} functions, "
+        f"{summary['parameter_bytes']:,} bytes of parameters, producer {summary['producer']}{tags}"
+    )
+    for name, signature in summary["signatures"].items():
+        yield f"\nSignature {name}"
+        yield from _interface(signature)
+    if not summary["signatures"]:
+        yield "\nLikely inputs and outputs"
+        yield from _interface(summary)
+    yield "\nOps"
+    yield _wrapped([f"{op}\N{NO-BREAK SPACE}{count}" for op, count in summary["ops"].items()])
+    if summary["unsupported_ops"]:
+        yield "\nOps that this host cannot run"
+        yield _wrapped(summary["unsupported_ops"])
+
+
+def _interface(interface: Mapping[str, Any]) -> Iterator[str]:
+    width = max(map(len, [*interface["inputs"], *interface["outputs"]]), default=0)
+    for role in ("input", "output"):
+        tensors = list(interface[f"{role}s"].items())
+        for name, tensor in tensors[:_MAX_TENSORS_SHOWN]:
+            dtype, shape = tensor["dtype"] or "?", format_shape(tensor["shape"])
+            yield f"  {role:6}  {name:{min(width, 50)}}  {dtype} {shape}"
+        if len(tensors) > _MAX_TENSORS_SHOWN:
+            yield f"  and {len(tensors) - _MAX_TENSORS_SHOWN} more {role}s, which --json lists"
+
+
+def _wrapped(items: list[str]) -> str:
+    text = textwrap.fill(", ".join(items), 100, initial_indent="  ", subsequent_indent="  ")
+    return text.replace("\N{NO-BREAK SPACE}", " ")

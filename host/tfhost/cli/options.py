@@ -1,0 +1,47 @@
+"""The flags that `optimize`, `run` and `batch` share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def comma_separated(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _not_both(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+    if value and (context.params.get("outputs") or context.params.get("signature")):
+        raise click.UsageError("give --outputs or --signature, not both")
+    return comma_separated(context, parameter, value) if parameter.name == "outputs" else value
+
+
+tags_option = click.option(
+    "--tags", metavar="A,B", callback=comma_separated, help="Which graph of a SavedModel to use."
+)
+
+_MODEL_OPTIONS = [
+    click.option("--outputs", metavar="A,B", callback=_not_both, help="The tensors to compute."),
+    click.option(
+        "--signature", metavar="NAME", callback=_not_both, help="A SavedModel's signature."
+    ),
+    tags_option,
+    click.option(
+        "--threads", type=click.IntRange(min=1), metavar="N", help="Threads for native kernels."
+    ),
+    click.option(
+        "--no-native", "native", flag_value=False, default=True, help="Use NumPy kernels only."
+    ),
+    click.option("--allow-io", is_flag=True, help="Let the model's ops read and write any file."),
+]
+
+
+def model_options(command: F) -> F:
+    """Adds the parameters `outputs`, `signature`, `tags`, `threads`, `native` and `allow_io`."""
+    for option in reversed(_MODEL_OPTIONS):
+        command = option(command)
+    return command

@@ -1,0 +1,119 @@
+"""`tfhost run`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+import numpy as np
+
+from tfhost.cli.options import model_options
+from tfhost.errors import Error, InvalidArgumentError
+from tfhost.execute import array_files
+from tfhost.execute.model import Signature
+from tfhost.graph import dtypes
+from tfhost.graph.dtypes import Array
+from tfhost.graph.interface import choose_signature
+from tfhost.graph.model import TensorInfo
+from tfhost.host import Host
+
+
+def _named_values(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"{text!r} is not NAME=VALUE or NAME=@FILE")
+        if name in values:
+            raise click.BadParameter(f"{name!r} is given twice")
+        values[name] = value
+    return values
+
+
+def _output_file(_: click.Context, __: click.Parameter, uri: str | None) -> str | None:
+    if uri is not None and not uri.lower().endswith(array_files.OUTPUT_SUFFIXES):
+        raise click.BadParameter(f"{uri!r} must end in .npz or .json")
+    return uri
+
+
+@click.command("run")
+@click.argument("model")
+@click.option("--inputs", metavar="FILE", help="An .npz or JSON file of inputs, by name.")
+@click.option(
+    "--feed",
+    "feeds",
+    multiple=True,
+    metavar="NAME=VALUE|@FILE",
+    callback=_named_values,
+    help="One input: a JSON literal, text, an .npy file, or a file's bytes for a string.",
+)
+@click.option(
+    "-o", "--output", metavar="FILE", callback=_output_file, help="Write .npz or .json, not text."
+)
+@model_options
+@click.pass_obj
+def command(
+    host: Host,
+    model: str,
+    inputs: str | None,
+    feeds: Mapping[str, str],
+    output: str | None,
+    outputs: list[str] | None,
+    signature: str | None,
+    tags: list[str] | None,
+    **session_options: Any,
+) -> None:
+    """Run a model, and print or save its outputs."""
+    definition = host._read_model(model, tags)
+    values = array_files.read_arrays(host._router, inputs) if inputs else {}
+    chosen = choose_signature(definition, outputs, signature, [*values, *feeds])
+    call = Signature(host._open_model(definition, **session_options), chosen)
+    for name, text in feeds.items():
+        try:
+            info = call.inputs.get(name)
+            values[name] = _feed_value(host, text, info) if info else text
+        except Error as error:
+            raise error.within(f"--feed {name}") from None
+    results = call(**values)
+    if output:
+        array_files.write_arrays(host._router, output, results)
+    for name, result in results.items():
+        click.echo(_describe(name, result, with_values=not output))
+
+
+def _feed_value(host: Host, text: str, info: TensorInfo) -> Any:
+    if text.startswith("@"):
+        return array_files.parse_input(host._router.read_bytes(text[1:]), info)
+    if info.dtype is not dtypes.string:
+        return _literal(text)
+    if text.startswith(("[", '"')):
+        try:
+            return array_files.as_batch(array_files.parse_json(text), info)
+        except InvalidArgumentError:
+            pass
+    return array_files.as_batch(text, info)
+
+
+def _literal(text: str) -> Any:
+    """JSON, or a literal as Python prints it, such as (1., .5) or True."""
+    try:
+        return array_files.parse_json(text)
+    except InvalidArgumentError:
+        import ast
+
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        raise InvalidArgumentError(
+            f"{text!r} is not a number or a list such as [[1, 2]]; for a file, write @{text}"
+        ) from None
+
+
+def _describe(name: str, result: Array, with_values: bool) -> str:
+    if not isinstance(result, np.ndarray):
+        return f"{name}: a handle"
+    heading = f"{name}: {dtypes.from_numpy(result.dtype)} {list(result.shape)}"
+    if not with_values:
+        return heading
+    return f"{heading}\n{np.array2string(result, max_line_width=100, separator=', ')}"

@@ -1,0 +1,151 @@
+"""TF1's dataflow control flow, run in a fixed order.
+
+A branch that is not taken carries `DEAD`, and its readers are skipped. The nodes between a loop's
+Enter and Exit nodes form a frame: a plan of its own, run once for each iteration by one operation
+of the enclosing frame.
+"""
+
+from __future__ import annotations
+
+import graphlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from tfhost.errors import InvalidArgumentError, ResourceExhaustedError
+from tfhost.execute.plan import Operation, Plan, Port
+from tfhost.graph import Node, Ref
+from tfhost.graph.traversal import MERGE_OPS, NEXT_ITERATION_OPS
+from tfhost.ops.context import Value
+from tfhost.ops.control_flow import DEAD, MAX_ITERATIONS, endless_loop_error
+
+ENTER_OPS = frozenset({"Enter", "RefEnter"})
+EXIT_OPS = frozenset({"Exit", "RefExit"})
+DATAFLOW_OPS = ENTER_OPS | EXIT_OPS | NEXT_ITERATION_OPS | {"Switch", "RefSwitch", "_SwitchN"}
+MAX_NESTING = 64
+
+Frame = tuple[str, ...]
+
+
+def _finished(name: str) -> Ref:
+    return Ref(name, Port.FINISHED)
+
+
+def with_deadness(operation: Operation, controls: Iterable[str]) -> Operation:
+    """The operation, skipped when an input or one of these control inputs is dead."""
+    node, kernel, inputs, outputs = operation
+    count = len(inputs)
+    all_dead = (DEAD,) * (len(outputs) + 1)
+
+    def run(*values: Value) -> Sequence[Value]:
+        for value in values:
+            if value is DEAD:
+                return all_dead
+        return (*kernel(*values[:count]), True)
+
+    def run_merge(*values: Value) -> Sequence[Value]:
+        results = kernel(*values[:count])
+        return all_dead if results[0] is DEAD else (*results, True)
+
+    def run_always(*_: Value) -> Sequence[Value]:
+        return (True,)
+
+    chosen = (
+        run_merge if node.op in MERGE_OPS else run_always if node.op == "ControlTrigger" else run
+    )
+    reads = (*inputs, *map(_finished, controls))
+    return Operation(node, chosen, reads, (*outputs, _finished(node.name)))
+
+
+def fold_loops(operations: Sequence[Operation], fetches: Collection[Ref]) -> list[Operation]:
+    """The operations of the outermost frame, with each loop as one of them."""
+    members, frame_of = _assign_frames(operations)
+    for ref in fetches:
+        if frame_of.get(ref):
+            raise InvalidArgumentError(f"{str(ref)!r} is inside a loop, and cannot be fetched")
+    entries = defaultdict(list)
+    for operation in operations:
+        if operation.node.op in ENTER_OPS:
+            entries[frame_of[operation.outputs[0]]].append(operation)
+    for frame in sorted(entries, key=len, reverse=True):
+        members[frame[:-1]].append(_loop(entries[frame], _in_order(members[frame])))
+    return _in_order(members[()])
+
+
+def _assign_frames(
+    operations: Sequence[Operation],
+) -> tuple[dict[Frame, list[Operation]], dict[Ref, Frame]]:
+    """An Enter runs outside its loop and an Exit inside; their outputs lie on the other side."""
+    members: dict[Frame, list[Operation]] = defaultdict(list)
+    frame_of: dict[Ref, Frame] = {}
+    back_edges = _outputs_of(operations, NEXT_ITERATION_OPS)
+    for operation in operations:
+        node = operation.node
+        frames = {frame_of.get(ref, ()) for ref in operation.inputs if ref not in back_edges}
+        if len(frames) > 1:
+            raise InvalidArgumentError(f"{node} has inputs from both inside and outside a loop")
+        frame = frames.pop() if frames else ()
+        members[frame].append(operation)
+        if node.op in ENTER_OPS:
+            frame = (*frame, node.attrs["frame_name"])
+            if len(frame) > MAX_NESTING:
+                raise ResourceExhaustedError(f"loops are nested more than {MAX_NESTING} deep")
+        elif node.op in EXIT_OPS | NEXT_ITERATION_OPS and not frame:
+            raise InvalidArgumentError(f"{node} is not inside a loop")
+        elif node.op in EXIT_OPS:
+            frame = frame[:-1]
+        frame_of.update(dict.fromkeys(operation.outputs, frame))
+    for node, _, inputs, outputs in operations:
+        for ref in back_edges.keys() & inputs:
+            if node.op not in MERGE_OPS or frame_of[ref] != frame_of[outputs[0]]:
+                raise InvalidArgumentError(
+                    f"{node} reads {ref.node!r}, but is not its loop's Merge"
+                )
+    return members, frame_of
+
+
+def _outputs_of(operations: Iterable[Operation], ops: Collection[str]) -> dict[Ref, None]:
+    return {ref: None for each in operations if each.node.op in ops for ref in each.outputs}
+
+
+def _in_order(operations: Sequence[Operation]) -> list[Operation]:
+    """Sorted again, since a loop as a whole comes after all of its inputs."""
+    back_edges = _outputs_of(operations, NEXT_ITERATION_OPS)
+    source = {ref: index for index, each in enumerate(operations) for ref in each.outputs}
+    source_of_node = {ref.node: index for ref, index in source.items()}
+    sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
+    for index, (node, _, inputs, _) in enumerate(operations):
+        needs = [source[ref] for ref in inputs if ref in source and ref not in back_edges]
+        needs += [source_of_node[name] for name in node.controls if name in source_of_node]
+        sorter.add(index, *needs)
+    try:
+        return [operations[index] for index in sorter.static_order()]
+    except graphlib.CycleError as error:
+        node = operations[error.args[1][0]].node
+        raise InvalidArgumentError(f"a loop depends on its own result, through {node}") from None
+
+
+def _loop(entries: Sequence[Operation], body: Sequence[Operation]) -> Operation:
+    entering = [ref for entry in entries for ref in entry.outputs]
+    is_constant = [entry.node.attrs["is_constant"] for entry in entries for _ in entry.outputs]
+    carried = [each.outputs[0] for each in body if each.node.op in NEXT_ITERATION_OPS]
+    leaving = list(_outputs_of(body, EXIT_OPS))
+    previous = {ref: Ref(ref.node, Port.PREVIOUS) for ref in carried}
+    renamed = [each._replace(inputs=[previous.get(r, r) for r in each.inputs]) for each in body]
+    plan = Plan(renamed, {}, [*entering, *previous.values()], [*carried, *leaving])
+    count = len(carried)
+
+    def run(*entered: Value) -> Sequence[Value]:
+        results: list[Value] = [DEAD] * len(leaving)
+        invariant = [v if stays else DEAD for v, stays in zip(entered, is_constant, strict=True)]
+        values = [*entered, *[DEAD] * count]
+        for _ in range(MAX_ITERATIONS + 1):
+            outputs = plan.run(values)
+            for index, value in enumerate(outputs[count:]):
+                if value is not DEAD:
+                    results[index] = value
+            if all(value is DEAD for value in outputs[:count]):
+                return results
+            values = invariant + outputs[:count]
+        raise endless_loop_error()
+
+    return Operation(Node(entries[0].node.attrs["frame_name"], "loop"), run, entering, leaving)

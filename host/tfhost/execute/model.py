@@ -1,0 +1,124 @@
+"""A loaded model: a session with its variables restored, and its signatures as functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tfhost.errors import InvalidArgumentError
+from tfhost.execute.feeds import convert_feed
+from tfhost.execute.session import Name, Session
+from tfhost.graph import Graph
+from tfhost.graph.dtypes import Array
+from tfhost.graph.interface import find_tensor
+from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
+from tfhost.graph.tensors import format_shape
+from tfhost.graph.traversal import suggestions
+from tfhost.ops.context import Value
+from tfhost.ops.variables import Variable
+
+
+class Model:
+    """Made by `Host.load_model`."""
+
+    def __init__(self, definition: ModelDef, session: Session) -> None:
+        self.definition = definition
+        self.session = session
+        self.signatures: Mapping[str, Signature] = _Signatures(self)
+        if restore := definition.restore:
+            self.run([], {restore.prefix_input: restore.prefix}, [restore.target])
+        if definition.init_targets:
+            self.run([], {}, definition.init_targets)
+
+    @property
+    def graph(self) -> Graph:
+        return self.definition.as_graph()
+
+    def run(
+        self, fetches: Sequence[Name], feeds: Mapping[Any, Any], targets: Sequence[str] = ()
+    ) -> list[Array]:
+        """`Session.run`, with the paths of the model's assets fed too."""
+        assets = self.definition.assets
+        results: list[Array] = self.session.run(
+            fetches, {**assets, **feeds} if assets else feeds, targets
+        )
+        return results
+
+    def variable_value(self, node_name: str) -> Value:
+        """The current value of a VarHandleOp or VariableV2 node."""
+        (value,) = self.session.run([node_name])
+        return value.read() if isinstance(value, Variable) else value
+
+
+class Signature:
+    """Call it with its inputs as keywords; it returns a dict of arrays."""
+
+    def __init__(self, model: Model, definition: SignatureDef) -> None:
+        self.model = model
+        self.definition = definition
+        graph = model.definition.graph
+        self.inputs = {key: _as_in_graph(graph, info) for key, info in definition.inputs.items()}
+        self.outputs = definition.outputs
+        self._fetches = [info.ref for info in self.outputs.values()]
+
+    def __call__(self, /, *only: Any, **inputs: Any) -> dict[str, Array]:
+        if only:
+            if inputs or len(only) != 1 or len(self.inputs) != 1:
+                raise InvalidArgumentError(f"name the inputs: {', '.join(self.inputs)}")
+            inputs = dict(zip(self.inputs, only, strict=True))
+        if inputs.keys() != self.inputs.keys():
+            inputs = self._complete(inputs)
+        feeds = {i.ref: convert_feed(key, inputs[key], i) for key, i in self.inputs.items()}
+        return dict(zip(self.outputs, self.model.run(self._fetches, feeds), strict=True))
+
+    def _complete(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        for key in inputs:
+            if key not in self.inputs:
+                hint = suggestions(key, self.inputs)
+                raise InvalidArgumentError(f"the signature has no input {key!r}{hint}")
+        complete = {**self.definition.defaults, **inputs}
+        missing = [
+            f"{key!r} ({info.dtype} {format_shape(info.shape)})"
+            for key, info in self.inputs.items()
+            if key not in complete
+        ]
+        if missing:
+            raise InvalidArgumentError(f"no value was given for the input {', '.join(missing)}")
+        return complete
+
+
+def _as_in_graph(graph: Graph, info: TensorInfo) -> TensorInfo:
+    """TensorFlow holds a feed to the graph's type and shape; the signature's are only advice."""
+    actual = find_tensor(graph, info.ref)
+    return replace(actual, dtype=actual.dtype or info.dtype)
+
+
+class _Signatures(Mapping[str, Signature]):
+    """A mapping whose `KeyError` lists the names."""
+
+    def __init__(self, model: Model) -> None:
+        self._items = {
+            name: Signature(model, definition)
+            for name, definition in model.definition.signatures.items()
+        }
+
+    def __getitem__(self, name: str) -> Signature:
+        if name not in self._items:
+            raise _NoSuchSignatureError(
+                f"the model has no signature {name!r}{suggestions(name, self._items)}"
+            )
+        return self._items[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return f"<signatures: {', '.join(self)}>"
+
+
+class _NoSuchSignatureError(InvalidArgumentError, KeyError):
+    __str__ = Exception.__str__

@@ -1,0 +1,159 @@
+"""Turns the part of a graph that a run needs into a plan, and checks it before anything runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+
+from tfhost.errors import Error, InvalidArgumentError
+from tfhost.execute.frames import DATAFLOW_OPS, ENTER_OPS, fold_loops, with_deadness
+from tfhost.execute.plan import Operation, Plan, Port
+from tfhost.graph import Graph, Node, Ref
+from tfhost.graph.dtypes import DType
+from tfhost.graph.interface import INPUT_OPS, output_dtypes
+from tfhost.graph.signature import Arg, OpSignature
+from tfhost.graph.structure import Nodes
+from tfhost.graph.traversal import topological_order
+from tfhost.ops.context import Value
+from tfhost.ops.registry import BoundKernel
+from tfhost.ops.variables import Variable
+
+
+def needed_nodes(
+    nodes: Nodes, feeds: Collection[Ref], fetches: Collection[Ref], targets: Collection[str]
+) -> list[Node]:
+    """The nodes that must run, in order."""
+    fed = frozenset(feeds)
+    roots = [*(ref.node for ref in fetches if ref not in fed), *targets]
+    return [
+        node
+        for node in topological_order(nodes, roots, fed)
+        if not ((node.op in INPUT_OPS or node.op == "_Arg") and node.output() in fed)
+    ]
+
+
+class Planner:
+    """Plans the main graph or one function body."""
+
+    def __init__(self, graph: Graph, nodes: Nodes, bind: Callable[[Node], BoundKernel]) -> None:
+        self._graph = graph
+        self._nodes = nodes
+        self._bind = bind
+        self._dtypes: dict[str, list[DType] | None] = {}
+
+    def plan(self, order: Sequence[Node], feeds: Sequence[Ref], fetches: Sequence[Ref]) -> Plan:
+        fed = frozenset(feeds)
+        references = self._references(order, fed)
+        mortal = _may_be_dead(order, fed)
+        operations, constants = [], {}
+        for node in order:
+            try:
+                operation = self._operation(node, fed, references)
+                if node.op == "Const" and node.name not in mortal:
+                    constants[operation.outputs[0]] = operation.run()[0]
+                    continue
+            except Error as error:
+                raise error.within(str(node)) from None
+            if node.name in mortal:
+                operation = with_deadness(operation, filter(mortal.__contains__, node.controls))
+            operations.append(operation)
+        if any(node.op in ENTER_OPS for node in order):
+            operations = fold_loops(operations, fetches)
+        else:
+            _refuse_back_edges(order)
+
+        # A fetched variable is read last, when the run has made its updates.
+        results = [Ref(ref.node, Port.READ) if ref in references else ref for ref in fetches]
+        for ref in references.intersection(fetches):
+            read = _reading(lambda value: (value,), [0])
+            operations.append(
+                Operation(self._nodes[ref.node], read, [ref], [Ref(ref.node, Port.READ)])
+            )
+        return Plan(operations, constants, feeds, results)
+
+    def _signature(self, node: Node) -> OpSignature:
+        signature = self._graph.signature_of(node)
+        assert signature, "unknown ops are reported before planning"
+        return signature
+
+    def _output_dtypes(self, name: str) -> list[DType] | None:
+        if name not in self._dtypes:
+            self._dtypes[name] = output_dtypes(self._graph, self._nodes[name])
+        return self._dtypes[name]
+
+    def _references(self, order: Sequence[Node], fed: Collection[Ref]) -> set[Ref]:
+        """The tensors that carry a TF1 variable itself, to be read by whoever needs its value."""
+        references: set[Ref] = set()
+        for node in order:
+            outputs = self._signature(node).outputs
+            # In TensorFlow this Identity shares the variable's memory, and sees later updates.
+            if node.op == "Identity" and not references.isdisjoint(node.inputs):
+                references.add(node.output())
+            elif outputs and outputs[0].is_ref:
+                references.update(node.output(p) for p, arg in enumerate(outputs) if arg.is_ref)
+            if node.output() in fed:
+                references.discard(node.output())
+        return references
+
+    def _operation(
+        self, node: Node, fed: Collection[Ref], references: Collection[Ref]
+    ) -> Operation:
+        kernel = self._bind(node)
+        args = self._check_inputs(node)
+        if references and not (node.op == "Identity" and node.output() in references):
+            reads = [i for i, ref in enumerate(node.inputs) if ref in references]
+            if reads := [i for i in reads if not args[i].is_ref]:
+                kernel = _reading(kernel, reads)
+        outputs = [
+            Ref(node.name, port) for port in range(len(self._output_dtypes(node.name) or ()))
+        ]
+        # A node may run for one output while another is fed; the fed value wins.
+        outputs = [Ref(ref.node, Port.UNUSED) if ref in fed else ref for ref in outputs]
+        return Operation(node, kernel, node.inputs, outputs)
+
+    def _check_inputs(self, node: Node) -> list[Arg]:
+        """Returns the argument that each input belongs to."""
+        expected = [(a, t) for a in self._signature(node).inputs for t in a.dtypes(node.attrs)]
+        if len(expected) != len(node.inputs):
+            raise InvalidArgumentError(f"it takes {len(expected)} inputs, not {len(node.inputs)}")
+        for (arg, dtype), ref in zip(expected, node.inputs, strict=True):
+            types = self._output_dtypes(ref.node)
+            if types is not None and ref.port >= len(types):
+                raise InvalidArgumentError(f"its input {str(ref)!r} does not exist")
+            if types is not None and types[ref.port] is not dtype:
+                raise InvalidArgumentError(
+                    f"its input {arg.name!r} must be {dtype}, but {str(ref)!r} is {types[ref.port]}"
+                )
+        return [arg for arg, _ in expected]
+
+
+def _may_be_dead(order: Sequence[Node], fed: Collection[Ref]) -> set[str]:
+    mortal: set[str] = set()
+    for node in order:
+        if node.op in DATAFLOW_OPS or (
+            mortal
+            and (
+                any(ref.node in mortal and ref not in fed for ref in node.inputs)
+                or not mortal.isdisjoint(node.controls)
+            )
+        ):
+            mortal.add(node.name)
+    return mortal
+
+
+def _refuse_back_edges(order: Sequence[Node]) -> None:
+    for node in order:
+        if node.op.endswith("NextIteration"):
+            raise InvalidArgumentError(f"{node} is not inside a loop")
+
+
+def _reading(kernel: BoundKernel, positions: Sequence[int]) -> BoundKernel:
+    """The kernel, given the values of the variables at these positions."""
+
+    def run(*inputs: Value) -> Sequence[Value]:
+        values = list(inputs)
+        for position in positions:
+            if isinstance(values[position], Variable):
+                values[position] = values[position].read()
+        return kernel(*values)
+
+    return run

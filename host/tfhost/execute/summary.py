@@ -1,0 +1,101 @@
+"""What `tfhost inspect` reports about a model, as plain data."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfhost.graph import Node, Ref
+from tfhost.graph.attrs import ShapeAttr
+from tfhost.graph.dtypes import DType
+from tfhost.graph.interface import (
+    PLACEHOLDER_OPS,
+    VARIABLE_OPS,
+    likely_outputs,
+    needed_inputs,
+)
+from tfhost.graph.model import ModelDef, TensorInfo
+from tfhost.graph.traversal import called_functions, topological_order
+from tfhost.ops.inference import Inferred, infer
+
+
+def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]:
+    graph = model.graph
+    known = infer(graph)
+    bodies = [node for function in graph.functions.values() for node in function.nodes.values()]
+    nodes = [node for node in [*graph.nodes.values(), *bodies] if node.op != "_Arg"]
+    inputs, outputs = _likely_interface(model)
+    return {
+        "producer": graph.producer,
+        "tags": list(model.tags),
+        "signatures": {
+            name: {
+                "inputs": _describe(signature.inputs, known),
+                "outputs": _describe(signature.outputs, known),
+            }
+            for name, signature in model.signatures.items()
+        },
+        "inputs": _describe({str(ref): TensorInfo(ref) for ref in inputs}, known),
+        "outputs": _describe({str(ref): TensorInfo(ref) for ref in outputs}, known),
+        "nodes": len(nodes),
+        "functions": len(graph.functions),
+        "ops": dict(Counter(node.op for node in nodes).most_common()),
+        "parameter_bytes": sum(map(_parameter_bytes, nodes)),
+        "unsupported_ops": sorted(
+            op for op in _ops_in_use(model) if op not in graph.functions and not can_run(op)
+        ),
+    }
+
+
+def _signature_outputs(model: ModelDef) -> list[Ref]:
+    refs = [info.ref for each in model.signatures.values() for info in each.outputs.values()]
+    return [ref for ref in dict.fromkeys(refs) if ref.node in model.graph.nodes]
+
+
+def _likely_interface(model: ModelDef) -> tuple[list[Ref], list[Ref]]:
+    graph = model.graph
+    if outputs := _signature_outputs(model):
+        return needed_inputs(graph, outputs), outputs
+    inputs = [node.output() for node in graph.nodes.values() if node.op in PLACEHOLDER_OPS]
+    return inputs, likely_outputs(graph)
+
+
+def _ops_in_use(model: ModelDef) -> set[str]:
+    """With signatures, only what loading and calling them needs: saving and training never run."""
+    graph = model.graph
+    nodes: Iterable[Node] = graph.nodes.values()
+    if outputs := _signature_outputs(model):
+        roots = [ref.node for ref in outputs] + list(model.init_targets)
+        if model.restore:
+            roots.append(model.restore.target)
+        nodes = topological_order(graph.nodes, roots)
+    functions = called_functions(nodes, graph.functions)
+    bodies = (node for function in functions for node in function.nodes.values())
+    return {node.op for node in (*nodes, *bodies)} - {"_Arg"}
+
+
+def _describe(tensors: Mapping[str, TensorInfo], known: Inferred) -> dict[str, Any]:
+    described = {}
+    for key, info in tensors.items():
+        dtype = info.dtype or known[info.ref].dtype
+        shape = known[info.ref].shape if info.shape is None else info.shape
+        described[key] = {
+            "tensor": f"{info.ref.node}:{info.ref.port}",
+            "dtype": dtype and dtype.name,
+            "shape": None if shape is None else list(shape),
+        }
+    return described
+
+
+def _parameter_bytes(node: Node) -> int:
+    value, shape, dtype = (node.attrs.get(name) for name in ("value", "shape", "dtype"))
+    if node.op == "Const" and isinstance(value, np.ndarray):
+        return 0 if value.dtype == object else value.nbytes
+    if node.op in VARIABLE_OPS and isinstance(shape, ShapeAttr) and isinstance(dtype, DType):
+        item_size = 0 if dtype.kind in "O?" else dtype.numpy.itemsize
+        return math.prod(size or 0 for size in shape.dims or ()) * item_size
+    return 0
