@@ -16,6 +16,11 @@ _SELU_SCALE = 1.0507009873554805
 _SELU_SCALED_ALPHA = 1.7580993408473768
 
 
+def sigmoid(x: Array) -> Array:
+    result: Array = 1 / (1 + np.exp(-x))
+    return result
+
+
 @op("Relu", shape=unchanged)
 def relu(features: Array) -> Array:
     return rounded(np.maximum(features, features.dtype.type(0)), features)

@@ -25,11 +25,6 @@ from tfhost.ops.static import Static
 from tfhost.ops.windows import sliding
 
 
-def _sigmoid(x: Array) -> Array:
-    result: Array = 1 / (1 + np.exp(-x))
-    return result
-
-
 def _exact_gelu(x: Array) -> Array:
     erf = find_op("Erf")
     assert erf is not None
@@ -38,7 +33,7 @@ def _exact_gelu(x: Array) -> Array:
 
 
 def _approximate_gelu(x: Array) -> Array:
-    return x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
+    return x * activations.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
 
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -47,10 +42,10 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "Relu6": activations.relu6,
     "Elu": activations.elu,
     "Tanh": np.tanh,
-    "Sigmoid": _sigmoid,
+    "Sigmoid": activations.sigmoid,
     "GeluExact": _exact_gelu,
     "GeluApproximate": _approximate_gelu,
-    "_MklSwish": lambda x: x * _sigmoid(x),
+    "_MklSwish": lambda x: x * activations.sigmoid(x),
     "_FusedHardSwish": lambda x: x * activations.relu6(x + 3) / 6,
     "Mish": lambda x: x * np.tanh(activations.softplus(x)),
 }

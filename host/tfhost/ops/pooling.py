@@ -61,7 +61,7 @@ def _lowest(x: Array) -> Any:
 
 
 def _reduce(x: Array, axes: Sequence[Axis], combine: np.ufunc, initial: Any) -> Array:
-    """Pools one axis after another, looping over the window or the outputs, whichever is shorter."""
+    """Pools one axis after another, looping over the window or the outputs if they are fewer."""
     for index, axis in enumerate(axes, 1):
         shape = (*x.shape[:index], axis.outputs, *x.shape[index + 1 :])
         pooled = np.full(checked_shape(shape, x.dtype), initial, x.dtype)
