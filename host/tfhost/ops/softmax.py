@@ -1,4 +1,4 @@
-"""Softmax, the losses that are built on it, and InTopK."""
+"""Softmax and the losses that are built on it."""
 
 from __future__ import annotations
 
@@ -54,23 +54,15 @@ def cross_entropy(features: Array, labels: Array) -> tuple[Array, Array]:
     return rounded((targets * -logs).sum(1), features), rounded(np.exp(logs) - targets, features)
 
 
-def _one_per_row(matrix: Static, vector: Static, *_: Static) -> Shape:
-    return merge_shapes(matrix.dims(2)[:1], vector.shape)
-
-
 def _sparse_cross_entropy_shape(features: Static, labels: Static) -> tuple[Shape, Shape]:
-    return _one_per_row(features, labels), features.dims(2)
-
-
-def _check_labels(scores: Array, labels: Array) -> None:
-    if scores.ndim != 2:
-        raise InvalidArgumentError(f"the scores must be a matrix, not {list(scores.shape)}")
-    require_shape("the labels", labels.shape, scores.shape[:1])
+    return merge_shapes(features.dims(2)[:1], labels.shape), features.dims(2)
 
 
 @op("SparseSoftmaxCrossEntropyWithLogits", shape=_sparse_cross_entropy_shape)
 def sparse_cross_entropy(features: Array, labels: Array) -> tuple[Array, Array]:
-    _check_labels(features, labels)
+    if features.ndim != 2:
+        raise InvalidArgumentError(f"the logits must be a matrix, not {list(features.shape)}")
+    require_shape("the labels", labels.shape, features.shape[:1])
     classes = features.shape[1]
     if classes == 0:
         raise InvalidArgumentError("there must be at least one class")
@@ -81,19 +73,3 @@ def sparse_cross_entropy(features: Array, labels: Array) -> tuple[Array, Array]:
     backprop = np.exp(logs)
     backprop[chosen] -= 1
     return rounded(-logs[chosen], features), rounded(backprop, features)
-
-
-@op("InTopK", shape=_one_per_row)
-def in_top_k(predictions: Array, targets: Array, *, k: int) -> Array:
-    _check_labels(predictions, targets)
-    result: Array = (targets >= 0) & (targets < predictions.shape[1])
-    result &= np.isfinite(predictions).all(1)
-    rows = np.flatnonzero(result)
-    result[rows] = (predictions[rows] > predictions[rows, targets[rows], None]).sum(1) < k
-    return result
-
-
-@op("InTopKV2", shape=_one_per_row)
-def in_top_k_v2(predictions: Array, targets: Array, k: Array) -> Array:
-    require_shape("k", k.shape, ())
-    return in_top_k(predictions, targets, k=int(k))
