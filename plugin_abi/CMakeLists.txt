@@ -67,9 +67,17 @@ if(SKBUILD)
   Python_add_library(_native MODULE WITH_SOABI native.c)
   # Generated glue: nothing to mend, and optimizing it further only slows the build.
   target_compile_options(_native PRIVATE -w -O1)
-  Python_add_library(_reader MODULE WITH_SOABI python/reader.c)
 
-  foreach(module _native _reader)
+  # Each python/NAME.c is the hand-written module tfhost._NAME.
+  set(modules _native)
+  file(GLOB module_sources CONFIGURE_DEPENDS python/*.c)
+  foreach(source IN LISTS module_sources)
+    get_filename_component(name ${source} NAME_WE)
+    Python_add_library(_${name} MODULE WITH_SOABI ${source})
+    list(APPEND modules _${name})
+  endforeach()
+
+  foreach(module IN LISTS modules)
     target_include_directories(${module} PRIVATE include runtime)
     target_compile_options(${module} PRIVATE -include ${defines})
     target_link_libraries(${module} PRIVATE tfhost_runtime_private)

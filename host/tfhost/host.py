@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from tfhost.execute import Session
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from tfhost.graph import Graph
     from tfhost.graph.model import ModelDef
     from tfhost.plugins import PluginSet
+    from tfhost.plugins.placement import Placement
+    from tfhost.worker.remote import Worker
 
 Path = str | os.PathLike[str]
 
@@ -52,8 +54,18 @@ class Host:
 
         settings = self._settings
         return PluginSet(
-            settings["plugin_dirs"], isolate=settings["isolate"], trace=settings["trace"]
+            settings["plugin_dirs"],
+            isolate=settings["isolate"],
+            trace=settings["trace"],
+            workers=partial(_start_workers, settings["trace"]),
         )
+
+    @cached_property
+    def _session_worker(self) -> Worker:
+        from tfhost.worker.remote import Worker
+
+        trace = self._settings["trace"]
+        return Worker("the kernel plugins", real_names=True, trace=trace, lent=self._router)
 
     @cached_property
     def _router(self) -> Router:
@@ -75,6 +87,11 @@ class Host:
         """Loads one library now. `PluginError` says what is wrong with it."""
         self._plugins.load(os.fspath(path))
         self._loaded.append(os.path.abspath(path))
+        self._router.refresh()
+
+    def rescan(self) -> None:
+        """Searches the plugin directories again, for libraries that are new, changed or gone."""
+        self._plugins.rescan()
         self._router.refresh()
 
     def register_filesystem(self, scheme: str, filesystem: Any) -> None:
@@ -137,18 +154,68 @@ class Host:
         native: bool = True,
         allow_io: bool = False,
     ) -> Model:
-        from tfhost.execute import Session
         from tfhost.execute.model import Model
 
-        session = Session(
-            model.graph, files=self._router, own_files=model.own_files, allow_io=allow_io
-        )
-        return Model(model, session)
+        options = _SessionOptions(model.own_files, threads, native, allow_io)
+        if not self._needs_worker(model.graph):
+            return Model(model, _open_session(self._plugins, options, self._router, model.graph))
+        from tfhost.worker.session import open_model
+
+        opener = partial(_open_session_in_worker, self._settings, tuple(self._loaded), options)
+        return open_model(self._session_worker, model, opener)
+
+    def _needs_worker(self, graph: Graph) -> bool:
+        if self._settings["isolate"]:
+            return True
+        libraries = [each for each in self._plugins.providing("kernel") if each.needs_worker]
+        if not libraries:
+            return False
+        from tfhost.worker.session import op_names
+
+        ops = op_names(graph)
+        return any(not ops.isdisjoint(library.provides["kernel"]) for library in libraries)
 
     def _can_run(self, op: str) -> bool:
         from tfhost.ops.registry import find_op
 
-        return find_op(op) is not None
+        return find_op(op) is not None or any(
+            op in library.provides["kernel"] for library in self._plugins.providing("kernel")
+        )
+
+
+class _SessionOptions(NamedTuple):
+    own_files: tuple[str, ...]
+    threads: int | None
+    native: bool
+    allow_io: bool
+
+
+def _open_session(
+    plugins: PluginSet, options: _SessionOptions, files: Router, graph: Graph
+) -> Session:
+    """A session in this process, which may be a worker."""
+    from tfhost.execute import Session
+
+    return Session(graph, files=files, own_files=options.own_files, allow_io=options.allow_io)
+
+
+def _open_session_in_worker(
+    settings: Mapping[str, Any],
+    loaded: Iterable[str],
+    options: _SessionOptions,
+    files: Router,
+    graph: Graph,
+) -> Session:
+    from tfhost.plugins import PluginSet
+
+    plugins = PluginSet(settings["plugin_dirs"], named=loaded)
+    return _open_session(plugins, options, files, graph)
+
+
+def _start_workers(trace: bool) -> Placement:
+    from tfhost.worker.pool import InWorkers
+
+    return InWorkers(trace=trace)
 
 
 def _rebuild_router(settings: Mapping[str, Any], loaded: Iterable[str]) -> Router:

@@ -69,6 +69,26 @@ def test_a_crash_is_remembered_until_the_library_is_named(tmp_path, loads):
     assert loads() == 2
 
 
+def test_a_hang_is_remembered_until_the_time_limit_grows(tmp_path):
+    PluginSet().schemes()
+    tiny_fs(tmp_path / "libtiny.so", 'if (getenv("HANG")) pause()')
+    assert "tiny" not in schemes_in_new_process(tmp_path, HANG="1", TFHOST_LOAD_TIMEOUT="0.5")
+    assert "tiny" not in schemes_in_new_process(tmp_path, TFHOST_LOAD_TIMEOUT="0.5")
+    assert "tiny" in schemes_in_new_process(tmp_path)
+
+
+def test_rescan_notices_that_a_missing_dependency_has_arrived(tmp_path):
+    sdk = compile_plugin(tmp_path / "sdk/libarriving.so", "int x;")
+    tiny_fs(tmp_path / "libtiny.so", flags=["-Wl,--no-as-needed", sdk])
+    sdk.unlink()
+    plugins = PluginSet([tmp_path])
+    with pytest.warns(TfhostWarning, match="it needs .*libarriving.so"):
+        plugins.schemes()
+    compile_plugin(sdk, "int x;")
+    plugins.rescan()
+    assert "tiny" in plugins.schemes()
+
+
 def test_a_damaged_cache_is_a_miss(tmp_path):
     tiny_fs(tmp_path / "libtiny.so")
     schemes_in_new_process(tmp_path, XDG_CACHE_HOME=str(tmp_path))

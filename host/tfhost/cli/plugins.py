@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from tfhost.abi import installed
+from tfhost.errors import PluginError
 from tfhost.host import Host
 from tfhost.plugins import listing, scaffold
 
@@ -41,6 +42,45 @@ def new(kind: str, name: Path) -> None:
     click.echo(f"Wrote {name}. To build and check it:")
     click.echo(f"  cmake -S {name} -B {name}/build && cmake --build {name}/build")
     click.echo(f"  tfhost plugins check {name}/build/lib{name.name}.so")
+
+
+@command.command("check")
+@click.argument("library", type=click.Path())
+@click.option("--root", metavar="URI", help="Check this filesystem, in a new directory under URI.")
+@click.option("--rule", "rules", multiple=True, metavar="NAME", help="Run only this rule.")
+@click.option("--in-process", is_flag=True, help="Use no worker, as a debugger prefers.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.pass_context
+def check(
+    context: click.Context,
+    library: str,
+    root: str | None,
+    rules: tuple[str, ...],
+    in_process: bool,
+    as_json: bool,
+) -> None:
+    """Run the conformance suite on LIBRARY. Exits with 1 if any rule fails."""
+    from tfhost.conformance.runner import Checker
+
+    trace = context.find_root().params["trace"]
+    checker = Checker(library, root=root, in_process=in_process, trace=trace)
+    layout = checker.layout()
+    if layout and not as_json:
+        click.echo(f"table layout: {layout}")
+    outcomes = []
+    for outcome in checker.run(rules):
+        outcomes.append(outcome)
+        if not as_json:
+            detail = outcome.actual or checker.checks[outcome.rule].summary
+            if outcome.status == "fail":
+                detail = f"expected {outcome.expected}; actual {outcome.actual}"
+            click.echo(f"{outcome.status:11} {outcome.rule}: {click.format_filename(detail)}")
+
+    if as_json:
+        results = [outcome._asdict() for outcome in outcomes]
+        click.echo(json.dumps({"library": library, "layout": layout, "rules": results}, indent=2))
+    if failed := [outcome.rule for outcome in outcomes if outcome.status == "fail"]:
+        raise PluginError(f"{library} breaks {len(failed)} of {len(outcomes)} rules")
 
 
 @command.command("cmake-dir")

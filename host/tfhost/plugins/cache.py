@@ -41,6 +41,13 @@ def remember(library: Fingerprint, findings: Findings, *, between_runs: bool) ->
                 return
 
 
+def forget_refusals() -> None:
+    """Only in this process: those that were kept between runs stand until their file changes."""
+    for library, findings in list(_in_memory.items()):
+        if findings.refusal:
+            _in_memory.pop(library, None)
+
+
 def _folders() -> list[str]:
     """The user's cache, and a place for those who have no home that they can write to."""
     spare = os.path.join(os.environ.get("TMPDIR", "/tmp"), f"tfhost-{os.geteuid()}")

@@ -21,6 +21,7 @@ _START = (
     "import sys; sys.path[:] = sys.argv[5:]; "
     "from tfhost.plugins.child_main import main; main(*sys.argv[1:5])"
 )
+HUNG = "hung past the time limit"
 _OUTPUT_KEPT = 2000
 _LINES_SHOWN = 10
 _POLL_SECONDS = 0.2
@@ -108,7 +109,7 @@ class Child:
             if not self.is_alive():
                 raise self.lost()
             if limit and deadline and time.monotonic() > deadline:
-                fate = f"hung past the time limit of {limit.seconds:g} s ({limit.variable})"
+                fate = f"{HUNG} of {limit.seconds:g} s ({limit.variable})"
                 raise ChildLostError(self.end(fate=fate), self.last_output())
 
     def lost(self) -> ChildLostError:

@@ -8,6 +8,7 @@ from tfhost.abi.elf import SharedLibrary
 from tfhost.errors import PluginError
 from tfhost.plugins import cache
 from tfhost.plugins.kinds import KINDS
+from tfhost.plugins.limits import LOAD_LIMIT
 from tfhost.plugins.record import Findings, Fingerprint
 
 NO_ENTRY_POINT = (
@@ -24,7 +25,7 @@ def examine(path: str, *, kind: str | None = None, retry: bool = False) -> Findi
     try:
         fingerprint = Fingerprint.of(path)
         known = cache.look_up(fingerprint)
-        if known and not (retry and known.refusal):
+        if known and not (known.refusal and (retry or 0 < known.hung_for < LOAD_LIMIT.seconds)):
             return known
         if not os.path.isfile(path):
             raise PluginError("not a shared library, nor a regular file; name the .so file")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfhost.errors import NotFoundError, PluginError, TfhostWarning
 from tfhost.fs.backend import Backend, SchemeProvider
-from tfhost.plugins import search
+from tfhost.plugins import cache, search
 from tfhost.plugins.examine import NO_ENTRY_POINT, examine
 from tfhost.plugins.placement import InProcess, Placement
 from tfhost.plugins.record import Library
@@ -25,7 +25,7 @@ _HERE = InProcess()
 
 
 class PluginSet:
-    """The libraries in `directories` and then in the default places.
+    """The libraries that are `named`, then those in `directories`, then the default places'.
 
     Nothing is searched before the first question, and nothing is loaded before its first use.
     `workers` makes the placement for libraries that need a worker, and with `isolate` for all.
@@ -36,6 +36,7 @@ class PluginSet:
         self,
         directories: Iterable[str | os.PathLike[str]] = (),
         *,
+        named: Iterable[str] = (),
         isolate: bool = False,
         trace: bool = False,
         workers: Callable[[], Placement] | None = None,
@@ -47,7 +48,7 @@ class PluginSet:
         self._isolate = isolate
         self._workers = functools.cache(workers) if workers else None
         self._lock = threading.RLock()
-        self._named: list[str] = []
+        self._named = list(named)
         self._found: dict[str, bool] | None = None  # Each path, and whether the user chose it.
         self._records: dict[str, Library] = {}
         self._warned: set[str] = set()
@@ -74,6 +75,7 @@ class PluginSet:
         with self._lock:
             self._found = None
             self._records.clear()
+            cache.forget_refusals()
 
     def libraries(self) -> list[Library]:
         """Every library in order of precedence, usable or not."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 from collections.abc import Iterator
 
 from tfhost.abi import calls
@@ -12,7 +13,7 @@ from tfhost.abi.elf import SharedLibrary
 from tfhost.errors import PluginError
 from tfhost.plugins import loading
 from tfhost.plugins.channel import Channel
-from tfhost.plugins.child import Child, ChildLostError
+from tfhost.plugins.child import HUNG, Child, ChildLostError
 from tfhost.plugins.limits import LOAD_LIMIT
 from tfhost.plugins.record import Findings
 
@@ -26,7 +27,7 @@ def probe(path: str, library: SharedLibrary) -> tuple[Findings, bool]:
     findings, lasting = _try(path, in_place=several)
     # What it opens by itself, or finds through LD_LIBRARY_PATH, shows only when it is tried.
     may_be_several = _opens_libraries(library) or "undefined symbol" in findings.refusal
-    if findings.refusal and not several and may_be_several and "hung" not in findings.refusal:
+    if findings.refusal and not several and may_be_several and not findings.hung_for:
         second, _ = _try(path, in_place=True)
         if not second.refusal:
             return second, True
@@ -72,7 +73,11 @@ def _try(path: str, *, in_place: bool) -> tuple[Findings, bool]:
     except ChildLostError as lost:
         if not step:
             return Findings({}, [], refusal=lost.during("before the library was tried")), False
-        return Findings({}, [], refusal=f"it {lost.during(f'on load, in {step}')}"), True
+        refusal = f"it {lost.during(f'on load, in {step}')}"
+        if lost.fate.startswith(HUNG):
+            return Findings({}, [], refusal=refusal, hung_for=LOAD_LIMIT.seconds), True
+        was_ended_from_outside = child.exit_status in (-signal.SIGKILL, -signal.SIGTERM)
+        return Findings({}, [], refusal=refusal), not was_ended_from_outside
     finally:
         child.end()
         child.close_descriptors()

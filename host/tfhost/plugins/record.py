@@ -26,6 +26,7 @@ class Findings(NamedTuple):
     warnings: list[str]
     needs_worker: bool = False  # It loads only under TensorFlow's real names.
     refusal: str = ""
+    hung_for: float = 0  # Seconds, so that a longer time limit earns it another try.
 
 
 class Library(NamedTuple):

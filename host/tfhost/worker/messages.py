@@ -6,8 +6,12 @@ which is `Returned` or `Raised`.
 
 from __future__ import annotations
 
+import pickle
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
+
+from tfhost.errors import Error, InternalError
 
 Action = str | Callable[..., Any]  # The name of a method, or a function that can be pickled.
 
@@ -39,9 +43,29 @@ class Warned(NamedTuple):
     message: str
 
 
+class Asked(NamedTuple):
+    """The worker needs something of its parent, which answers with `Returned` or `Raised`."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+
 class Returned(NamedTuple):
     value: Any
 
 
 class Raised(NamedTuple):
     error: BaseException
+
+    @classmethod
+    def of(cls, error: Exception) -> Raised:
+        """Something that is sure to arrive, with the traceback of any unexpected error."""
+        if not isinstance(error, Error):
+            error.add_note(
+                "In the other process:\n" + "".join(traceback.format_tb(error.__traceback__))
+            )
+        try:
+            pickle.loads(pickle.dumps(error))
+        except Exception:
+            return cls(InternalError(f"{type(error).__name__}: {error}"))
+        return cls(error)

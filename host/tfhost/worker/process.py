@@ -15,7 +15,7 @@ from tfhost.errors import PluginError
 from tfhost.plugins.channel import Channel
 from tfhost.plugins.child import Child, ChildLostError
 from tfhost.plugins.limits import CALL_LIMIT, LOAD_LIMIT
-from tfhost.worker.messages import Action, Entered, Left, Raised, Request, Returned, Warned
+from tfhost.worker.messages import Action, Asked, Entered, Left, Raised, Request, Returned, Warned
 
 
 class WorkerLostError(PluginError):
@@ -25,8 +25,9 @@ class WorkerLostError(PluginError):
 class WorkerProcess:
     """Threads may call at once: each gets a channel, and with it a thread of the worker."""
 
-    def __init__(self, label: str, *, real_names: bool, trace: bool) -> None:
+    def __init__(self, label: str, *, real_names: bool, trace: bool, lent: object) -> None:
         self._label = label
+        self._lent = lent
         self._owner = os.getpid()
         self._child = Child("tfhost.worker.server", real_names=real_names, echo=True)
         self._child.send(self._child.channel, {"trace": trace})
@@ -34,6 +35,7 @@ class WorkerProcess:
         self._idle: list[Channel] = []
         self._callers = 0
         self._closed = False
+        self._has_abandoned_call = False
         self.fate = ""  # What became of it, once that is known.
         self.released: deque[int] = deque()
 
@@ -89,13 +91,15 @@ class WorkerProcess:
         if not self.fate:
             with contextlib.suppress(OSError):
                 self._child.channel.socket.shutdown(socket.SHUT_WR)
-            self.fate = self._child.end(grace=CALL_LIMIT.seconds)
+            # After Ctrl-C, the call that was interrupted may well be one that never returns.
+            self.fate = self._child.end(grace=2 if self._has_abandoned_call else CALL_LIMIT.seconds)
         with self._lock:
             self._close_if_done()
         return self._child.exit_status
 
-    def last_output(self) -> str:
-        return self._child.last_output()
+    def epitaph(self, activity: str) -> str:
+        """What became of the worker, with its last output."""
+        return ChildLostError(self.fate, self._child.last_output()).during(activity)
 
     def _exchange(self, request: Request, calls: list[Entered]) -> Returned | Raised:
         channel = self._take_channel()
@@ -112,15 +116,24 @@ class WorkerProcess:
                         calls.pop()
                     case Warned():
                         warned.append(message)
+                    case Asked():
+                        self._child.send(channel, self._answer(message))
                     case Returned() | Raised():
                         break
         except BaseException:
+            self._has_abandoned_call = True
             channel.close()  # Its answer may still come, and must not meet the next request.
             raise
         self._idle.append(channel)
         for notice in warned:
             warnings.warn(notice.message, notice.category, stacklevel=2)
         return message
+
+    def _answer(self, question: Asked) -> Returned | Raised:
+        try:
+            return Returned(question.function(self._lent, *question.args))
+        except Exception as error:
+            return Raised.of(error)
 
     def _take_channel(self) -> Channel:
         with contextlib.suppress(IndexError):

@@ -9,6 +9,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tfhost.errors import TfhostWarning
@@ -20,11 +21,14 @@ _workers: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
 class Worker:
-    """Its process starts with the first call, and ends when nothing refers to this any more."""
+    """Its process starts with the first call, and ends when nothing refers to this any more.
 
-    def __init__(self, label: str, *, real_names: bool, trace: bool) -> None:
+    `lent` is what the functions that it asks this process to run receive first.
+    """
+
+    def __init__(self, label: str, *, real_names: bool, trace: bool, lent: object = None) -> None:
         self.label = label
-        self._options = {"real_names": real_names, "trace": trace}
+        self._start = partial(WorkerProcess, label, real_names=real_names, trace=trace, lent=lent)
         self._process: WorkerProcess | None = None
         self.lock = threading.RLock()
         _workers.add(self)
@@ -36,7 +40,7 @@ class Worker:
                 return previous
             unnoticed = previous and not previous.fate and not previous.is_inherited
             self.stop()
-            process = self._process = WorkerProcess(self.label, **self._options)
+            process = self._process = self._start()
         if previous and unnoticed:
             message = f"{self.label}: its worker {previous.fate} while idle, and was started again"
             warnings.warn(message, TfhostWarning, stacklevel=2)

@@ -7,15 +7,14 @@ import os
 import pickle
 import socket
 import threading
-import traceback
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from tfhost.abi import calls
-from tfhost.errors import Error, InternalError
 from tfhost.plugins.channel import Channel
 from tfhost.plugins.trace import trace_while_alive
+from tfhost.worker import parent
 from tfhost.worker.messages import Entered, Left, Raised, Request, Returned, Warned
 
 
@@ -23,10 +22,9 @@ class _Server:
     def __init__(self) -> None:
         self._kept: dict[int, Any] = {}
         self._directory: str | None = None
-        self._thread = threading.local()
 
     def answer_all(self, channel: Channel) -> None:
-        self._thread.channel = channel
+        parent.attend(channel)
         with contextlib.closing(channel), contextlib.suppress(EOFError, ConnectionError):
             while True:
                 self._answer_one(channel)
@@ -36,7 +34,7 @@ class _Server:
         try:
             channel.send(Returned(self._perform(pickle.loads(data))))
         except Exception as error:
-            channel.send(Raised(_portable(error)))
+            channel.send(Raised.of(error))
 
     def _perform(self, request: Request) -> Any:
         for number in request.released:
@@ -55,40 +53,26 @@ class _Server:
         self._kept[request.keep_as] = result
         return None
 
-    def _notify(self, notice: Entered | Left | Warned) -> None:
-        """Tells whoever waits for this thread, if anyone does."""
-        if channel := getattr(self._thread, "channel", None):
-            with contextlib.suppress(OSError):
-                channel.send(notice)
 
-    @contextlib.contextmanager
-    def announce(self, call: calls.Call) -> Iterator[None]:
-        loading = call.function == "dlopen" or call.function.startswith("TF_Init")
-        self._notify(Entered(call.library, str(call), loading))
-        try:
-            yield
-        finally:
-            self._notify(Left())
-
-    def warn(self, message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-        self._notify(Warned(category, str(message)))
-
-
-def _portable(error: Exception) -> Exception:
-    if not isinstance(error, Error):
-        error.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
+@contextlib.contextmanager
+def _announce(call: calls.Call) -> Iterator[None]:
+    loading = call.function == "dlopen" or call.function.startswith("TF_Init")
+    parent.notify(Entered(call.library, str(call), loading))
     try:
-        pickle.loads(pickle.dumps(error))
-    except Exception:
-        return InternalError(f"{type(error).__name__} in the worker: {error}")
-    return error
+        yield
+    finally:
+        parent.notify(Left())
+
+
+def _pass_on_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    parent.notify(Warned(category, str(message)))
 
 
 def serve(control: Channel) -> None:
     """Returns when the parent hangs up, so that the process exits as any other would."""
     server = _Server()
-    calls.watchers.append(server.announce)
-    warnings.showwarning = server.warn
+    calls.watchers.append(_announce)
+    warnings.showwarning = _pass_on_warning
     warnings.simplefilter("always")  # The parent's filters decide.
     if control.receive()["trace"]:
         trace_while_alive(server)

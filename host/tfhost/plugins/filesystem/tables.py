@@ -57,7 +57,7 @@ class Tables(NamedTuple):
             return "TensorFlow 2.22"
         if self.declared_size > _SIZE_2_22:
             return "TensorFlow 2.21 and earlier"
-        return "any TensorFlow (it ends before the slots that moved in 2.22)"
+        return "any TensorFlow, since it ends before the slots that moved in 2.22"
 
 
 def read_tables(gate: Gate, entry: CData) -> tuple[dict[str, Tables], list[str]]:

@@ -1,0 +1,128 @@
+"""What a session in a worker borrows from its parent: files, and ops written in Python.
+
+Neither can be rebuilt in another process, since they may be no more than objects in memory.
+"""
+
+from __future__ import annotations
+
+import io
+from collections import UserDict
+from contextlib import closing, suppress
+from typing import Any
+
+from tfhost.errors import AlreadyExistsError
+from tfhost.fs.backend import FileStat, SchemeProvider
+from tfhost.fs.layer import PartialBackend
+from tfhost.fs.router import Router
+from tfhost.graph import Node
+from tfhost.graph.catalog import declare
+from tfhost.graph.signature import OpSignature
+from tfhost.ops.context import KernelContext, Value
+from tfhost.ops.evaluate import evaluate
+from tfhost.ops.registry import flatten, register_op
+from tfhost.worker.parent import ask
+
+
+def borrowed_files() -> Router:
+    router = Router(_EveryScheme)
+    router.settings.choices.clear()  # Those from the environment are for the parent to apply.
+    router.settings.options.clear()
+    return router
+
+
+class _EveryScheme(UserDict[str, SchemeProvider]):
+    def get(self, key: str, default: Any = None) -> SchemeProvider:
+        return SchemeProvider(key, "the parent process", _ParentFiles)
+
+
+class _ParentFiles(PartialBackend):
+    is_remote = False  # The parent does the caching and retrying.
+
+    def open_reader(self, uri: str) -> _Reader:
+        self.stat(uri)
+        return _Reader(uri)
+
+    def open_writer(self, uri: str) -> _Writer:
+        return _Writer(uri, append=False)
+
+    def open_appender(self, uri: str) -> _Writer:
+        return _Writer(uri, append=True)
+
+    def path_exists(self, uri: str) -> bool:
+        return bool(ask(Router.exists, uri))
+
+    def stat(self, uri: str) -> FileStat:
+        return FileStat(*ask(Router.stat, uri))
+
+
+class _Reader:
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+
+    def read(self, offset: int, size: int) -> bytes:
+        return bytes(ask(_read, self._uri, offset, size))
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(offset, len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        pass
+
+
+class _Writer:
+    """Hands over the whole content when it is closed."""
+
+    def __init__(self, uri: str, *, append: bool) -> None:
+        self._uri = uri
+        self._append = append
+        self._content = io.BytesIO()
+
+    def append(self, data: bytes | memoryview) -> None:
+        self._content.write(data)
+
+    def tell(self) -> int:
+        return self._content.tell()
+
+    def flush(self) -> None:
+        pass
+
+    sync = flush
+
+    def close(self) -> None:
+        if not self._content.closed:
+            with self._content:
+                ask(_write, self._uri, self._content.getvalue(), self._append)
+
+
+def _read(files: Router, uri: str, offset: int, size: int) -> bytes:
+    with closing(files.backend(uri).open_reader(uri)) as reader:
+        return reader.read(offset, size)
+
+
+def _write(files: Router, uri: str, data: bytes, append: bool) -> None:
+    with files.open(uri, "ab") if append else files.replacing_file(uri) as stream:
+        stream.write(data)
+
+
+def borrow_op(signature: OpSignature) -> None:
+    """Registers a kernel that has the parent run its own."""
+
+    def kernel(*inputs: Any, ctx: KernelContext) -> Any:
+        given = inputs[0] if len(inputs) == 1 else inputs
+        flat = iter(ask(_evaluate, ctx.node, flatten(signature.inputs, given)))
+        results = [
+            [next(flat) for _ in arg.dtypes(ctx.node.attrs)] if arg.is_list else next(flat)
+            for arg in signature.outputs
+        ]
+        return results[0] if len(results) == 1 else results
+
+    declare(signature)
+    with suppress(AlreadyExistsError):
+        register_op(signature.name)(kernel)
+
+
+def _evaluate(_: Router, node: Node, inputs: list[Value]) -> list[Value]:
+    return list(evaluate(node, inputs))

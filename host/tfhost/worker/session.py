@@ -1,0 +1,93 @@
+"""A session in a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tfhost.errors import FailedPreconditionError
+from tfhost.execute.model import Model
+from tfhost.execute.session import Name, Session
+from tfhost.fs.router import Router
+from tfhost.graph import Graph, parse_graph, serialize_graph
+from tfhost.graph.catalog import find_signature
+from tfhost.graph.model import ModelDef
+from tfhost.graph.signature import OpSignature
+from tfhost.ops.registry import find_op
+from tfhost.worker.borrowed import borrow_op, borrowed_files
+from tfhost.worker.process import WorkerProcess
+from tfhost.worker.remote import Kept, Renewed, Worker
+
+# Runs in the worker, so it must be picklable.
+OpenSession = Callable[[Router, Graph], Session]
+
+
+def open_model(worker: Worker, model: ModelDef, open_session: OpenSession) -> Model:
+    """After a fault, its variables and tables are restored as they were when it was loaded."""
+    session = RemoteSession(worker, model.graph, open_session)
+    opened = Model(model, session)
+    session.end_setup()
+    return opened
+
+
+class RemoteSession(Session):
+    """Runs made before `end_setup` are repeated in each new worker process."""
+
+    def __init__(self, worker: Worker, graph: Graph, open_session: OpenSession) -> None:
+        setup: list[tuple[Any, ...]] = []
+
+        def make(process: WorkerProcess) -> Kept:
+            arguments = open_session, serialize_graph(graph), _python_ops(graph)
+            session = Kept(process, None, _open, *arguments)
+            for run in setup:
+                session.call("run", *run)
+            return session
+
+        self.graph = graph
+        self._setup: list[tuple[Any, ...]] | None = setup
+        self._remote: Renewed | None = Renewed(worker, make)
+
+    def end_setup(self) -> None:
+        self._setup = None
+
+    def run(
+        self,
+        fetches: Sequence[Name] | Name,
+        feeds: Mapping[Any, Any] | None = None,
+        targets: Sequence[str] | str = (),
+    ) -> Any:
+        remote = self._remote
+        if remote is None:
+            raise FailedPreconditionError("the session is closed")
+        arguments = fetches, dict(feeds or {}), targets
+        results = remote.call("run", *arguments)
+        if self._setup is not None:
+            self._setup.append(arguments)
+        return results
+
+    def close(self) -> None:
+        remote, self._remote = self._remote, None
+        if remote and remote.latest.process.is_usable():
+            remote.latest.call("close")
+
+
+def _python_ops(graph: Graph) -> list[OpSignature]:
+    """The graph's ops whose kernels the user registered in this process."""
+    return [
+        signature
+        for name in sorted(op_names(graph))
+        if (found := find_op(name))
+        and not getattr(found.kernel, "__module__", "").startswith("tfhost.")
+        and (signature := find_signature(name)) is not None
+    ]
+
+
+def op_names(graph: Graph) -> set[str]:
+    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
+    return {node.op for nodes in bodies for node in nodes.values()}
+
+
+def _open(open_session: OpenSession, graph: bytes, python_ops: list[OpSignature]) -> Session:
+    for signature in python_ops:
+        borrow_op(signature)
+    return open_session(borrowed_files(), parse_graph(graph))
