@@ -43,6 +43,14 @@ def test_a_running_host_can_rescan(tmp_path):
     assert host.fs.exists(f"late://{tmp_path}/liblate.so")
 
 
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_loaded_plugin_outlives_its_file(tmp_path, isolate):
+    host = tfhost.Host(isolate=isolate)
+    host.load_plugin(posix_fs(tmp_path / "libgone.so", "gone"))
+    (tmp_path / "libgone.so").unlink()
+    assert host.fs.ls(f"gone://{tmp_path}") == []
+
+
 @pytest.mark.parametrize("isolate", [[], ["--isolate"]])
 def test_trace(tmp_path, isolate):
     log = 'TF_Log(TF_INFO, "hello %d", 42)'

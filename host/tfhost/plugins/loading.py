@@ -23,8 +23,10 @@ os.register_at_fork(
 _outcomes: dict[Fingerprint, dict[str, Registration] | str] = {}
 
 
-def is_loaded(path: str) -> bool:
-    return isinstance(_outcomes.get(Fingerprint.of(path)), dict)
+def loaded(version: Fingerprint | None) -> dict[str, Registration] | None:
+    """The registrations of a library that is here already, whatever became of its file since."""
+    outcome = _outcomes.get(version) if version else None
+    return outcome if isinstance(outcome, dict) else None
 
 
 def load(path: str, *, in_place: bool = False) -> dict[str, Registration]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from tfhost.errors import PluginError
 from tfhost.fs.backend import Backend
 from tfhost.plugins import loading
+from tfhost.plugins.kinds import Registration
 from tfhost.plugins.record import Library
 
 if TYPE_CHECKING:
@@ -22,14 +23,14 @@ class Placement(Protocol):
 
 class InProcess:
     def load(self, library: Library) -> None:
-        loading.load(library.path, in_place=library.needs_worker)
+        _registrations(library)
 
     def is_loaded(self, library: Library) -> bool:
-        return loading.is_loaded(library.path)
+        return loading.loaded(library.version) is not None
 
     def registration(self, library: Library, kind: str) -> Any:
         """What the `register` of that kind made of the library."""
-        registrations = loading.load(library.path, in_place=library.needs_worker)
+        registrations = _registrations(library)
         if kind not in registrations:
             raise PluginError(f"{library.path}: it is not a {kind} plugin")
         return registrations[kind]
@@ -41,3 +42,9 @@ class InProcess:
     def graph_pass(self, library: Library) -> Pass:
         found: Pass = self.registration(library, "graph").as_pass(library)
         return found
+
+
+def _registrations(library: Library) -> dict[str, Registration]:
+    return loading.loaded(library.version) or loading.load(
+        library.path, in_place=library.needs_worker
+    )

@@ -15,7 +15,7 @@ from tfhost.fs.backend import Backend, SchemeProvider
 from tfhost.plugins import cache, search
 from tfhost.plugins.examine import NO_ENTRY_POINT, examine
 from tfhost.plugins.placement import InProcess, Placement
-from tfhost.plugins.record import Library
+from tfhost.plugins.record import Fingerprint, Library
 
 if TYPE_CHECKING:
     from tfhost.optimize.protocol import Pass
@@ -81,7 +81,7 @@ class PluginSet:
         """Every library in order of precedence, usable or not."""
         return [
             library._replace(state="loaded")
-            if library.state == "ready" and self._is_loaded(library)
+            if library.state == "ready" and self._place(library).is_loaded(library)
             else library
             for library in self._examined(None)
         ]
@@ -104,7 +104,7 @@ class PluginSet:
 
     def open_filesystem(self, path: str, scheme: str) -> Backend:
         """Loads any library, whether or not it is in this set, for one of its schemes."""
-        library = self.vetted(path)
+        library = self._current(path)
         return self._place(library).filesystem(library, scheme)
 
     def passes(self) -> list[Pass]:
@@ -128,20 +128,22 @@ class PluginSet:
     def _place(self, library: Library) -> Placement:
         return self._workers() if self._workers and self.runs_in_worker(library) else _HERE
 
-    def _is_loaded(self, library: Library) -> bool:
-        return os.path.exists(library.path) and self._place(library).is_loaded(library)
+    def _current(self, path: str) -> Library:
+        """The version that this set has loaded, or else the file as it is now."""
+        known = self._records.get(path)
+        return known if known and self._place(known).is_loaded(known) else self.vetted(path)
 
     def _load_each(self, kind: str, load: Callable[[Library], _Loaded]) -> list[_Loaded]:
         loaded = []
         for library in self.providing(kind):
             try:
-                loaded.append(load(self.vetted(library.path)._replace(chosen=library.chosen)))
+                loaded.append(load(self._current(library.path)._replace(chosen=library.chosen)))
             except PluginError as error:
                 self._warn(f"skipped {error}")
         return loaded
 
     def vetted(self, path: str, *, retry: bool = False) -> Library:
-        """Looks at the file afresh, since it may have changed after it was found."""
+        """Examines a file as it is now, and raises `PluginError` unless it is usable."""
         library = self._describe(path, chosen=True, retry=retry)
         assert library is not None
         if library.reason:
@@ -151,7 +153,9 @@ class PluginSet:
     def _describe(
         self, path: str, *, chosen: bool, kind: str | None = None, retry: bool = False
     ) -> Library | None:
+        version = None
         with contextlib.suppress(OSError):  # `examine` reports a file that cannot be read.
+            version = Fingerprint.of(path)
             if reason := search.exposure(path):
                 return Library(path, "skipped", chosen, {}, reason=reason)
         findings = examine(path, kind=kind, retry=retry)
@@ -161,7 +165,9 @@ class PluginSet:
             return Library(path, "refused", chosen, {}, reason=findings.refusal)
         for text in findings.warnings:
             self._warn(f"{path}: {text}")
-        return Library(path, "ready", chosen, findings.provides, findings.needs_worker)
+        return Library(
+            path, "ready", chosen, findings.provides, findings.needs_worker, version=version
+        )
 
     def _examined(self, kind: str | None) -> list[Library]:
         with self._lock:

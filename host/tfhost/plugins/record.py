@@ -36,3 +36,4 @@ class Library(NamedTuple):
     provides: dict[str, list[str]]
     needs_worker: bool = False
     reason: str = ""  # Why it was refused or skipped.
+    version: Fingerprint | None = None  # Of the file when it was examined.

@@ -20,6 +20,7 @@ from tfhost.graph.signature import OpSignature
 from tfhost.ops.context import KernelContext, Value
 from tfhost.ops.evaluate import evaluate
 from tfhost.ops.registry import flatten, register_op
+from tfhost.worker.filesystem import CopyingReader
 from tfhost.worker.parent import ask
 
 
@@ -55,18 +56,12 @@ class _ParentFiles(PartialBackend):
         return FileStat(*ask(Router.stat, uri))
 
 
-class _Reader:
+class _Reader(CopyingReader):
     def __init__(self, uri: str) -> None:
         self._uri = uri
 
     def read(self, offset: int, size: int) -> bytes:
         return bytes(ask(_read, self._uri, offset, size))
-
-    def read_into(self, offset: int, buffer: memoryview) -> int:
-        view = memoryview(buffer).cast("B")
-        data = self.read(offset, len(view))
-        view[: len(data)] = data
-        return len(data)
 
     def close(self) -> None:
         pass

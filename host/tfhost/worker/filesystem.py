@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from tfhost.errors import PluginError
-from tfhost.fs.backend import Backend, OptionValue
+from tfhost.fs.backend import Backend, OptionValue, Reader
 from tfhost.fs.layer import Layer
 from tfhost.plugins.filesystem.handles import ClosedFileError
 from tfhost.worker.process import WorkerLostError, WorkerProcess
@@ -76,7 +76,17 @@ def _mapped_bytes(backend: Backend, uri: str) -> bytes:
     return bytes(backend.map_file(uri))
 
 
-class RemoteReader:
+class CopyingReader(Reader):
+    """For bytes from another process, which cannot be read in place."""
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(offset, len(view))
+        view[: len(data)] = data
+        return len(data)
+
+
+class RemoteReader(CopyingReader):
     """Holds no position, so after a fault it simply opens its file again."""
 
     def __init__(self, remote: Renewed, uri: str) -> None:
@@ -94,12 +104,6 @@ class RemoteReader:
             offset, size = offset + wanted, size - wanted
             if not size or len(chunks[-1]) < wanted:
                 return b"".join(chunks)
-
-    def read_into(self, offset: int, buffer: memoryview) -> int:
-        view = memoryview(buffer).cast("B")
-        data = self.read(offset, len(view))
-        view[: len(data)] = data
-        return len(data)
 
     def close(self) -> None:
         remote, self._remote = self._remote, None

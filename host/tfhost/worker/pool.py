@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -20,17 +21,24 @@ class InWorkers:
 
     def __init__(self, *, trace: bool = False) -> None:
         self._trace = trace
-        self._workers: dict[Fingerprint, Worker] = {}
+        # A library's older version keeps its worker only for as long as that is in use.
+        self._workers: dict[str, tuple[Fingerprint | None, Worker]] = {}
+        self._lock = threading.Lock()
 
     def worker_for(self, library: Library) -> Worker:
-        worker = Worker(library.path, real_names=library.needs_worker, trace=self._trace)
-        return self._workers.setdefault(Fingerprint.of(library.path), worker)
+        with self._lock:
+            version, worker = self._workers.get(library.path, (None, None))
+            if worker is None or version != library.version:
+                worker = Worker(library.path, real_names=library.needs_worker, trace=self._trace)
+                self._workers[library.path] = library.version, worker
+            return worker
 
     def load(self, library: Library) -> None:
         self.worker_for(library).call(InProcess().load, library)
 
     def is_loaded(self, library: Library) -> bool:
-        return self.worker_for(library).is_running()
+        version, worker = self._workers.get(library.path, (None, None))
+        return worker is not None and version == library.version and worker.is_running()
 
     def filesystem(self, library: Library, scheme: str) -> Backend:
         opener = partial(InProcess().filesystem, library, scheme)
