@@ -11,9 +11,12 @@ import tfhost
 from support.fsspec_suite import FsspecSuite
 from support.object_store import ObjectStore
 from tfhost.conformance.filesystem import RULES, check_rule
+from tfhost.fs.backend import SchemeProvider
 from tfhost.fs.fallbacks import WithFallbacks
-from tfhost.fs.layer import Layer
+from tfhost.fs.fsspec_view import HostFileSystem
+from tfhost.fs.layer import Layer, PartialBackend
 from tfhost.fs.ram import RamBackend
+from tfhost.fs.router import Router
 
 FSSPEC_KINDS = ["memory", "local", "subdirectory", "object-store"]
 
@@ -96,6 +99,22 @@ def test_a_read_only_store_is_checked_on_files_set_up_elsewhere(host, tmp_path):
     root = str(tmp_path)
     assert check_rule("read-short", read_only, root).status == "unsupported"
     assert check_rule("read-short", read_only, root, setup=(disk, root)).status == "pass"
+
+
+def test_a_plugin_that_can_only_read_is_usable(host, tmp_path):
+    class OnlyReads(PartialBackend):
+        def open_reader(self, uri):
+            return host._router.backend("").open_reader(uri.removeprefix("r://"))
+
+    providers = {**host._router.providers(), "r": SchemeProvider("r", "libr.so", OnlyReads)}
+    (tmp_path / "f").write_bytes(b"0123456789")
+    fs = HostFileSystem(Router(providers.copy), None)
+    assert fs.cat_file(f"r://{tmp_path}/f", -3) == b"789"
+    assert (fs.exists(f"r://{tmp_path}/f"), fs.exists(f"r://{tmp_path}/g")) == (True, False)
+    fs._router.copy(f"r://{tmp_path}/f", f"{tmp_path}/g")
+    assert fs.cat(f"r://{tmp_path}/g") == b"0123456789"
+    with pytest.raises(NotImplementedError, match="open_writer"):
+        fs.pipe_file(f"r://{tmp_path}/f", b"")
 
 
 class RenamesByPrefix(RamBackend):

@@ -9,10 +9,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import click
 
-from tfhost.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from tfhost.errors import Error, FailedPreconditionError, InvalidArgumentError, NotFoundError
 from tfhost.fs import local, schemes, transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
@@ -168,42 +169,51 @@ def glob(router: Router, pattern: str) -> None:
 @click.pass_obj
 def list_schemes(router: Router, as_json: bool) -> None:
     """Show what serves each scheme, what that shadows, and its options."""
-    providers, settings = router.providers(), router.settings
+    settings = router.settings
     asked_for = {*settings.choices, *settings.options, *settings.filesystems}
-    rows = []
-    for scheme in sorted({*providers, *asked_for, *schemes.WELL_KNOWN, "ram", "memory"} - {""}):
-        servers = list(schemes.candidates(scheme, providers, settings))
-        if not servers and scheme not in asked_for:
-            continue
-        options = dict(settings.options.get(scheme, {}))
-        # A fall-back plugin is large, and is not loaded just to be listed.
-        if (
-            servers
-            and servers[0].kind == "plugin"
-            and (scheme in asked_for or providers[scheme].rank == "plugin")
-        ):
-            options |= router.backend(f"{scheme}://").get_options()
-        rows.append(
-            {
-                "scheme": scheme,
-                "kind": servers[0].kind if servers else "none",
-                "source": servers[0].source
-                if servers
-                else str(schemes.unserved(scheme, providers, settings)),
-                "shadows": [server.source for server in servers[1:]],
-                "options": masked(options),
-            }
-        )
+    names = {*router.providers(), *asked_for, *schemes.WELL_KNOWN, "ram", "memory"} - {""}
+    rows = [_describe(router, scheme) for scheme in sorted(names)]
+    rows = [row for row in rows if row.kind != "none" or row.scheme in asked_for]
     if as_json:
-        _print(json.dumps(rows, indent=2, default=str))
+        _print(json.dumps([row._asdict() for row in rows], indent=2, default=str))
         return
-    width = max(len(row["scheme"]) for row in rows)
+    width = max(len(row.scheme) for row in rows)
     for row in rows:
-        _print(f"{row['scheme']:<{width}}  {row['kind']:<8}  {row['source']}")
-        notes = [f"shadows {source}" for source in row["shadows"]]
-        notes += [f"{key} = {value}" for key, value in row["options"].items()]
+        _print(f"{row.scheme:<{width}}  {row.kind:<8}  {row.source or row.problem}")
+        notes = [f"shadows {source}" for source in row.shadows]
+        notes += [f"{key} = {value}" for key, value in row.options.items()]
+        if row.source and row.problem:
+            notes.append(f"error: {row.problem}")
         for note in notes:
             _print(" " * (width + 12) + note)
+
+
+class _SchemeRow(NamedTuple):
+    scheme: str
+    kind: str
+    source: str | None
+    shadows: list[str]
+    options: dict[str, object]
+    problem: str | None
+
+
+def _describe(router: Router, scheme: str) -> _SchemeRow:
+    providers, settings = router.providers(), router.settings
+    options = dict(settings.options.get(scheme, {}))
+    servers = list(schemes.candidates(scheme, providers, settings))
+    if not servers:
+        advice = str(schemes.unserved(scheme, providers, settings))
+        return _SchemeRow(scheme, "none", None, [], masked(options), advice)
+    chosen, *others = servers
+    problem = None
+    # A fall-back plugin is large, and is not loaded just to be listed.
+    if chosen.kind == "plugin" and (options or providers[scheme].rank == "plugin"):
+        try:
+            options |= router.backend(f"{scheme}://").get_options()
+        except Error as error:
+            problem = str(error)
+    shadows = [server.source for server in others]
+    return _SchemeRow(scheme, chosen.kind, chosen.source, shadows, masked(options), problem)
 
 
 def _expand(router: Router, paths: tuple[str, ...], *, may_be_empty: bool = False) -> list[str]:

@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import itertools
 import math
+import mmap
 import os
 import threading
 import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfhost.errors import DataLossError, InvalidArgumentError
 from tfhost.fs import uri as uris
-from tfhost.fs.backend import Reader
+from tfhost.fs.backend import FileStat, Reader
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -67,10 +68,10 @@ class CachedFile:
 class Source:
     """An open reader that fetches the blocks of a `CachedFile`."""
 
-    def __init__(self, file: CachedFile, reader: Reader, size: int) -> None:
+    def __init__(self, file: CachedFile, reader: Reader, stat: FileStat) -> None:
         self.file = file
         self.reader = reader
-        self.size = size
+        self.stat = stat
         self.closed = False
 
 
@@ -91,15 +92,28 @@ class _Block:
     def __init__(self, fetch: _Fetch, index: int, is_miss: bool) -> None:
         self.file = fetch.source.file
         self.index = index
-        self.size = min(self.file.block_size, fetch.source.size - index * self.file.block_size)
+        self.size = min(self.file.block_size, fetch.source.stat.size - index * self.file.block_size)
         self.fetch: _Fetch | None = fetch
-        self.data: bytes | None = None
+        self.data: memoryview | None = None
         self.is_miss = is_miss
 
     @property
     def cost(self) -> int:
         # With its bookkeeping, so that a million tiny files cannot outgrow the budget.
         return max(self.size, min(self.file.block_size, 1024))
+
+
+def _kept(data: memoryview) -> memoryview:
+    """A copy that goes back to the system when it is freed.
+
+    malloc keeps a heap for each fetching thread, and their slack would come on top of the budget.
+    """
+    if len(data) >= 16 * mmap.PAGESIZE:
+        with suppress(OSError):
+            pages = mmap.mmap(-1, len(data), mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+            pages.write(data)
+            return memoryview(pages)
+    return memoryview(bytes(data))
 
 
 class BlockCache:
@@ -110,6 +124,7 @@ class BlockCache:
         self._files: weakref.WeakValueDictionary[str, CachedFile] = weakref.WeakValueDictionary()
         self._by_last_use: OrderedDict[_Block, None] = OrderedDict()
         self._unfinished: set[_Fetch] = set()
+        self._changing: list[str] = []
         self._counts = dict.fromkeys(CacheStats._fields, 0)
         # Re-entrant because the garbage collector may close a reader at any allocation.
         self._lock = threading.RLock()
@@ -133,6 +148,8 @@ class BlockCache:
                 self._drop(file)
             if file is None or file.dropped:
                 file = self._files[uri] = CachedFile(uri, self.limits, self.clock())
+                if any(uris.is_within(uri, changing) for changing in self._changing):
+                    file.changed = file.dropped = True
             return file
 
     def confirm(self, file: CachedFile, version: Hashable) -> bool:
@@ -161,19 +178,34 @@ class BlockCache:
                 file.changed |= uri is not None
                 self._drop(file)
 
+    @contextmanager
+    def changing(self, uri: str, *, below: bool = False) -> Iterator[None]:
+        """Keeps `uri` out of the cache during a change, which may land at any moment of it."""
+        with self._lock:
+            changing = self._changing
+            changing.append(uri)
+            self.invalidate(uri, below=below)
+        try:
+            yield
+        finally:
+            with self._lock:
+                changing.remove(uri)
+
     def prefetch(self, source: Source, indices: range, wanted: range) -> None:
         """Starts fetching those of `indices` that are absent. A read is waiting for `wanted`."""
         with self._lock:
-            fetches = self._plan(source, indices, wanted)
+            fetches = [] if source.closed else self._plan(source, indices, wanted)
         for fetch in fetches:
             # The reader would only sit and wait for its first block, so it makes that fetch itself.
             if fetch.blocks[0].index != wanted.start:
                 self._run_in_background(fetch)
 
-    def get(self, source: Source, indices: range) -> bytes | None:
+    def get(self, source: Source, indices: range) -> memoryview | None:
         """The first of `indices`, fetched with the rest if absent; None once `source` is closed."""
-        while not source.closed:
+        while True:
             with self._lock:
+                if source.closed:
+                    return None
                 block = source.file.blocks.get(indices.start)
                 if block is None:
                     block = self._plan(source, indices, indices, only_first=True)[0].blocks[0]
@@ -189,7 +221,6 @@ class BlockCache:
                     raise fetch.error
             if block.data is not None:
                 return block.data
-        return None
 
     def close(self, source: Source) -> None:
         """Calls off the planned fetches of `source`, and closes it after those that are running."""
@@ -211,7 +242,7 @@ class BlockCache:
     ) -> list[_Fetch]:
         file = source.file
         fetches = []
-        count = math.ceil(source.size / file.block_size)
+        count = math.ceil(source.stat.size / file.block_size)
         runs = itertools.groupby(indices[: max(count - indices.start, 0)], file.blocks.__contains__)
         for absent in [list(run) for present, run in runs if not present]:
             fetch = _Fetch(source)
@@ -247,8 +278,7 @@ class BlockCache:
                 return
             fetch.claimed = True
         try:
-            if not source.closed:
-                self._fill(fetch)
+            self._fill(fetch)
         except Exception as error:
             fetch.error = error
         finally:
@@ -271,10 +301,10 @@ class BlockCache:
                 self._drop(file)
                 raise DataLossError(
                     f"{file.uri}: got {len(data)} of {expected} bytes at offset {start}, though "
-                    f"its size is {source.size}: it was cut short, or changed while it was open"
+                    f"its size is {source.stat.size}: it was cut short, or changed while open"
                 )
         for block, offset in zip(fetch.blocks, itertools.count(0, file.block_size)):
-            block.data = data[offset : offset + block.size]
+            block.data = _kept(memoryview(data)[offset : offset + block.size])
 
     def _end(self, fetch: _Fetch) -> None:
         fetch.claimed = True
@@ -305,6 +335,7 @@ class BlockCache:
             file.blocks.clear()
         self._by_last_use.clear()
         self._unfinished.clear()
+        self._changing = []
         self._counts["bytes_held"] = 0
 
 

@@ -3,56 +3,36 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 
-from tfhost.errors import AbortedError, FailedPreconditionError, OpError
+from tfhost.errors import FailedPreconditionError, InvalidArgumentError, OpError
 from tfhost.fs.backend import Backend, FileStat, Reader, Writer
 from tfhost.fs.blocks import PARALLEL_FETCHES, BlockCache, Source
 from tfhost.fs.failures import IsDirectoryError
-from tfhost.fs.layer import Arguments, Layer, Result, stat_of, tag_of
+from tfhost.fs.layer import Layer, Result, stat_of, tag_of
 
 # A request is this many blocks: enough to repay its latency, and few enough to share out.
 _SHORTEST_FETCH = 8
 _LONGEST_FETCH = 32
-_RESTARTS = 8
-
-_CHANGE_FILES = {"delete_file", "copy_file", "open_writer", "open_appender"}
-_CHANGE_TREES = {"delete_dir", "delete_recursively", "rename_file"}
 
 
 class Caching(Layer):
     def __init__(self, inner: Backend, cache: BlockCache) -> None:
         super().__init__(inner)
-        self._cache = cache
-
-    def _call(
-        self, operation: str, method: Callable[[*Arguments], Result], *arguments: *Arguments
-    ) -> Result:
-        try:
-            return method(*arguments)
-        finally:
-            # After the change, and after a failure too, which may have been a partial change.
-            if operation in _CHANGE_TREES:
-                for uri in arguments:
-                    self._cache.invalidate(str(uri), below=True)
-            elif operation in _CHANGE_FILES:
-                self._cache.invalidate(str(arguments[-1]))
-            elif operation == "flush_caches":
-                self._cache.invalidate()
+        self.cache = cache
 
     def open_reader(self, uri: str) -> Reader:
-        if self._cache.limits.max_bytes < self._cache.limits.block_size:
+        limits = self.cache.limits
+        if limits.max_bytes < limits.block_size or not limits.max_staleness:
             return self.inner.open_reader(uri)
-        source, stat = self.open_source(uri)
+        source = self.open_source(uri)
         # A size of zero is also what a store says when it does not know.
-        return (
-            _CachedReader(self, self._cache, uri, source, stat) if stat.size > 0 else source.reader
-        )
+        return _CachedReader(self, uri, source) if source.stat.size > 0 else source.reader
 
-    def open_source(self, uri: str) -> tuple[Source, FileStat]:
+    def open_source(self, uri: str) -> Source:
         while True:
-            file = self._cache.file(uri)
+            file = self.cache.file(uri)
             reader = self.inner.open_reader(uri)
             try:
                 stat = stat_of(reader) or self.inner.stat(uri)
@@ -61,27 +41,54 @@ class Caching(Layer):
             except BaseException:
                 reader.close()
                 raise
-            if self._cache.confirm(file, (stat, tag_of(reader))):
-                return Source(file, reader, stat.size), stat
+            if self.cache.confirm(file, (stat, tag_of(reader))):
+                return Source(file, reader, stat)
             reader.close()
 
     def open_writer(self, uri: str) -> Writer:
-        return _InvalidatingWriter(super().open_writer(uri), self._cache, uri)
+        with self.cache.changing(uri):
+            return _InvalidatingWriter(self.inner.open_writer(uri), self.cache, uri)
 
     def open_appender(self, uri: str) -> Writer:
-        return _InvalidatingWriter(super().open_appender(uri), self._cache, uri)
+        with self.cache.changing(uri):
+            return _InvalidatingWriter(self.inner.open_appender(uri), self.cache, uri)
+
+    def delete_file(self, uri: str) -> None:
+        with self.cache.changing(uri):
+            self.inner.delete_file(uri)
+
+    def delete_recursively(self, uri: str) -> None:
+        with self.cache.changing(uri, below=True):
+            self.inner.delete_recursively(uri)
+
+    def rename_file(self, source: str, target: str) -> None:
+        with self.cache.changing(source, below=True), self.cache.changing(target, below=True):
+            self.inner.rename_file(source, target)
+
+    def copy_file(self, source: str, target: str) -> None:
+        with self.cache.changing(target):
+            self.inner.copy_file(source, target)
+
+    def flush_caches(self) -> None:
+        self.inner.flush_caches()
+        self.cache.invalidate()
+
+
+class _Outdated(Exception):
+    """The version that a read began on has been replaced."""
 
 
 class _CachedReader:
-    """Like a reader without a cache, it sees changes to the file; but one read never mixes them."""
+    """Like a reader without a cache, it follows changes to the file. A read that meets one is
+    made again on the store, so that it never joins old blocks to new.
+    """
 
-    def __init__(
-        self, layer: Caching, cache: BlockCache, uri: str, source: Source, stat: FileStat
-    ) -> None:
+    def __init__(self, layer: Caching, uri: str, source: Source) -> None:
         self._layer = layer
-        self._cache = cache
+        self._cache = layer.cache
         self._uri = uri
-        self._opened = (source, stat)
+        self._source = source
+        # More than one only while threads race to replace an outdated source.
         self._sources = {source}
         self._closed = False
         # A guess at the access pattern. Threads may race on it, and only speed depends on it.
@@ -89,77 +96,80 @@ class _CachedReader:
 
     @property
     def stat(self) -> FileStat:
-        return self._current()[1]
+        return self._current().stat
 
     def read(self, offset: int, size: int) -> bytes:
-        # Unlike a bytearray, this hands over its memory without a copy.
-        output = io.BytesIO()
-        while (count := min(size, self.stat.size - offset)) > 0:
-            output.seek(count - 1)
-            output.write(b"\0")
-            with output.getbuffer() as view:
-                output_size = self.read_into(offset, view)
-            if output_size < count or min(size, self._opened[1].size - offset) <= count:
-                output.truncate(output_size)
-                return output.getvalue()
-        return b""
+        def join(pieces: Iterable[bytes | memoryview]) -> bytes:
+            # Unlike `bytes.join`, this lets go of each block as it goes.
+            output = io.BytesIO()
+            output.writelines(pieces)
+            return output.getvalue()
+
+        return self._read(offset, size, join)
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
-        for _ in range(_RESTARTS):
-            source = self._current()[0]
-            try:
-                count = self._copy_blocks(source, offset, buffer)
-            except OpError:
-                if not source.file.changed:
-                    raise
-                continue
-            if count is not None:
-                self._cache.count_read(count)
-                return count
-        raise AbortedError(f"{self._uri}: kept changing while it was being read")
+        def fill(pieces: Iterable[bytes | memoryview]) -> int:
+            count = 0
+            for piece in pieces:
+                buffer[count : count + len(piece)] = piece
+                count += len(piece)
+            return count
 
-    def _current(self) -> tuple[Source, FileStat]:
+        return self._read(offset, len(buffer), fill)
+
+    def _read(
+        self, offset: int, size: int, gather: Callable[[Iterable[bytes | memoryview]], Result]
+    ) -> Result:
+        if offset < 0 or size < 0:
+            raise InvalidArgumentError(f"{self._uri}: cannot read {size} bytes at offset {offset}")
+        source = self._current()
+        try:
+            return gather(self._pieces(source, offset, min(offset + size, source.stat.size)))
+        except OpError:
+            if not source.file.changed:
+                raise
+        except _Outdated:
+            pass
+        with closing(self._layer.inner.open_reader(self._uri)) as reader:
+            return gather([reader.read(offset, size)])
+
+    def _current(self) -> Source:
         if self._closed:
             raise FailedPreconditionError(f"{self._uri}: the file is closed")
-        opened = self._opened
-        stale = opened[0]
-        if stale.file.dropped or self._cache.clock() >= stale.file.expires:
-            opened = self._layer.open_source(self._uri)
-            self._sources.add(opened[0])
-            self._opened = opened
-            self._streak_reads = self._planned = 0
-            self._sources.discard(stale)
-            self._cache.close(stale)
-        return opened
+        old = self._source
+        if not old.file.dropped and self._cache.clock() < old.file.expires:
+            return old
+        new = self._source = self._layer.open_source(self._uri)
+        self._streak_reads = 0
+        self._sources.add(new)
+        self._sources.discard(old)
+        self._cache.close(old)
+        return new
 
-    def _copy_blocks(self, source: Source, offset: int, buffer: memoryview) -> int | None:
-        end = min(offset + len(buffer), source.size)
-        if end <= offset:
-            return 0
+    def _pieces(self, source: Source, start: int, end: int) -> Iterator[memoryview]:
+        if source.file.changed:
+            raise _Outdated
+        if end <= start:
+            return
         block_size = source.file.block_size
-        stop = (end - 1) // block_size + 1
-        ahead = self._blocks_ahead(offset, end, block_size)
+        first, stop = start // block_size, (end - 1) // block_size + 1
+        ahead = self._blocks_ahead(start, end, block_size)
         window = self._window(block_size)
-        span = min(stop - offset // block_size + ahead, window)
-        run = max(_SHORTEST_FETCH, min(span // PARALLEL_FETCHES, _LONGEST_FETCH))
-        run = max(min(run, window // 2), 1)
+        run = min(stop - first + ahead, window) // PARALLEL_FETCHES
+        run = max(min(max(run, _SHORTEST_FETCH), _LONGEST_FETCH, window // 2), 1)
 
-        position = offset
-        while position < end:
-            index, skip = divmod(position, block_size)
-            horizon = min(stop + ahead, index + window)
+        for index in range(first, stop):
             planned = max(self._planned, index)
-            while planned < horizon:
+            while planned < min(stop + ahead, index + window):
                 upto = planned + run if ahead else min(planned + run, stop)
                 self._cache.prefetch(source, range(planned, upto), range(index, stop))
                 planned = self._planned = upto
             data = self._cache.get(source, range(index, min(index + run, stop)))
             if data is None or source.file.changed:
-                return None
-            piece = memoryview(data)[skip : skip + end - position]
-            buffer[position - offset : position - offset + len(piece)] = piece
-            position += len(piece)
-        return end - offset
+                raise _Outdated
+            base = index * block_size
+            yield data[max(start - base, 0) : end - base]
+        self._cache.count_read(end - start)
 
     def _blocks_ahead(self, start: int, end: int, block_size: int) -> int:
         """None until reads prove sequential, and then a few times what has been read so far."""
@@ -195,28 +205,21 @@ class _InvalidatingWriter:
         self._cache = cache
         self._uri = uri
 
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            self._cache.invalidate(self._uri)
-
     def append(self, data: bytes | memoryview) -> None:
-        with self._changing():
+        with self._cache.changing(self._uri):
             self._inner.append(data)
 
     def tell(self) -> int:
         return self._inner.tell()
 
     def flush(self) -> None:
-        with self._changing():
+        with self._cache.changing(self._uri):
             self._inner.flush()
 
     def sync(self) -> None:
-        with self._changing():
+        with self._cache.changing(self._uri):
             self._inner.sync()
 
     def close(self) -> None:
-        with self._changing():
+        with self._cache.changing(self._uri):
             self._inner.close()

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import errno
-import functools
 from collections.abc import Callable
-from typing import cast
 
 from tfhost import errors
 from tfhost.errors import Code, FailedPreconditionError, OpError
@@ -43,12 +41,12 @@ class NotEmptyError(FailedPreconditionError, OSError):
         return cls(f"{uri}: directory not empty")
 
 
-def not_found(uri: str) -> errors.NotFoundError:
-    return errors.NotFoundError(f"{uri}: no such file or directory")
+def not_found(uri: str) -> OpError:
+    return as_os_error(errors.NotFoundError(f"{uri}: no such file or directory"))
 
 
-def already_exists(uri: str) -> errors.AlreadyExistsError:
-    return errors.AlreadyExistsError(f"{uri}: already exists")
+def already_exists(uri: str) -> OpError:
+    return as_os_error(errors.AlreadyExistsError(f"{uri}: already exists"))
 
 
 # What a lookup raises where there is nothing: a path below a file is a failed precondition.
@@ -74,17 +72,17 @@ def as_os_error(error: OpError) -> OpError:
     return error
 
 
+_with_os_error: dict[type[OpError], type[OpError]] = {}
+
+
 def _os_error(kind: type[OpError], message: str) -> OpError:
-    return _with_os_error(kind)(message)
-
-
-@functools.cache
-def _with_os_error(kind: type[OpError]) -> type[OpError]:
-    members = {
-        "__module__": kind.__module__,
-        "__reduce__": lambda error: (_os_error, (kind, str(error))),
-    }
-    return cast(type[OpError], type(kind.__name__, (kind, OSError), members))
+    if kind not in _with_os_error:
+        members = {
+            "__module__": kind.__module__,
+            "__reduce__": lambda error: (_os_error, (kind, str(error))),
+        }
+        _with_os_error[kind] = type(kind.__name__, (kind, OSError), members)
+    return _with_os_error[kind](message)
 
 
 _NEED_A_DIRECTORY = {"get_children", "scan", "delete_dir", "recursively_create_dir"}

@@ -31,6 +31,7 @@ from tfhost.fs.glob import has_wildcard
 from tfhost.fs.layer import PartialBackend
 
 _ON_THIS_MACHINE = {"file", "local", "memory", "data"}
+_READ_ONLY = {"http", "https"}
 # These share one connection or archive handle among their files.
 _ONE_AT_A_TIME = {"ftp", "sftp", "ssh", "smb", "tar", "zip", "libarchive"}
 # A directory is marked by an empty object `name/` where the client can write one, as is the custom.
@@ -82,11 +83,15 @@ class FsspecBackend(PartialBackend):
 
     @property
     def capabilities(self) -> frozenset[str]:
+        if self._protocols & _READ_ONLY:
+            return frozenset({"open_reader", "stat", "get_children", "scan", "flush_caches"})
         missing = set()
         if not (self._defines("cp_file") or self._kind.async_impl):
             missing.add("copy_file")
             if not self._defines("mv"):
                 missing.add("rename_file")
+        if not (self._kind.async_impl or any(map(self._defines, ("rm", "rm_file", "_rm")))):
+            missing.add("delete_file")
         if not self.is_object_store:
             missing.add("delete_recursively")
         return super().capabilities - missing
@@ -184,6 +189,8 @@ class FsspecBackend(PartialBackend):
         return list(self.scan(uri))
 
     def create_dir(self, uri: str) -> None:
+        if self._protocols & _READ_ONLY:
+            raise UnimplementedError(f"{uri}: this filesystem is read-only")
         if self._find(uri):
             raise already_exists(uri)
         with self._at(uri) as (filesystem, path):

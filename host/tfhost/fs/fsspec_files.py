@@ -50,6 +50,7 @@ class RangeReader(_Reader):
         self._path = path
         self._fetch = self._cat if cat else self._seek_and_read
         self._idle_files: list[Any] = []
+        self._whole: bytes | None = None
 
     def read(self, offset: int, size: int) -> bytes:
         self._check_open()
@@ -58,9 +59,10 @@ class RangeReader(_Reader):
         if size <= 0:
             return b""
         with translated(self._uri):
-            data = self._fetch(offset, size)
+            data = self._whole or self._fetch(offset, size)
         if len(data) == self.stat.size > size:
-            # A web server may ignore the range, and send everything.
+            # A web server may ignore the range and send everything, which need not happen twice.
+            self._whole = data
             return data[offset : offset + size]
         if len(data) != size:
             raise DataLossError(
@@ -87,6 +89,7 @@ class RangeReader(_Reader):
 
     def close(self) -> None:
         self._closed = True
+        self._whole = None
         with translated(self._uri):
             while self._idle_files:
                 self._idle_files.pop().close()

@@ -1,47 +1,33 @@
-"""`host.fs`: every scheme of a host as one fsspec filesystem.
-
-Its paths are whole URIs, but for local files, which have absolute paths as elsewhere in fsspec.
-"""
+"""`host.fs`: every scheme of a host as one fsspec filesystem, with its settings."""
 
 from __future__ import annotations
 
 import collections
-import functools
-import os
 import weakref
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable
 from typing import Any
 
 import fsspec
-from fsspec.callbacks import DEFAULT_CALLBACK
 
-from tfhost.errors import InvalidArgumentError, UnimplementedError
-from tfhost.fs import local, schemes, transfer
+from tfhost.fs import schemes
 from tfhost.fs import uri as uris
-from tfhost.fs.backend import FileStat
 from tfhost.fs.blocks import CacheStats
-from tfhost.fs.failures import ABSENT, NotDirectoryError, already_exists, not_found
-from tfhost.fs.files import ReadFile
-from tfhost.fs.glob import fsspec_glob, has_wildcard
+from tfhost.fs.fsspec_operations import RoutedFileSystem
 from tfhost.fs.router import Router
 from tfhost.fs.settings import Settings
 
-Info = dict[str, Any]
+# Libraries pass these to any fsspec filesystem. They mean nothing to a plugin.
+_FOR_EVERY_FILESYSTEM = {"asynchronous", "listings_expiry_time", "max_paths", "use_listings_cache"}
 
 
-class HostFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fsspec is untyped
+class HostFileSystem(RoutedFileSystem):
     protocol = "tfhost"
-    cachable = False
     routes_through_tfhost = True
 
     def __init__(self, router: Router, rebuild: Callable[[], Router]) -> None:
         """`rebuild` is pickled in the router's place, and makes its like in another process."""
-        super().__init__()
-        self._router = router
+        super().__init__(router)
         self._rebuild = rebuild
-
-    # What tfhost adds to fsspec's interface.
 
     def get_options(self, scheme: str) -> dict[str, object]:
         """The options of a scheme: those that were set, and all that its plugin declares."""
@@ -77,36 +63,12 @@ class HostFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fsspec
             fsspec.register_implementation(name, _scheme_class(self, name), clobber=True)
         return chosen
 
-    # Names and identity.
-
-    @classmethod
-    def _strip_protocol(cls, path: Any) -> Any:
-        if isinstance(path, list):
-            return [cls._strip_protocol(each) for each in path]
-        uri = os.fsdecode(path).removeprefix("tfhost://")
-        scheme, host, rest = uris.parse(uri)
-        if scheme in ("http", "https"):
-            return uri
-        if scheme and scheme != "file":
-            return uris.trim(uri)
-        uri = os.path.expanduser(host + rest if host != "localhost" else rest)
-        if not uri.startswith("/"):
-            uri = uris.join(os.getcwd(), uri.removeprefix("./") if uri != "." else "")
-        return uris.trim(uri)
-
-    def unstrip_protocol(self, name: str) -> str:
-        return name if uris.parse(name)[0] else f"file://{self._strip_protocol(name)}"
-
-    @classmethod
-    def _parent(cls, path: Any) -> str:
-        return uris.dirname(cls._strip_protocol(path))
-
     @property
     def _fs_token(self) -> str:
         return self._router.revision
 
     def __hash__(self) -> int:
-        return hash(self._router)
+        return hash(HostFileSystem)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, HostFileSystem) and self._fs_token == other._fs_token
@@ -114,242 +76,6 @@ class HostFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fsspec
     def __reduce__(self) -> tuple[Any, ...]:
         _known_routers[self._router.revision] = self._router
         return _restore, (self._router.revision, self._rebuild, self._router.settings)
-
-    # Looking.
-
-    def info(self, path: Any, **_: Any) -> Info:
-        uri = self._strip_protocol(path)
-        return _info(uri, self._router.stat(uri))
-
-    def ls(self, path: Any, detail: bool = True, **_: Any) -> list[Any]:
-        uri = self._strip_protocol(path)
-        backend = self._router.backend(uri)
-        try:
-            if not detail:
-                return [uris.join(uri, name) for name in self._router.children(uri)]
-            entries = sorted(backend.scan(uri).items())
-        except NotDirectoryError:
-            info = self.info(uri)
-            return [info if detail else uri]
-        listing = [_info(uris.join(uri, name), stat) for name, stat in entries]
-        for info in listing:
-            # A walk must not follow it: it may lead back up, or out of the tree.
-            if info["type"] == "directory" and local.is_link(info["name"]):
-                info["type"] = "link"
-        return listing
-
-    def walk(
-        self,
-        path: Any,
-        maxdepth: int | None = None,
-        topdown: bool = True,
-        on_error: Any = None,
-        **options: Any,
-    ) -> Iterator[Any]:
-        """As fsspec's own, but a store that is down or refuses is not taken for an empty one."""
-        on_error = on_error or _raise_unless_absent
-        yield from super().walk(path, maxdepth, topdown, on_error, **options)
-
-    def exists(self, path: Any, **_: Any) -> bool:
-        return self._router.exists(self._strip_protocol(path))
-
-    def isdir(self, path: Any) -> bool:
-        return self._router.is_directory(self._strip_protocol(path))
-
-    def isfile(self, path: Any) -> bool:
-        try:
-            return not self._router.stat(self._strip_protocol(path)).is_directory
-        except ABSENT:
-            return False
-        except UnimplementedError:
-            return self.exists(path)
-
-    def modified(self, path: Any) -> datetime:
-        return datetime.fromtimestamp(self.info(path)["mtime"], UTC)
-
-    def glob(self, path: Any, maxdepth: int | None = None, detail: bool = False, **_: Any) -> Any:
-        if maxdepth is not None and maxdepth < 1:
-            raise InvalidArgumentError("maxdepth must be at least 1")
-        pattern = self._strip_protocol(path) + ("/" if os.fsdecode(path).endswith("/") else "")
-        found = fsspec_glob(self._router.backend(pattern), pattern, maxdepth)
-        return {uri: self.info(uri) for uri in found} if detail else found
-
-    def invalidate_cache(self, path: Any = None) -> None:
-        self._router.cache.invalidate(path and self._strip_protocol(path), below=True)
-
-    # Reading and writing.
-
-    def _open(self, path: Any, mode: Any = "rb", autocommit: bool = True, **_: Any) -> Any:
-        uri = self._strip_protocol(path)
-        file: Any
-        if autocommit or mode == "rb":
-            file = self._router.open(uri, mode)
-        elif mode == "wb":
-            file = transfer.StagedFile(self._router, uri)
-        else:
-            raise UnimplementedError(f"{uri}: a transaction cannot open with mode {mode!r}")
-        if mode == "rb":
-            file.reopen = functools.partial(self._open, uri)
-        file.fs = self
-        return file
-
-    def cat_file(
-        self, path: Any, start: int | None = None, end: int | None = None, **_: Any
-    ) -> bytes:
-        file: ReadFile
-        with self._open(path) as file:
-            if not start and end is None:
-                return file.read()
-            start, end, _step = slice(start, end).indices(file.size)
-            return file.read_at(start, end - start) if end > start else b""
-
-    def pipe_file(self, path: Any, value: bytes, mode: str = "overwrite", **_: Any) -> None:
-        uri = self._strip_protocol(path)
-        if mode == "create" and self.exists(uri):
-            raise already_exists(uri)
-        self._make_parents(uri)
-        if self._intrans or self._router.mount(uri).is_object_store:
-            opened = self.open(uri, "wb")
-        else:
-            opened = self._router.replacing_file(uri)
-        with opened as file:
-            file.write(value)
-
-    def touch(self, path: Any, truncate: bool = True, **_: Any) -> None:
-        if truncate or not self.exists(path):
-            self.pipe_file(path, b"")
-        else:
-            raise UnimplementedError(f"{path}: a plugin cannot change a file's time")
-
-    def _make_parents(self, uri: str) -> None:
-        if not self._router.mount(uri).is_object_store:
-            self._router.make_dirs(uris.dirname(uri))
-
-    # Changing.
-
-    def mkdir(self, path: Any, create_parents: bool = True, **_: Any) -> None:
-        uri = self._strip_protocol(path)
-        if create_parents:
-            self.makedirs(uri)
-        else:
-            self._router.backend(uri).create_dir(uri)
-
-    def makedirs(self, path: Any, exist_ok: bool = False) -> None:
-        uri = self._strip_protocol(path)
-        if self.exists(uri) and not (exist_ok and self.isdir(uri)):
-            raise already_exists(uri)
-        self._router.make_dirs(uri)
-
-    def rmdir(self, path: Any) -> None:
-        uri = self._strip_protocol(path)
-        self._router.backend(uri).delete_dir(uri)
-
-    def rm_file(self, path: Any) -> None:
-        uri = self._strip_protocol(path)
-        self._router.backend(uri).delete_file(uri)
-
-    def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
-        doomed = self._matches(path)
-        if recursive and maxdepth is not None:
-            doomed |= {uri for top in doomed for uri in self.find(top, maxdepth, withdirs=True)}
-        for uri in sorted(doomed, reverse=True):
-            if not recursive or not self.isdir(uri) or local.is_link(uri):
-                self.rm_file(uri)
-            elif maxdepth is None:
-                self._router.backend(uri).delete_recursively(uri)
-            elif not self._router.children(uri):
-                self.rmdir(uri)
-
-    def _matches(self, path: Any) -> set[str]:
-        """What paths or patterns name. A file that is really called `a[1]` is not `a1`."""
-        if isinstance(path, list | tuple | set):
-            return {uri for each in path for uri in self._matches(each)}
-        if not os.fspath(path):
-            raise not_found("''")
-        uri = self._strip_protocol(path)
-        if not has_wildcard(uri) or self.exists(uri):
-            return {uri}
-        if found := self.glob(path):
-            return set(found)
-        raise not_found(uri)
-
-    def cp_file(self, path1: Any, path2: Any, **_: Any) -> None:
-        self._copy_entry(self._strip_protocol(path1), self._strip_protocol(path2), DEFAULT_CALLBACK)
-
-    def put_file(
-        self,
-        lpath: Any,
-        rpath: Any,
-        callback: Any = DEFAULT_CALLBACK,
-        mode: str = "overwrite",
-        **_: Any,
-    ) -> None:
-        if mode == "create" and self.exists(rpath):
-            raise already_exists(rpath)
-        self._copy_entry(os.path.abspath(lpath), self._strip_protocol(rpath), callback)
-
-    def get_file(
-        self,
-        rpath: Any,
-        lpath: Any = None,
-        callback: Any = DEFAULT_CALLBACK,
-        outfile: Any = None,
-        **_: Any,
-    ) -> None:
-        uri = self._strip_protocol(rpath)
-        outfile = outfile or (lpath if hasattr(lpath, "write") else None)
-        if outfile is None:
-            self._copy_entry(uri, os.path.abspath(lpath), callback)
-            return
-        with self._open(uri) as file:
-            callback.set_size(file.size)
-            while chunk := file.read(self.blocksize):
-                outfile.write(chunk)
-                callback.relative_update(len(chunk))
-
-    def _copy_entry(self, source: str, target: str, callback: Any) -> None:
-        """One step of fsspec's recursive copy: a file, or a directory without its contents."""
-        stat = self._router.stat(source)
-        if stat.is_directory:
-            self._router.make_dirs(target)
-            return
-        callback.set_size(stat.size)
-        self._make_parents(target)
-        transfer.copy_file(self._router, source, target, callback.relative_update)
-
-    def mv(
-        self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
-    ) -> None:
-        """Moves files and whole directories, into `path2` if that is a directory."""
-        if maxdepth is not None:
-            raise UnimplementedError("mv cannot stop at a depth: copy with maxdepth, then rm")
-        if isinstance(path1, list) and isinstance(path2, list):
-            pairs = zip(self._strip_protocol(path1), self._strip_protocol(path2), strict=True)
-        else:
-            sources = sorted(self._matches(path1))
-            target = self._strip_protocol(path2)
-            if sources == [target]:
-                return
-            is_one = not isinstance(path1, list) and sources == [self._strip_protocol(path1)]
-            names_directory = not is_one or (
-                os.fsdecode(path2).endswith("/") and not self.isdir(sources[0])
-            )
-            if names_directory:
-                self._router.make_dirs(target)
-            pairs = zip(sources, transfer.destinations(self._router, sources, target), strict=True)
-        for source, destination in pairs:
-            self._make_parents(destination)
-            transfer.move(self._router, source, destination, merge=True)
-
-
-def _info(uri: str, stat: FileStat) -> Info:
-    kind = "directory" if stat.is_directory else "file"
-    return {"name": uri, "size": stat.size, "type": kind, "mtime": stat.mtime_ns / 1e9}
-
-
-def _raise_unless_absent(error: OSError) -> None:
-    if not isinstance(error, ABSENT):
-        raise error
 
 
 def _scheme_class(view: HostFileSystem, scheme: str) -> type[HostFileSystem]:
@@ -360,6 +86,7 @@ def _scheme_class(view: HostFileSystem, scheme: str) -> type[HostFileSystem]:
 
         def __init__(self, **options: object) -> None:
             router = view._router
+            options = {key: options[key] for key in options.keys() - _FOR_EVERY_FILESYSTEM}
             if options:
                 # Storage options belong to this instance, and leave the host's as they were.
                 router = router.derive(router.settings)

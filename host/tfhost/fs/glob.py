@@ -110,7 +110,7 @@ def _subtree(store: Store, top: str, depth: int | None, with_files: bool) -> Ite
         with suppress(*(ABSENT if directory == top else _SKIPPED)):
             prefix = _prefix(directory)
             for name, stat in store.scan(directory or ".").items():
-                descends = stat.is_directory and not local.is_link(prefix + name)
+                descends = stat.is_directory and not local.leads_elsewhere(prefix + name, stat)
                 if descends:
                     pending.append((prefix + name, level + 1))
                 if descends or with_files:

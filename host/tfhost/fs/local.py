@@ -7,6 +7,7 @@ import stat
 from contextlib import suppress
 
 from tfhost.fs import uri as uris
+from tfhost.fs.backend import FileStat
 
 
 def path_of(uri: str) -> str | None:
@@ -20,6 +21,19 @@ def is_link(uri: str) -> bool:
     return path is not None and os.path.islink(path)
 
 
+def leads_elsewhere(uri: str, found: FileStat) -> bool:
+    """Whether `found` is a directory reached by a link, which a walk must think twice about.
+
+    A plugin may serve this machine's files under any scheme; a matching time shows that it does.
+    """
+    path = uris.parse(uris.trim(uri))[2]
+    if not (found.is_directory and os.path.islink(path)):
+        return False
+    with suppress(OSError):
+        return path_of(uri) is not None or os.stat(path).st_mtime_ns == found.mtime_ns
+    return False
+
+
 def resolve(uri: str) -> str:
     """One spelling for each local file, with links followed."""
     path = path_of(uri)
@@ -28,8 +42,8 @@ def resolve(uri: str) -> str:
 
 def is_stream(uri: str) -> bool:
     """Whether this is a device or a pipe, which can be written but must not be replaced."""
-    path = path_of(uri)
-    if path is None or not os.path.exists(path):
+    _scheme, host, path = uris.parse(uri)
+    if host or not os.path.exists(path):
         return False
     return path.startswith(("/dev/std", "/dev/fd/")) or not (
         os.path.isfile(path) or os.path.isdir(path)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, cast, overload
 
-from tfhost.errors import InvalidArgumentError, UnimplementedError
+from tfhost.errors import InvalidArgumentError, OpError, UnimplementedError
 from tfhost.fs import schemes as servers
 from tfhost.fs import transfer
 from tfhost.fs import uri as uris
@@ -16,7 +16,7 @@ from tfhost.fs.backend import Backend, FileStat, SchemeProvider
 from tfhost.fs.failures import ABSENT, Diagnosing, already_exists
 from tfhost.fs.fallbacks import WithFallbacks
 from tfhost.fs.files import ReadFile, WriteFile, close_files_first_at_exit
-from tfhost.fs.layer import Store
+from tfhost.fs.layer import Layer, Store
 from tfhost.fs.settings import BLOCK_CACHE, DEFAULT_RETRIES, MAX_RETRIES, Settings, count, switch
 
 if TYPE_CHECKING:
@@ -32,6 +32,31 @@ class Mount(NamedTuple):
     backend: Store
     native: frozenset[str]
     is_object_store: bool
+
+
+class _SparingTheRoot(Layer):
+    """Most plugins drop a URI's host, so that `demo://tmp`, a slip for `demo:///tmp`, is `/`."""
+
+    def delete_recursively(self, uri: str) -> None:
+        self._refuse_root(uri)
+        self.inner.delete_recursively(uri)
+
+    def rename_file(self, source: str, target: str) -> None:
+        self._refuse_root(source)
+        self.inner.rename_file(source, target)
+
+    def _refuse_root(self, uri: str) -> None:
+        scheme, host, path = uris.parse(uri)
+        if not host or path.strip("/"):
+            return
+        try:
+            names, at_root = (set(self.get_children(each)) for each in (uri, f"{scheme}:///"))
+        except OpError:
+            return
+        if names and names == at_root:
+            raise InvalidArgumentError(
+                f"{uri} is the root of its filesystem; did you mean {scheme}:///{host}?"
+            )
 
 
 class Router:
@@ -123,6 +148,8 @@ class Router:
         )
         backend = self._stack(scheme or "file", bare, getattr(bare, "is_remote", seems_remote))
         is_object_store = getattr(bare, "is_object_store", scheme in _OBJECT_STORES)
+        if server.kind == "plugin" and not is_object_store:
+            backend = _SparingTheRoot(backend)
         return Mount(server, backend, bare.capabilities, is_object_store)
 
     def _stack(self, scheme: str, backend: Backend, is_remote: bool) -> Store:

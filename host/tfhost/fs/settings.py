@@ -111,7 +111,7 @@ def count(name: str, value: object) -> int:
 def like(current: OptionValue, name: str, value: Any) -> OptionValue:
     """`value` as the type that a plugin's option has now. In text, commas separate a list."""
     is_list = not isinstance(current, int | float | str)
-    sample = current if isinstance(current, int | float | str) else next(iter(current), "")
+    sample = current if isinstance(current, int | float | str) else (current or [""])[0]
     if isinstance(value, str):
         items = value.split(",") if is_list else [value]
     else:

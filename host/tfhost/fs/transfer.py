@@ -103,8 +103,15 @@ def _spooled(router: Router, uri: str) -> Iterator[IO[bytes]]:
 def _rename_over(router: Router, source: str, target: str) -> None:
     mount = router.mount(target)
     backend = mount.backend
-    if "rename_file" in mount.native or not backend.path_exists(target):
+    if "rename_file" in mount.native:
         backend.rename_file(source, target)
+        return
+    if not backend.path_exists(target):
+        try:
+            backend.rename_file(source, target)
+        except BaseException:
+            _remove_quietly(router, target)
+            raise
         return
     # An emulated rename overwrites in place, so the old content needs somewhere to wait.
     backup = _sibling(target)
@@ -118,8 +125,8 @@ def _rename_over(router: Router, source: str, target: str) -> None:
     except BaseException:
         _restore(lambda: backend.rename_file(backup, target), backup, target)
         raise
-    backend.delete_file(backup)
-    backend.delete_file(source)
+    _remove_quietly(router, backup)
+    _remove_quietly(router, source)
 
 
 @contextmanager
@@ -208,7 +215,7 @@ def copy_file(router: Router, source: str, target: str, progress: Progress = no_
         return
     with closing(backend.open_reader(source)) as reader:
         expected = backend.get_file_size(source) if "get_file_size" in backend.capabilities else 0
-        is_new = not router.exists(target)
+        is_new = local.path_of(target) is not None and not router.exists(target)
         with replacing_file(router, target) as file:
             if is_new:
                 local.copy_permissions(source, str(file.name))
@@ -226,13 +233,13 @@ def _copies_on_the_server(router: Router, source: str, target: str) -> bool:
 
 def tree(router: Router, top: str) -> dict[str, FileStat]:
     """Everything below `top` by relative name, parents first. Links are followed."""
-    entries = {}
+    entries: dict[str, FileStat] = {}
     pending = [""]
     while pending:
         parent = pending.pop()
         directory = uris.join(top, parent)
-        if parent and local.is_link(directory):
-            _refuse_loop(top, parent)
+        if parent and local.leads_elsewhere(directory, entries[parent]):
+            _refuse_loop(uris.parse(top)[2], parent)
         for name, stat in sorted(router.backend(top).scan(directory).items()):
             entries[relative := uris.join(parent, name)] = stat
             if stat.is_directory:
@@ -320,13 +327,13 @@ def _refuse_alias(router: Router, source: str, target: str) -> None:
 def _delete_copied(router: Router, top: str, entries: dict[str, FileStat]) -> None:
     """Deletes only what was listed: anything that has appeared since makes this fail instead."""
     backend = router.backend(top)
-    paths = {uris.trim(top): True}
-    paths |= {uris.join(top, name): stat.is_directory for name, stat in entries.items()}
-    links = [path for path in paths if paths[path] and local.is_link(path)]
-    for path, is_directory in reversed(paths.items()):
+    paths = {uris.trim(top): backend.stat(top)}
+    paths |= {uris.join(top, name): stat for name, stat in entries.items()}
+    links = [path for path, stat in paths.items() if local.leads_elsewhere(path, stat)]
+    for path, stat in reversed(paths.items()):
         if any(path.startswith(link + "/") for link in links):
             continue
-        if is_directory and path not in links:
+        if stat.is_directory and path not in links:
             with suppress(NotFoundError):
                 backend.delete_dir(path)
         else:
