@@ -7,10 +7,9 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, merge_shapes, unchanged
-from tfhost.ops.windows import require_shape
 
 _SELU_SCALE = 1.0507009873554805
 _SELU_SCALED_ALPHA = 1.7580993408473768
@@ -101,7 +100,7 @@ def elu_grad(gradients: Array, outputs: Array) -> Array:
 @op("SeluGrad", shape=_shared_shape)
 def selu_grad(gradients: Array, outputs: Array) -> Array:
     grad, y = _matched(gradients, outputs)
-    return rounded(grad * np.where(y < 0, y + _SELU_SCALED_ALPHA, _SELU_SCALE), gradients)
+    return rounded(grad * np.where(y >= 0, _SELU_SCALE, y + _SELU_SCALED_ALPHA), gradients)
 
 
 @op("SoftplusGrad", shape=_shared_shape)

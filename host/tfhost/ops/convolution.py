@@ -11,7 +11,7 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.limits import checked_shape
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static
 from tfhost.ops.windows import Axis, Ints, Sliding, output_shape, sliding, windows

@@ -13,10 +13,10 @@ from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext, RuleContext
 from tfhost.ops.convolution import by_group, depthwise_as_grouped, group_count, patch_blocks
 from tfhost.ops.limits import checked_shape
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, unchanged
-from tfhost.ops.windows import Axis, Sliding, output_shape, require_shape, sliding, taps, windows
+from tfhost.ops.windows import Axis, Sliding, output_shape, sliding, taps, windows
 
 
 def _sliding_of(ctx: KernelContext | RuleContext) -> Sliding:

@@ -13,11 +13,11 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.hashing import buckets, chain_fingerprints, fingerprints, keyed_hashes
 from tfhost.ops.limits import checked_shape
+from tfhost.ops.operands import require_shape
 from tfhost.ops.ragged import check_splits, splits_of
 from tfhost.ops.registry import op
 from tfhost.ops.sparse import check_sparse, left_aligned
 from tfhost.ops.strings import each, one_string, strings_of
-from tfhost.ops.windows import require_shape
 
 _SEPARATOR = b"_X_"
 

@@ -19,7 +19,7 @@ from tfhost.ops.convolution import (
     depthwise_shape,
     rank_of,
 )
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import rounded, widened
 from tfhost.ops.registry import find_op, op
 from tfhost.ops.static import Static
 from tfhost.ops.windows import sliding

@@ -6,10 +6,9 @@ import numpy as np
 
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import unchanged
-from tfhost.ops.windows import require_shape
 
 
 def _planes(images: Array) -> Array:

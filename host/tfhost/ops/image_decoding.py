@@ -22,9 +22,9 @@ from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext, RuleContext
+from tfhost.ops.operands import require_shape
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static
-from tfhost.ops.windows import require_shape
 
 # Over all frames. A file of a few bytes can declare any size.
 MAX_PIXELS = 1 << 27
@@ -170,12 +170,13 @@ def _decode_png(image: Any, contents: Array, channels: int, dtype: DType) -> Arr
         color = ((weighted + (16384 if color.itemsize == 2 else 0)) >> 15).astype(color.dtype)
     elif channels >= 3 and color.shape[-1] == 1:
         color = color.repeat(3, -1)
-    if channels in (1, 3):
-        return color
-    if not alpha.size:
+    if channels in (2, 4) and not alpha.size:
         is_clear = (samples == image.info.get("transparency", -1)).all(-1, keepdims=True)
-        alpha = np.where(is_clear, 0, np.iinfo(color.dtype).max).astype(color.dtype)
-    return np.concatenate([color, alpha], -1)
+        # Even below 8 bits, TensorFlow's alpha is opaque at the file's own highest value.
+        depth = 8 * color.itemsize if is_clear.any() else contents.item()[24]
+        alpha = np.where(is_clear, 0, (1 << depth) - 1).astype(color.dtype)
+    pixels = color if channels in (1, 3) else np.concatenate([color, alpha], -1)
+    return pixels * np.uint16(257) if dtype is dtypes.uint16 and pixels.itemsize == 1 else pixels
 
 
 def _decode_bmp(image: Any, contents: Array, channels: int) -> Array:
@@ -217,7 +218,7 @@ def _as_type(pixels: Array, dtype: DType) -> Array:
         return pixels.astype(np.float32) * np.float32(1 / np.iinfo(pixels.dtype).max)
     if pixels.dtype == dtype.numpy:
         return pixels
-    return (pixels >> 8).astype(np.uint8) if dtype is dtypes.uint8 else pixels * np.uint16(257)
+    return (pixels >> 8).astype(np.uint8) if dtype is dtypes.uint8 else pixels * np.uint16(256)
 
 
 def _image_shape(*_: Static, channels: int = 3, ctx: RuleContext) -> Shape:
@@ -266,20 +267,6 @@ def decode_image(
             frames = _decode_frames(image, mode, is_sequence)
             return _as_type(frames if is_sequence else frames[0], dtype)
     return _as_type(pixels[None] if asked == "Gif" else pixels, dtype)
-
-
-@op("DecodeAndCropJpeg", shape=_image_shape)
-def decode_and_crop(contents: Array, window: Array, *, channels: int, ctx: KernelContext) -> Array:
-    require_shape("crop_window", window.shape, (4,))
-    with _opened(contents) as image:
-        if image.format != "JPEG":
-            raise InvalidArgumentError("the contents are not a JPEG image")
-        pixels = _decode_jpeg(image, channels, ctx.node.attrs)
-    top, left, height, width = window.tolist()
-    crop = pixels[top : top + height, left : left + width]
-    if min(top, left) < 0 or not crop.size or crop.shape[:2] != (height, width):
-        raise InvalidArgumentError(f"the crop window {window.tolist()} is not inside the image")
-    return crop
 
 
 @op("ExtractJpegShape", shape=lambda _: (3,))

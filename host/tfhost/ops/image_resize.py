@@ -14,10 +14,9 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext
 from tfhost.ops.limits import checked_shape
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static
-from tfhost.ops.windows import require_shape
 
 _FLOAT = np.dtype(np.float32)
 # TensorFlow looks bicubic weights up in a table, so positions are rounded to this many steps.

@@ -11,9 +11,10 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.image_resize import check_images, output_size, resized_shape, round_half_away
 from tfhost.ops.limits import checked_shape
+from tfhost.ops.operands import require_shape
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static
-from tfhost.ops.windows import Ints, output_shape, require_shape, sliding, spatial_part, windows
+from tfhost.ops.windows import Ints, output_shape, sliding, spatial_part, windows
 
 _CROP_BLOCK_ELEMENTS = 1 << 18
 

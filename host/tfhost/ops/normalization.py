@@ -8,10 +8,9 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.activations import channel_axis, other_axes, per_channel
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, unchanged
-from tfhost.ops.windows import require_shape
 
 
 def normalize(

@@ -13,19 +13,10 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext, RuleContext
 from tfhost.ops.limits import checked_shape
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import extremes, require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, unchanged
-from tfhost.ops.windows import (
-    Axis,
-    Ints,
-    Sliding,
-    output_shape,
-    require_shape,
-    sliding,
-    spatial_part,
-    taps,
-)
+from tfhost.ops.windows import Axis, Ints, Sliding, output_shape, sliding, spatial_part, taps
 
 
 class _Pool:
@@ -54,10 +45,6 @@ class _Pool:
 
     def axes(self, shape: Sequence[int]) -> list[Axis]:
         return self.slide.axes(shape[1:-1], self.extents)
-
-
-def _lowest(x: Array) -> Any:
-    return np.iinfo(x.dtype).min if x.dtype.kind in "iu" else np.finfo(x.dtype).min
 
 
 def _reduce(x: Array, axes: Sequence[Axis], combine: np.ufunc, initial: Any) -> Array:
@@ -100,7 +87,9 @@ def max_pool(input: Array, *given: Array, ctx: KernelContext) -> Array:
     x = widened(pool.slide.to_last(input[..., None] if pool.across_channels else input))
     if pool.across_channels and x.shape[3] % pool.extents[2]:
         raise InvalidArgumentError(f"{pool.extents[2]} does not divide {x.shape[3]} channels")
-    pooled = rounded(_reduce(x, pool.axes(x.shape), np.maximum, _lowest(x)), input)
+    # As in TensorFlow, NaN is passed over, and a 2-D pool starts from the lowest finite value.
+    lowest = -np.inf if input.ndim == 5 else x.dtype.type(extremes(input)[0])
+    pooled = rounded(_reduce(x, pool.axes(x.shape), np.fmax, lowest), input)
     return pooled[..., 0] if pool.across_channels else pool.slide.from_last(pooled)
 
 
@@ -230,7 +219,7 @@ def dilation(input: Array, filter: Array, *, strides: Ints, rates: Ints, padding
     x, heights = widened(slide.to_last(input)), widened(filter)
     require_shape("the filter", filter.shape, (*filter.shape[:2], x.shape[-1]))
     axes = slide.axes(x.shape[1:-1], filter.shape[:2])
-    result = np.full(output_shape(len(x), axes, x.shape[-1]), _lowest(x), x.dtype)
+    result = np.full(output_shape(len(x), axes, x.shape[-1]), extremes(input)[0], x.dtype)
     for tap, outputs, inputs in taps(axes):
         np.fmax(result[outputs], x[inputs] + heights[tap], out=result[outputs])
     return rounded(result, input)

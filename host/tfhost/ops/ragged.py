@@ -12,11 +12,10 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.context import Value
 from tfhost.ops.limits import checked_shape
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.sparse import Sparse, check_bounds, left_aligned
 from tfhost.ops.static import Static
-from tfhost.ops.windows import require_shape
 
 _INDEX = np.dtype(np.int64)
 

@@ -11,10 +11,9 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.activations import sigmoid
 from tfhost.ops.context import KernelContext
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static
-from tfhost.ops.windows import require_shape
 
 _LSTM_OUTPUTS = 7
 

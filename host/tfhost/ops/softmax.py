@@ -7,10 +7,9 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, broadcast_shapes, merge_shapes, unchanged
-from tfhost.ops.windows import require_shape
 
 
 def _shifted(logits: Array) -> Array:

@@ -9,12 +9,11 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext
 from tfhost.ops.limits import checked_shape
-from tfhost.ops.precision import rounded, widened
+from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.ragged import check_splits
 from tfhost.ops.registry import op
 from tfhost.ops.sparse import Sparse, check_bounds, check_sparse, sparse_shapes
 from tfhost.ops.static import Static
-from tfhost.ops.windows import require_shape
 
 _PRODUCT_BLOCK_ELEMENTS = 1 << 20
 

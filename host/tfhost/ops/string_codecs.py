@@ -19,10 +19,10 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.protos.graph_pb2 import TensorProto
 from tfhost.graph.tensors import Shape, decode_tensor, encode_tensor
 from tfhost.ops.limits import checked_shape
+from tfhost.ops.operands import require_shape
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, scalar, unchanged
 from tfhost.ops.strings import each
-from tfhost.ops.windows import require_shape
 
 MAX_INFLATED_BYTES = 1 << 30
 

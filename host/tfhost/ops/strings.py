@@ -16,13 +16,14 @@ from tfhost.graph.attrs import to_bytes, to_text
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.limits import checked_shape
+from tfhost.ops.operands import kind_of, require_shape
 from tfhost.ops.ragged import check_splits, splits_of
 from tfhost.ops.registry import op
 from tfhost.ops.sparse import left_aligned
 from tfhost.ops.static import Static, broadcast, unchanged
-from tfhost.ops.windows import require_shape
 
 _BYTE = np.dtype(np.uint8)
+_ESCAPES = str.maketrans({"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\"", "\\": r"\\"})
 _CHARACTER_START = re.compile(rb"[^\x80-\xbf]")
 
 
@@ -52,7 +53,12 @@ def _change_case(input: Array, encoding: str, method: str) -> Array:
         raise InvalidArgumentError(f"the encoding must be 'utf-8' or empty, not {encoding!r}")
     if not encoding:
         return each(getattr(bytes, method), input)
-    return each(lambda text: getattr(text.decode(errors="replace"), method)().encode(), input)
+
+    def convert(text: bytes) -> Any:
+        # TensorFlow hands the text to ICU as a C string, which ends at the first NUL.
+        return getattr(text.partition(b"\0")[0].decode(errors="replace"), method)().encode()
+
+    return each(convert, input)
 
 
 @op("StringLower", shape=unchanged)
@@ -146,7 +152,9 @@ def segment_join(inputs: Array, segment_ids: Array, count: Array, *, separator: 
     used, places = np.unique(targets, return_inverse=True)
     rows: list[list[bytes]] = [[] for _ in used]
     for place, text in zip(places.tolist(), inputs.flat, strict=True):
-        rows[place].append(text)
+        # No separator follows an empty start.
+        if text or rows[place]:
+            rows[place].append(text)
     result = np.full(shape, b"", object)
     result.ravel()[used] = _joined(rows, separator, used.shape)
     return result
@@ -229,12 +237,19 @@ def ngrams(
     return joined, splits_of([len(row) for row in rows]).astype(splits.dtype)
 
 
+def _format_item(item: Any) -> str:
+    if isinstance(item, bytes):
+        return '"' + to_text(item).translate(_ESCAPES) + '"'
+    if kind_of(item) != "f":
+        return str(int(item))
+    short, full = (15, 17) if item.itemsize == 8 else (6, 9)
+    is_exact = item.dtype.type(f"{float(item):.{short}g}") == item
+    return f"{float(item):.{short if is_exact else full}g}"
+
+
 def _summary(tensor: Array, edge: int, depth: int = 1) -> str:
     if tensor.ndim == 0:
-        item = tensor.item()
-        if isinstance(item, bytes):
-            return to_text(item) if depth == 1 else f'"{to_text(item)}"'
-        return f"{item:.9g}" if isinstance(item, float) else str(int(item))
+        return _format_item(tensor[()])
     count = len(tensor)
     shown = [*range(edge), None, *range(count - edge, count)] if count > 2 * edge >= 0 else None
     parts = [

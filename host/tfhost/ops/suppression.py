@@ -12,9 +12,9 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.limits import checked_shape
+from tfhost.ops.operands import require_shape
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static
-from tfhost.ops.windows import require_shape
 
 # How much each of many boxes overlaps one box, all given by index.
 Overlap = Callable[[Array, int], Array]

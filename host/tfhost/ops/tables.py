@@ -15,11 +15,11 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext, RuleContext, Value
 from tfhost.ops.limits import checked_shape
+from tfhost.ops.operands import require_shape
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, no_outputs, scalar
 from tfhost.ops.string_codecs import parse_number
 from tfhost.ops.strings import one_string
-from tfhost.ops.windows import require_shape
 
 _LINE_NUMBER = -1
 _WHOLE_LINE = -2

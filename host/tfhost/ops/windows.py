@@ -184,8 +184,3 @@ def taps(axes: Sequence[Axis]) -> Iterator[tuple[Ints, Index, Index]]:
     for parts in itertools.product(*[axis.taps() for axis in axes]):
         tap, outputs, inputs = zip(*parts, strict=True)
         yield tap, (slice(None), *outputs), (slice(None), *inputs)
-
-
-def require_shape(name: str, actual: Sequence[int], expected: Sequence[int]) -> None:
-    if tuple(actual) != tuple(expected):
-        raise InvalidArgumentError(f"{name} must have shape {list(expected)}, not {list(actual)}")
