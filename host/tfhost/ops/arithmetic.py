@@ -191,17 +191,17 @@ def _derivative_from_result(formula: Callable[[Array, Array], Any]) -> Callable[
     @in_float32
     def kernel(y: Array, dy: Array) -> Any:
         require_same_shape(y, dy)
-        return formula(np.conj(y) if y.dtype.kind == "c" else y, dy)
+        return formula(y, dy)
 
     return kernel
 
 
 _DERIVATIVES: dict[str, Callable[[Array, Array], Any]] = {
-    "InvGrad": lambda y, dy: -dy * y * y,
-    "ReciprocalGrad": lambda y, dy: -dy * y * y,
-    "RsqrtGrad": lambda y, dy: -0.5 * (dy * y) * (y * y),
+    "InvGrad": lambda y, dy: -dy * np.conj(y * y),
+    "ReciprocalGrad": lambda y, dy: -dy * np.conj(y * y),
+    "RsqrtGrad": lambda y, dy: -0.5 * (dy * np.conj(y)) * np.conj(y * y),
     "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
-    "SqrtGrad": lambda y, dy: 0.5 * dy / y,
+    "SqrtGrad": lambda y, dy: 0.5 * dy / np.conj(y),
     "TanhGrad": lambda y, dy: dy * (1 - y * y),
 }
 for _name, _formula in _DERIVATIVES.items():

@@ -51,7 +51,7 @@ def _range_length(start: Array, limit: Array, delta: Array) -> int:
         return len(range(first, last, step))
     # In the operands' own precision, which decides whether the last step falls short.
     with np.errstate(all="ignore"):
-        return math.ceil(abs(((limit - start) / delta).item()))
+        return math.ceil(abs(float(((limit - start) / delta).item())))
 
 
 def _range_shape(start: Static, limit: Static, delta: Static) -> Shape:

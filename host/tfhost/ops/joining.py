@@ -101,8 +101,8 @@ def unpack(value: Array, *, num: int, axis: int) -> list[Array]:
     axis = positive_axis(axis, value.ndim)
     if value.shape[axis] != num:
         raise InvalidArgumentError(f"axis {axis} of the shape {list(value.shape)} must be {num}")
-    before = (slice(None),) * axis
-    return [value[(*before, index, ...)] for index in range(num)]
+    rows = value.transpose(axis, *range(axis), *range(axis + 1, value.ndim))
+    return [rows[index, ...] for index in range(num)]
 
 
 def _pieces(value: Array, axis: int, sizes: Sequence[int]) -> list[Array]:

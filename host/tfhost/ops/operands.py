@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,10 @@ def kind_of(x: Array) -> str:
 def widened(x: Array) -> Array:
     """Floats of under 32 bits as float32, in which they are computed and accumulated."""
     return x.astype(np.float32) if x.itemsize < 4 and kind_of(x) == "f" else x
+
+
+def rounded(result: Array, like: Array) -> Array:
+    return np.asarray(result, like.dtype)
 
 
 def in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,6 +72,11 @@ def require_min_rank(tensor: Array, name: str, rank: int) -> None:
         )
 
 
+def require_shape(name: str, actual: Sequence[int], expected: Sequence[int]) -> None:
+    if tuple(actual) != tuple(expected):
+        raise InvalidArgumentError(f"{name} must have shape {list(expected)}, not {list(actual)}")
+
+
 def require_same_shape(first: Array, second: Array) -> None:
     if first.shape != second.shape:
         raise InvalidArgumentError(
@@ -104,7 +113,8 @@ def extremes(x: Array) -> tuple[Any, Any]:
         return np.finfo(x.dtype).min, np.finfo(x.dtype).max
     import ml_dtypes
 
-    return ml_dtypes.finfo(x.dtype).min, ml_dtypes.finfo(x.dtype).max
+    limits = ml_dtypes.finfo(x.dtype)  # type: ignore[no-untyped-call]
+    return limits.min, limits.max
 
 
 def product(dims: Iterable[Dim]) -> Dim:

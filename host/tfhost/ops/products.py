@@ -141,7 +141,7 @@ def _einsum_shape(inputs: list[Static], *, equation: str) -> Shape:
 
 
 def _relabelled(x: Array, labels: Labels, wanted: Labels) -> Array:
-    """With its axes in the wanted order: repeated labels become diagonals, and others are summed."""
+    """With the wanted axes, in order. A repeated label is a diagonal; a missing one is summed."""
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     return np.asarray(np.einsum(x, [numbers[i] for i in labels], [numbers[i] for i in wanted]))
 

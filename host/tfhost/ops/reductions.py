@@ -20,7 +20,7 @@ from tfhost.ops.operands import (
     widened,
 )
 from tfhost.ops.registry import op
-from tfhost.ops.static import Static, unchanged
+from tfhost.ops.static import Static, scalar, unchanged
 
 
 def _reduced_shape(input: Static, axes: Static, *, keep_dims: bool) -> Shape:
@@ -74,7 +74,7 @@ def reduce_mean(input: Array, axes: Array, *, keep_dims: bool) -> Any:
     reduced = _axes(axes, input.ndim)
     count = math.prod([input.shape[axis] for axis in reduced])
     # NumPy sums narrow integers in 64 bits, as TensorFlow does for a mean.
-    sums = np.add.reduce(widened(input), reduced, keepdims=keep_dims)
+    sums = widened(input).sum(reduced, keepdims=keep_dims)
     if input.dtype.kind in "iu":
         count = max(count, 1)
         return ((sums - np.fmod(sums, count)) // count).astype(input.dtype)
@@ -95,13 +95,13 @@ def _bounds(x: Array) -> tuple[Any, Any]:
 @op("Max", shape=_reduced_shape)
 def reduce_max(input: Array, axes: Array, *, keep_dims: bool) -> Any:
     reduced = _axes(axes, input.ndim)
-    return np.maximum.reduce(input, reduced, keepdims=keep_dims, initial=_bounds(input)[0])
+    return input.max(reduced, keepdims=keep_dims, initial=_bounds(input)[0])
 
 
 @op("Min", shape=_reduced_shape)
 def reduce_min(input: Array, axes: Array, *, keep_dims: bool) -> Any:
     reduced = _axes(axes, input.ndim)
-    return np.minimum.reduce(input, reduced, keepdims=keep_dims, initial=_bounds(input)[1])
+    return input.min(reduced, keepdims=keep_dims, initial=_bounds(input)[1])
 
 
 def _arg_shape(input: Static, dimension: Static) -> Shape:
@@ -162,3 +162,8 @@ def cumprod(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
 @op("CumulativeLogsumexp", shape=unchanged)
 def cumulative_logsumexp(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
     return _scan(np.logaddexp, x, axis, exclusive, reverse)
+
+
+@op("L2Loss", shape=scalar)
+def l2_loss(t: Array) -> Any:
+    return (np.square(widened(t)).sum() / 2).astype(t.dtype)

@@ -48,7 +48,7 @@ def slice_(input: Array, begin: Array, size: Array) -> Array:
     starts, sizes = ints(begin, "begin"), ints(size, "size")
     if not len(starts) == len(sizes) == input.ndim:
         raise InvalidArgumentError(f"begin {starts} and size {sizes} must each hold {input.ndim}")
-    index = []
+    index: list[Subscript] = []
     for whole, start, length in zip(input.shape, starts, sizes, strict=True):
         stop = whole if length == -1 else start + length
         if not 0 <= start <= stop <= whole:
@@ -56,7 +56,7 @@ def slice_(input: Array, begin: Array, size: Array) -> Array:
                 f"a slice of size {sizes} at {starts} is not within the shape {list(input.shape)}"
             )
         index.append(slice(start, stop))
-    return input[(*index, ...)]
+    return input[tuple(index)] if index else input
 
 
 class _Masks(NamedTuple):
@@ -184,7 +184,7 @@ def reverse(tensor: Array, axis: Array) -> Array:
     if not tensor.ndim:
         return tensor
     require_rank(axis, "axis", 1)
-    return np.flip(tensor, [positive_axis(each, tensor.ndim) for each in ints(axis, "axis")])
+    return np.flip(tensor, tuple(positive_axis(each, tensor.ndim) for each in ints(axis, "axis")))
 
 
 @op("Reverse", shape=unchanged, moves_data=True)
