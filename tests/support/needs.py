@@ -1,4 +1,4 @@
-"""What a test needs from outside the project. Without it the test skips; CI makes that a failure."""
+"""What a test needs from outside the project. Without it the test skips, or in CI fails."""
 
 import importlib
 import os

@@ -1,9 +1,11 @@
 """Compares ops and results with TensorFlow's."""
 
+import inspect
+
 import numpy as np
 import pytest
 
-from support import needs
+from support import needs, op_coverage
 from tfhost import errors
 from tfhost.graph import Graph, dtypes, make_node
 from tfhost.graph.catalog import find_signature
@@ -42,7 +44,7 @@ def as_array(value):
 
 
 class OpCall:
-    """One op with its inputs (in signature order; a Python list for a list input) and attributes."""
+    """One op with its inputs (in signature order; a list for a list input) and attributes."""
 
     def __init__(self, op, /, *inputs, **attrs):
         self.op, self.attrs, self.signature = op, attrs, find_signature(op)
@@ -65,12 +67,13 @@ class OpCall:
 
     def in_tensorflow(self):
         tf = needs.module("tensorflow")
+        op_coverage.record(self.op)
         function = getattr(tf.raw_ops, self.op)
-        named = {
-            arg.name: tf.nest.map_structure(tf.constant, given)
-            for arg, given in zip(self.signature.inputs, self.inputs, strict=True)
-        }
-        result = function(**named, **self.attrs)
+        # tf.raw_ops renames some inputs and attributes, but keeps the inputs' order.
+        names = inspect.signature(function).parameters
+        named = dict(zip(names, tf.nest.map_structure(tf.constant, self.inputs), strict=False))
+        attrs = {"axis" if key == "squeeze_dims" else key: v for key, v in self.attrs.items()}
+        result = function(**named, **attrs)
         return [
             np.asarray(x.numpy(), _numpy_type(x)) for x in tf.nest.flatten(result) if x is not None
         ]

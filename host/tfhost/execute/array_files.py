@@ -6,7 +6,7 @@ import base64
 import io
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -117,7 +117,7 @@ def _json_value(value: bytes | complex) -> Any:
         return {"b64": base64.b64encode(value).decode()}
 
 
-def _write_npz(stream: BinaryIO, arrays: Mapping[str, Array]) -> None:
+def _write_npz(stream: IO[bytes], arrays: Mapping[str, Array]) -> None:
     """`np.savez` cannot take the names "file" and "allow_pickle"."""
     import zipfile
 

@@ -42,10 +42,9 @@ def as_array(value: Any, dtype: DType | None) -> Array:
         raise InvalidArgumentError("its rows differ in length") from None
     if dtype is None:
         return _as_strings(value) if array.dtype.kind in "OSUT" else array
-    if array.dtype.kind == "V" and array.dtype.itemsize == dtype.numpy.itemsize:
+    if dtype.numpy.kind == "V" and array.dtype == np.dtype((np.void, dtype.numpy.itemsize)):
         # How an .npy file stores bfloat16 and the other types that NumPy lacks.
-        if array.dtype.type is np.void and dtype.numpy.kind == "V":
-            return array.view(dtype.numpy)
+        return array.view(dtype.numpy)
     return _cast(array, dtype)
 
 

@@ -16,8 +16,7 @@ _parsed: dict[str, OpSignature] = {}
 def _stock_table() -> dict[str, str]:
     """Each op's unparsed row; a graph uses few of them."""
     with open(os.path.join(os.path.dirname(__file__), "stock_ops.tsv"), encoding="utf-8") as table:
-        rows = [line.split("\t", 1) for line in table.read().splitlines() if line[0] != "#"]
-    return {name: row for name, row in rows}
+        return dict(line.split("\t", 1) for line in table.read().splitlines() if line[0] != "#")
 
 
 def is_stock_op(name: str) -> bool:

@@ -32,11 +32,9 @@ class DType:
             raise UnimplementedError(f"the element type {self.name} is not supported")
         if self.kind == "O":
             return np.dtype(object)
-        if hasattr(np, self._storage):
-            return np.dtype(getattr(np, self._storage))
-        import ml_dtypes
-
-        return np.dtype(getattr(ml_dtypes, self._storage))
+        if not hasattr(np, self._storage):
+            import ml_dtypes  # noqa: F401  (teaches NumPy the names of its types)
+        return np.dtype(self._storage)
 
     @property
     def is_floating(self) -> bool:

@@ -1,4 +1,4 @@
-"""A graph's inputs and outputs: checking the names that users give, and guessing where they don't."""
+"""A graph's inputs and outputs: checking the names that users give, or guessing them."""
 
 from __future__ import annotations
 

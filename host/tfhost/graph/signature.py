@@ -191,7 +191,7 @@ class OpSignature:
             if attr.default is not None:
                 encode_attr(attr.default, added.default_value)
             if attr.allowed:
-                encode_attr(attr.allowed, added.allowed_values)
+                encode_attr(tuple(dict.fromkeys(attr.allowed)), added.allowed_values)
         return proto
 
 

@@ -34,7 +34,7 @@ class Ref(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> Ref:
-        """ "probs" means "probs:0"."""
+        """A name without a port means port 0."""
         node, colon, port = name.rpartition(":")
         if colon and port.isascii() and port.isdigit() and len(port) < 10:
             return cls(node, int(port))
@@ -143,10 +143,10 @@ def make_node(
 ) -> Node:
     """A node with its attributes converted to their kinds, and its defaults filled in."""
     signature = find_signature(op)
-    for key in attrs.keys() & signature.attrs.keys() if signature else ():
-        assert signature
+    declared = signature.attrs if signature else {}
+    for key in attrs.keys() & declared.keys():
         try:
-            attrs[key] = coerce_attr(attrs[key], signature.attrs[key].kind)
+            attrs[key] = coerce_attr(attrs[key], declared[key].kind)
         except InvalidArgumentError as error:
             raise error.within(f"attribute {key!r} of {op}") from None
     defaulted = fill_defaults(signature, attrs)
@@ -178,7 +178,7 @@ def make_function(
     results: Sequence[tuple[str, Ref, DType]],
     control_results: Iterable[str] = (),
 ) -> Function:
-    """`nodes` includes the arguments (`make_argument`); each result is its name, tensor and type."""
+    """`nodes` includes the arguments (`make_argument`); a result is its name, tensor and type."""
     body = index_nodes(nodes)
     args = sorted((n for n in body.values() if n.op == "_Arg"), key=lambda n: int(n.attrs["index"]))
     signatures = [find_signature(node.op) for node in body.values() if node.op != "_Arg"]

@@ -1,1 +1,1 @@
-"""The subset of TensorFlow's wire formats that tfhost reads. `scripts/generate-protos` compiles it."""
+"""The subset of TensorFlow's wire formats in use here. `scripts/generate-protos` compiles it."""
