@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Placement(Protocol):
     def load(self, library: Library) -> None: ...
     def is_loaded(self, library: Library) -> bool: ...
-    def filesystem(self, library: Library, scheme: str) -> Backend: ...
+    def filesystem(self, library: Library, scheme: str, workarounds: bool = False) -> Backend: ...
     def graph_pass(self, library: Library) -> Pass: ...
 
 
@@ -35,8 +35,8 @@ class InProcess:
             raise PluginError(f"{library.path}: it is not a {kind} plugin")
         return registrations[kind]
 
-    def filesystem(self, library: Library, scheme: str) -> Backend:
-        backend: Backend = self.registration(library, "filesystem").backend(scheme)
+    def filesystem(self, library: Library, scheme: str, workarounds: bool = False) -> Backend:
+        backend: Backend = self.registration(library, "filesystem").backend(scheme, workarounds)
         return backend
 
     def graph_pass(self, library: Library) -> Pass:

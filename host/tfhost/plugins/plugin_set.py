@@ -14,6 +14,7 @@ from tfhost.errors import NotFoundError, PluginError, TfhostWarning
 from tfhost.fs.backend import Backend, SchemeProvider
 from tfhost.plugins import cache, search
 from tfhost.plugins.examine import NO_ENTRY_POINT, examine
+from tfhost.plugins.filesystem import custody, forks, wheels
 from tfhost.plugins.placement import InProcess, Placement
 from tfhost.plugins.record import Fingerprint, Library
 
@@ -98,14 +99,21 @@ class PluginSet:
         providers: dict[str, SchemeProvider] = {}
         for library in self.providing("filesystem"):
             for scheme in library.provides["filesystem"]:
-                opener = functools.partial(self.open_filesystem, library.path, scheme)
-                providers.setdefault(scheme, SchemeProvider(scheme, library.path, opener))
+                providers.setdefault(scheme, self._provider(library.path, scheme))
+        for scheme, path in wheels.installed_plugins().items():
+            providers.setdefault(scheme, self._provider(path, scheme)._replace(rank="fallback"))
         return providers
 
-    def open_filesystem(self, path: str, scheme: str) -> Backend:
+    def _provider(self, path: str, scheme: str) -> SchemeProvider:
+        mended = functools.partial(self.open_filesystem, path, scheme, workarounds=True)
+        return SchemeProvider(scheme, path, functools.partial(forks.surviving_forks, mended, path))
+
+    def open_filesystem(self, path: str, scheme: str, *, workarounds: bool = False) -> Backend:
         """Loads any library, whether or not it is in this set, for one of its schemes."""
         library = self._current(path)
-        return self._place(library).filesystem(library, scheme)
+        if self._workers and custody.is_stranded(path):
+            return self._workers().filesystem(library, scheme, workarounds)
+        return self._place(library).filesystem(library, scheme, workarounds)
 
     def passes(self) -> list[Pass]:
         return self._load_each("graph", lambda library: self._place(library).graph_pass(library))

@@ -40,8 +40,8 @@ class InWorkers:
         version, worker = self._workers.get(library.path, (None, None))
         return worker is not None and version == library.version and worker.is_running()
 
-    def filesystem(self, library: Library, scheme: str) -> Backend:
-        opener = partial(InProcess().filesystem, library, scheme)
+    def filesystem(self, library: Library, scheme: str, workarounds: bool = False) -> Backend:
+        opener = partial(InProcess().filesystem, library, scheme, workarounds)
         return RemoteBackend(self.worker_for(library), opener)
 
     def graph_pass(self, library: Library) -> Pass:
