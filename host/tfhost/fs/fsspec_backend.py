@@ -259,7 +259,9 @@ class FsspecBackend(PartialBackend):
         with self._between(source, target) as (filesystem, source_path, target_path):
             if source_path == target_path:
                 return
-            if self._defines("mv") and not has_wildcard(source_path + target_path):
+            # Every server of an object store's protocol can copy; not every one can move.
+            renames = self._defines("mv") and not self.is_object_store
+            if renames and not has_wildcard(source_path + target_path):
                 filesystem.mv(source_path, target_path)
             else:
                 filesystem.cp_file(source_path, target_path)
