@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from tfhost.fs.router import Router
     from tfhost.graph import Graph
     from tfhost.graph.model import ModelDef
+    from tfhost.optimize import Pass
+    from tfhost.optimize.optimizer import OptimizeResult
     from tfhost.plugins import PluginSet
     from tfhost.plugins.placement import Placement
     from tfhost.worker.remote import Worker
@@ -47,6 +49,7 @@ class Host:
             "fs_options": fs_options,
         }
         self._loaded: list[str] = []
+        self._passes: list[Pass] = []
 
     @cached_property
     def _plugins(self) -> PluginSet:
@@ -108,6 +111,53 @@ class Host:
         from tfhost.graph.model import ModelDef
 
         write_model(self._router, ModelDef.of(graph), os.fspath(uri))
+
+    def register_pass(self, new: Pass) -> None:
+        """Adds a pass to `optimize`. It runs after the built-in ones and before plugins."""
+        from tfhost.optimize.schedule import check_new_pass
+
+        check_new_pass(new, self._passes)
+        self._passes.append(new)
+
+    def optimize(
+        self,
+        graph: Graph,
+        *,
+        outputs: Sequence[str] | str | None = None,
+        signature: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        cuts: Mapping[str, Sequence[int | None] | None] | Iterable[str] = (),
+        passes: Iterable[str | Pass] | None = None,
+        weights: str | None = None,
+        tolerance: float | None = None,
+        verify: bool = True,
+        graph_def: bool = False,
+        allow_io: bool = False,
+    ) -> OptimizeResult:
+        """A smaller graph that gives the same `outputs`, `signature`, or else all signatures.
+
+        It is run against the original on `inputs`, or on seeded ones, and `VerificationError`
+        names a pass that changed the results by more than `tolerance`. `cuts` are tensors to make
+        inputs of, with any shapes. `passes` replaces the default list. `weights` is "float16" or
+        "int8". `graph_def` prepares a signature for a .pb file, naming its nodes by its keys.
+        """
+        from tfhost.optimize.optimizer import optimize
+
+        return optimize(
+            graph,
+            open_model=partial(self._open_model, native=False, allow_io=allow_io),
+            python_passes=self._passes,
+            plugin_passes=self._plugins.passes(),
+            outputs=outputs,
+            signature=signature,
+            inputs=inputs,
+            cuts=cuts,
+            passes=passes,
+            weights=weights,
+            tolerance=tolerance,
+            verify=verify,
+            graph_def=graph_def,
+        )
 
     def session(
         self,

@@ -1,0 +1,125 @@
+"""`tfhost optimize`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import click
+
+from tfhost.cli.options import comma_separated, model_options
+from tfhost.execute import array_files
+from tfhost.graph.formats import is_graph_file, write_model
+from tfhost.graph.tensors import Shape
+from tfhost.host import Host
+from tfhost.optimize.schedule import available_steps
+
+
+def _cuts(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, Shape]:
+    cuts: dict[str, Shape] = {}
+    for text in given:
+        name, equals, shape = text.partition("=")
+        sizes = re.sub(r"^[\[(]|,?[\])]$", "", shape.replace(" ", ""))
+        words = re.split("[,x]", sizes) if sizes else []
+        is_valid = all(re.fullmatch(r"[0-9]{1,18}|-1|\?|None", word) for word in words)
+        if not (name and is_valid) or (equals and not shape):
+            raise click.BadParameter(f"{text!r} is not NAME or NAME=SHAPE, such as x=?,224,224,3")
+        if name in cuts:
+            raise click.BadParameter(f"{name!r} is given twice")
+        dims = tuple(int(word) if word.isdigit() else None for word in words)
+        cuts[name] = dims if equals else None
+    return cuts
+
+
+def _list_passes(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if not wanted:
+        return
+    steps = available_steps((), context.obj._plugins.passes())
+    width = max(len(step.name) for step in steps)
+    for step in steps:
+        summary = f"Plugin: {step.summary}" if step.kind == "plugin" else step.summary
+        click.echo(f"{step.name:<{width}}  {summary}")
+    context.exit()
+
+
+@click.command("optimize")
+@click.argument("model")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="OUT",
+    help="A GraphDef if it ends in .pb or .pbtxt, and otherwise a SavedModel directory.",
+)
+@click.option("--inputs", metavar="FILE", help="An .npz or JSON file of inputs to verify with.")
+@click.option(
+    "--cut",
+    "cuts",
+    multiple=True,
+    metavar="NAME[=SHAPE]",
+    callback=_cuts,
+    help="Make a tensor an input, or fix an input's shape, as in x=1,224,224,3.",
+)
+@click.option(
+    "--passes", metavar="A,B", callback=comma_separated, help="Run only these, in this order."
+)
+@click.option(
+    "--list-passes",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_list_passes,
+    help="List the passes in their default order, and exit.",
+)
+@click.option("--weights", type=click.Choice(["float16", "int8"]), help="Store weights smaller.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(min=0),
+    metavar="T",
+    help="The error allowed, as a share of an output's largest magnitude.",
+)
+@click.option("--no-verify", is_flag=True, help="Do not compare the result with the original.")
+@click.option("--report", metavar="FILE", help="Write an HTML report.")
+@model_options
+@click.pass_obj
+def command(
+    host: Host,
+    model: str,
+    output: str,
+    inputs: str | None,
+    cuts: dict[str, Shape],
+    passes: list[str] | None,
+    weights: str | None,
+    tolerance: float | None,
+    no_verify: bool,
+    report: str | None,
+    outputs: list[str] | None,
+    signature: str | None,
+    tags: list[str] | None,
+    allow_io: bool,
+    **_: object,
+) -> None:
+    """Make a model smaller and faster, and check that its results stay the same."""
+    files = host._router
+    result = host.optimize(
+        host.load_graph(model, tags=tags),
+        outputs=outputs,
+        signature=signature,
+        inputs=array_files.read_arrays(files, inputs) if inputs else None,
+        cuts=cuts,
+        passes=passes,
+        weights=weights,
+        tolerance=tolerance,
+        verify=not no_verify,
+        graph_def=is_graph_file(output),
+        allow_io=allow_io,
+    )
+    write_model(files, result.model, output)
+    click.echo(result.report)
+    size = f" ({files.stat(output).size:,} bytes)" if is_graph_file(output) else ""
+    click.echo(f"wrote {output}{size}")
+    if report:
+        page = result.report.to_html(f"Optimization of {model}")
+        with files.replacing_file(report) as stream:
+            stream.write(page.encode(errors="replace"))
+        click.echo(f"wrote {report}")

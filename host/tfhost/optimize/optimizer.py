@@ -1,0 +1,183 @@
+"""The whole job: settle the interface, run the passes, verify the result, and report."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tfhost.errors import InvalidArgumentError, TfhostWarning
+from tfhost.graph import Graph, Ref
+from tfhost.graph.interface import PLACEHOLDER_OPS
+from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
+from tfhost.graph.tensors import Shape
+from tfhost.ops.inference import infer
+from tfhost.optimize import boundary
+from tfhost.optimize.cuts import apply_cuts
+from tfhost.optimize.manager import Manager, UnportablePluginError
+from tfhost.optimize.passes import weights as weight_passes
+from tfhost.optimize.protocol import Pass, PassContext
+from tfhost.optimize.report import Report, Size, count_ops
+from tfhost.optimize.schedule import Step, available_steps, choose_steps
+from tfhost.optimize.state import OpenModel, without_state
+from tfhost.optimize.verification import verify as verify_stages
+from tfhost.rewrite.body import facts_of_feeds
+
+
+@dataclass(frozen=True)
+class OptimizeResult:
+    model: ModelDef
+    report: Report
+
+    @property
+    def graph(self) -> Graph:
+        """It carries the model's signatures, and any tables and assets, for `save_graph`."""
+        return self.model.as_graph()
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The model as it is to be served, before any pass."""
+
+    model: ModelDef
+    # To keep, besides what the model itself needs.
+    feeds: Sequence[Ref]
+    targets: Sequence[str]
+    inputs: Mapping[str, Any] | None
+    warnings: list[str]
+
+    def context_of(self, model: ModelDef) -> PassContext:
+        return boundary.context_of(model, self.feeds, self.targets)
+
+
+def optimize(
+    source: ModelDef | Graph,
+    *,
+    open_model: OpenModel,
+    python_passes: Iterable[Pass] = (),
+    plugin_passes: Iterable[Pass] = (),
+    outputs: Sequence[str] | str | None = None,
+    signature: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    cuts: Mapping[str, Sequence[int | None] | None] | Iterable[str] = (),
+    passes: Iterable[str | Pass] | None = None,
+    weights: str | None = None,
+    tolerance: float | None = None,
+    verify: bool = True,
+    graph_def: bool = False,
+) -> OptimizeResult:
+    """`Host.optimize` describes the options. `open_model` should use the reference kernels."""
+    if not isinstance(source, ModelDef | Graph):
+        raise InvalidArgumentError(f"expected a graph, as from load_graph, not {source!r}")
+    if weights is not None and weights not in weight_passes.PASSES:
+        raise InvalidArgumentError(f"weights can be float16 or int8, not {weights!r}")
+    if tolerance is not None and not tolerance >= 0:
+        raise InvalidArgumentError(f"the tolerance cannot be {tolerance}")
+    given = source if isinstance(source, ModelDef) else ModelDef.of(source)
+    names = [outputs] if isinstance(outputs, str) else outputs
+    job = _prepare(given, names, signature, inputs, _as_shapes(cuts), graph_def)
+
+    choice = passes.split(",") if isinstance(passes, str) else passes
+    steps = choose_steps(available_steps(python_passes, plugin_passes), choice, given.graph)
+    manager = _run(job, steps, open_model, keeps_stages=verify)
+    if weights:
+        manager.run([Step("weights", "built-in", "", weight_passes.PASSES[weights])])
+        tolerance = weight_passes.TOLERANCES[weights] if tolerance is None else tolerance
+    model = manager.model
+    if graph_def and (given.restore or given.init_targets or given.assets):
+        model = without_state(model, job.context_of(ModelDef(model.graph, model.signatures)))
+
+    notes, verification = [*job.warnings, *manager.warnings], None
+    if verify:
+        verification = verify_stages(job.model, manager.stages, open_model, job.inputs, tolerance)
+        notes += verification.failures()
+    for note in notes:
+        warnings.warn(note, TfhostWarning, stacklevel=3)
+    if not given.signatures or names:
+        model = _with_output_shapes(model)
+    before, after = given.graph, model.graph
+    sizes, ops = (Size.of(before), Size.of(after)), (count_ops(before), count_ops(after))
+    records = list(manager.records.values())
+    return OptimizeResult(model, Report(*sizes, *ops, records, verification, notes))
+
+
+def _as_shapes(cuts: Mapping[str, Sequence[int | None] | None] | Iterable[str]) -> dict[str, Shape]:
+    if not isinstance(cuts, Mapping):
+        return dict.fromkeys([cuts] if isinstance(cuts, str) else cuts)
+    return {
+        name: None
+        if shape is None
+        else tuple(None if n is None or n < 0 else int(n) for n in shape)
+        for name, shape in cuts.items()
+    }
+
+
+def _prepare(
+    given: ModelDef,
+    outputs: Sequence[str] | None,
+    signature: str | None,
+    inputs: Mapping[str, Any] | None,
+    cuts: Mapping[str, Shape],
+    graph_def: bool,
+) -> _Job:
+    is_by_signature = bool(signature or (given.signatures and not outputs))
+    if graph_def and is_by_signature and not signature and not outputs:
+        only = next(iter(given.signatures))
+        signature = only if len(given.signatures) == 1 else DEFAULT_SIGNATURE
+    model, targets = boundary.choose_interface(given, outputs, signature)
+    notes, placeholders = [], {}
+    if cuts:
+        model, placeholders = apply_cuts(model, cuts)
+        keys = {key for each in given.signatures.values() for key in each.inputs}
+        for name, ref in placeholders.items():
+            if ref != Ref.parse(name) and name not in keys:
+                notes.append(f"the cut at {name!r} is an input named {str(ref)!r}")
+            elif name in keys and is_by_signature:
+                placeholders[name] = Ref(name)
+    if inputs:
+        inputs = {str(placeholders.get(key, key)): value for key, value in inputs.items()}
+
+    if is_by_signature:
+        return _Job(_named_by_keys(model, notes) if graph_def else model, (), (), inputs, notes)
+    inputs = inputs and {str(Ref.parse(key)): value for key, value in inputs.items()}
+    model = boundary.with_inputs(model, [*map(str, placeholders.values()), *(inputs or ())])
+    if not (model.restore or model.init_targets):
+        model = replace(model, init_targets=tuple(boundary.initialisers(model)))
+    feeds = [ref for ref in boundary.optional_inputs(model) if ref not in model.assets]
+    return _Job(model, feeds, targets, inputs, notes)
+
+
+def _named_by_keys(model: ModelDef, notes: list[str]) -> ModelDef:
+    signature, nodes = model.signature(), model.graph.nodes
+    computed = [
+        k for k, x in signature.inputs.items() if nodes[x.ref.node].op not in PLACEHOLDER_OPS
+    ]
+    if computed:
+        model, _ = apply_cuts(model, dict.fromkeys(computed))
+    for key in (*signature.inputs, *signature.outputs):
+        if (name := boundary.node_name_for(key)) != key.removesuffix(":0"):
+            notes.append(f"no node can be named {key!r}, so that tensor is named {name!r}")
+    return boundary.with_nodes_named_by_keys(model)
+
+
+def _run(job: _Job, steps: list[Step], open_model: OpenModel, *, keeps_stages: bool) -> Manager:
+    """Starts again without a plugin that is left out, as it may have turned passes off."""
+    while True:
+        manager = Manager(job.model, job.context_of, open_model, keeps_stages=keeps_stages)
+        try:
+            manager.run(steps)
+        except UnportablePluginError as refusal:
+            job.warnings.append(str(refusal))
+            steps = [step for step in steps if step is not refusal.step]
+        else:
+            return manager
+
+
+def _with_output_shapes(model: ModelDef) -> ModelDef:
+    """Fills in a signature that was made from names, for those who read the SavedModel."""
+    signature = model.signature()
+    fed = [info.ref for info in signature.inputs.values()]
+    known = infer(model.graph, facts_of_feeds(model.graph, fed))
+    outputs = {key: replace(x, shape=known[x.ref].shape) for key, x in signature.outputs.items()}
+    return replace(model, signatures={DEFAULT_SIGNATURE: replace(signature, outputs=outputs)})

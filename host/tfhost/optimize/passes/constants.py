@@ -1,0 +1,81 @@
+"""Computes ahead of time the nodes whose inputs are all constant, unless the graph would grow."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfhost.errors import Error
+from tfhost.graph.dtypes import Array
+from tfhost.ops.evaluate import evaluate, is_pure
+from tfhost.ops.static import Static
+from tfhost.optimize.rule_pass import RulePass
+from tfhost.optimize.sizes import compacted, stored_bytes
+from tfhost.rewrite import ANY_NODE, Replacement, Rule, Site
+
+# A result larger than this and than its inputs is not computed, even if it would store well.
+MAX_EXPANDED_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Folder:
+    # How many more bytes a fold may store than it frees. The default is about what a node takes.
+    max_growth: int = 256
+    # How many times the size of its inputs a result past MAX_EXPANDED_BYTES may be.
+    max_expansion: int = 1
+
+    def fold(self, site: Site) -> Replacement:
+        root = site.root
+        inputs = []
+        for ref in root.inputs:
+            if (value := site.value(ref)) is None:
+                return None
+            inputs.append(value)
+        if not (inputs and is_pure(root) and site.body.effects.is_stateless(root)):
+            return None
+        expected = site.body.inference.of_node(root, [site.static(ref) for ref in root.inputs])
+        results = self._compute(site, inputs, expected)
+        if not results:
+            return None
+        used = [x for port, x in enumerate(results) if site.body.port_uses(root.output(port))]
+        if sum(map(stored_bytes, used)) > _freed_bytes(site) + self.max_growth:
+            return None
+        return [site.constant(x, known.dtype) for x, known in zip(results, expected, strict=True)]
+
+    def _compute(self, site: Site, inputs: list[Array], expected: list[Static]) -> Sequence[Array]:
+        size = 0
+        for output in expected:
+            if output.dtype is None or output.dtype.is_handle or output.dtype.kind == "?":
+                return ()
+            size += math.prod(output.full_shape or ()) * output.dtype.numpy.itemsize
+        limit = max(MAX_EXPANDED_BYTES, self.max_expansion * sum(x.nbytes for x in inputs))
+        if not expected or size > limit:
+            return ()
+        results = [output.value for output in expected if output.value is not None]
+        if len(results) < len(expected):
+            try:
+                results = list(evaluate(site.root, inputs))
+            except Error:
+                # The node may never run. If it does, it should fail then.
+                return ()
+        if not all(isinstance(x, np.ndarray) for x in results) or len(results) != len(expected):
+            return ()
+        return [compacted(x) for x in results] if sum(x.nbytes for x in results) <= limit else ()
+
+
+def _freed_bytes(site: Site) -> int:
+    counts = Counter(site.root.inputs)
+    values = [site.value(ref) for ref, count in counts.items() if site.body.uses(ref.node) == count]
+    return sum(stored_bytes(value) for value in values if value is not None)
+
+
+def folding_pass(folder: Folder) -> RulePass:
+    summary = "Compute nodes whose inputs are constant, unless the graph would grow"
+    return RulePass("constants", [Rule((ANY_NODE,), folder.fold)], summary)
+
+
+PASS = folding_pass(Folder())

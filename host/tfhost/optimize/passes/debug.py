@@ -1,0 +1,45 @@
+"""Removes ops that only print or check numbers. An Assert stays, unless it can never fail."""
+
+from __future__ import annotations
+
+from tfhost.graph import make_node
+from tfhost.optimize.rule_pass import RulePass
+from tfhost.rewrite import Replacement, Site, op, rule
+
+_WATCHING_OPS = (
+    "CheckNumerics",
+    "CheckNumericsV2",
+    "DebugIdentity",
+    "DebugIdentityV2",
+    "DebugIdentityV3",
+    "DebugGradientIdentity",
+    "Print",
+)
+
+
+@rule(op(_WATCHING_OPS))
+def watcher(site: Site) -> Replacement:
+    return site.root.inputs[0] if site.root.inputs else None
+
+
+@rule(op("PrintV2"))
+def message(site: Site) -> Replacement:
+    """Writing to a file is an effect that something may rely on."""
+    if str(site.root.attrs.get("output_stream")).startswith("file://"):
+        return None
+    return make_node("NoOp", site.root.name)
+
+
+@rule(op("Assert"))
+def true_assertion(site: Site) -> Replacement:
+    condition = site.value(site.root.inputs[0]) if site.root.inputs else None
+    if condition is None or condition.shape != () or not condition:
+        return None
+    return make_node("NoOp", site.root.name)
+
+
+PASS = RulePass(
+    "debug",
+    [watcher, message, true_assertion],
+    "Remove CheckNumerics, Print, and assertions that cannot fail",
+)

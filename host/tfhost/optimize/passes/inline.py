@@ -1,0 +1,185 @@
+"""Replaces each plain call by the body of its function.
+
+The call's name passes to an identity of the results, which waits for the body's effects. Those in
+turn wait for all that the call did.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from tfhost.graph import Function, Graph, Node, Ref, make_node
+from tfhost.graph.attrs import FunctionAttr
+from tfhost.graph.structure import Nodes
+from tfhost.optimize.passes.bodies import map_bodies
+from tfhost.optimize.passes.prune import prune
+from tfhost.optimize.protocol import PassContext
+from tfhost.optimize.rule_pass import GraphPass
+from tfhost.optimize.sizes import stored_bytes
+from tfhost.rewrite.driver import is_template
+from tfhost.rewrite.effects import CALL_OPS, CONTROL_FLOW_OPS, ENTER_OPS, Effects
+from tfhost.rewrite.names import Names
+
+# Limits for a function that is called from several places, over all of its copies.
+_MAX_COPIED_NODES = 50_000
+_MAX_COPIED_BYTES = 1 << 16
+
+
+def inline_calls(graph: Graph, context: PassContext) -> Graph | None:
+    if not graph.functions:
+        return None
+    inliner = _Inliner(graph)
+    # Outermost bodies first: a function that was inlined everywhere needs no work of its own.
+    nodes = inliner.expand(graph.nodes, context)
+    outer = graph if nodes is None else dataclasses.replace(graph, nodes=nodes)
+    outer = _without_unused_functions(outer) if nodes is not None else outer
+    inner = map_bodies(outer, context, inliner.expand)
+    if inner is None:
+        return None if nodes is None else outer
+    return _without_unused_functions(inner)
+
+
+def _without_unused_functions(graph: Graph) -> Graph:
+    return prune(graph, PassContext((), targets=tuple(graph.nodes))) or graph
+
+
+class _Inliner:
+    def __init__(self, graph: Graph) -> None:
+        self._functions = graph.functions
+        self._effects = Effects(graph.functions)
+        self._inlinable = {
+            name
+            for name, copies in self._count_copies(graph).items()
+            if self._can_inline(graph.functions[name], copies)
+        }
+
+    def _count_copies(self, graph: Graph) -> dict[str, int]:
+        """How many paths of calls lead to each function. One that recursion reaches is absent."""
+        calls = {name: self._calls_in(f.nodes.values()) for name, f in graph.functions.items()}
+        copies = self._calls_in(graph.nodes.values())
+        callers = Counter(callee for callees in calls.values() for callee in callees)
+        ready = [name for name in calls if not callers[name]]
+        for name in ready:
+            for callee, count in calls[name].items():
+                copies[callee] += count * copies[name]
+                callers[callee] -= 1
+                if not callers[callee]:
+                    ready.append(callee)
+        return {name: copies[name] for name in ready}
+
+    def _calls_in(self, nodes: Iterable[Node]) -> Counter[str]:
+        callees = (callee for node in nodes for callee in self._effects.callees(node))
+        return Counter(callee for callee in callees if callee in self._functions)
+
+    def _can_inline(self, function: Function, copies: int) -> bool:
+        nodes, attrs = function.nodes.values(), function.header.attr
+        if is_template(function) or ("_noinline" in attrs and attrs["_noinline"].b):
+            return False
+        # Outside a function, an unknown op's outputs go by a position that is not known. A
+        # resource without a shared name goes by the name of its node.
+        if any(node.output_names or node.attrs.get("shared_name") == "" for node in nodes):
+            return False
+        # An effect in a dead branch would kill the results that were made to wait for it.
+        if _has_tf1_control_flow(function.nodes) and self._effects_of(function):
+            return False
+        if copies <= 1:
+            return True
+        values = [node.attrs.get("value") for node in nodes]
+        size = sum(stored_bytes(value) for value in values if isinstance(value, np.ndarray))
+        # Copies of a seeded random op would each start its sequence again.
+        return (
+            not any(node.attrs.get("seed") or node.attrs.get("seed2") for node in nodes)
+            and copies * len(nodes) <= _MAX_COPIED_NODES
+            and (copies - 1) * size <= _MAX_COPIED_BYTES
+        )
+
+    def _effects_of(self, function: Function) -> list[str]:
+        unasked = [n.name for n in function.nodes.values() if self._effects.runs_unasked(n)]
+        return list(dict.fromkeys([*function.control_results.values(), *unasked]))
+
+    def _callee(self, call: Node) -> Function | None:
+        called = call.attrs.get("f") if call.op in CALL_OPS else FunctionAttr(call.op)
+        if not isinstance(called, FunctionAttr) or called.name not in self._inlinable:
+            return None
+        function = self._functions[called.name]
+        fits = len(call.inputs) == len(function.args) and not call.attrs.get("_noinline")
+        return function if fits else None
+
+    def expand(self, nodes: Nodes, context: PassContext) -> Nodes | None:
+        fed = {ref.node for ref in context.feeds}
+        may_be_dead = _has_tf1_control_flow(nodes)
+        pending = [(node, may_be_dead) for node in reversed(list(nodes.values()))]
+        names, result, changed = Names(nodes), {}, False
+        while pending:
+            node, may_be_dead = pending.pop()
+            function = None if node.name in fed else self._callee(node)
+            if function is None:
+                result[node.name] = node
+                continue
+            body = self._instantiate(node, function, names, may_be_dead)
+            may_be_dead |= _has_tf1_control_flow(function.nodes)
+            pending.extend((added, may_be_dead) for added in reversed(body))
+            changed = True
+        return result if changed else None
+
+    def _instantiate(
+        self, call: Node, function: Function, names: Names, may_be_dead: bool
+    ) -> list[Node]:
+        """`may_be_dead` says that the call could be in a TF1 branch or loop."""
+        renamed = {name: names.fresh(f"{call.name}/{name}") for name in function.nodes}
+        start = names.fresh(f"{call.name}/start")
+        types = function.signature.input_dtypes({})
+        # Outside TF1 control flow, only a stateful node minds when it runs.
+        gates_all = may_be_dead or _has_tf1_control_flow(function.nodes)
+
+        def own(ref: Ref) -> Ref:
+            return Ref(renamed[ref.node], ref.port)
+
+        arrivals = [
+            make_node("Identity", names.fresh(f"{call.name}/input"), [ref], T=dtype)
+            for ref, dtype in zip(call.inputs, types, strict=True)
+        ]
+        awaited = [*call.controls, *(node.name for node in arrivals)]
+        nodes = [*arrivals, make_node("NoOp", start, controls=awaited)]
+        for node in function.nodes.values():
+            if node.op == "_Arg":
+                arrival = arrivals[node.attrs["index"]]
+                copy = dataclasses.replace(arrival, inputs=(arrival.output(),))
+            else:
+                copy = dataclasses.replace(
+                    node, inputs=tuple(map(own, node.inputs)), attrs=_own_attrs(node, start)
+                )
+            is_gated = not (node.inputs if gates_all else self._effects.is_stateless(node))
+            controls = (*(renamed[name] for name in node.controls), *[start] * is_gated)
+            device = node.device or call.device
+            nodes.append(
+                dataclasses.replace(copy, name=renamed[node.name], controls=controls, device=device)
+            )
+        done = [start, *(renamed[name] for name in self._effects_of(function))]
+        return [*nodes, _results(call, function, [own(ref) for ref in function.results], done)]
+
+
+def _has_tf1_control_flow(nodes: Nodes) -> bool:
+    return any(node.op in CONTROL_FLOW_OPS for node in nodes.values())
+
+
+def _own_attrs(node: Node, scope: str) -> dict[str, object]:
+    attrs = {key: value for key, value in node.attrs.items() if key != "_class"}
+    if node.op in ENTER_OPS:
+        attrs["frame_name"] = f"{scope}/{attrs.get('frame_name')}"
+    return attrs
+
+
+def _results(call: Node, function: Function, results: list[Ref], controls: list[str]) -> Node:
+    types = function.signature.output_dtypes({})
+    if not results:
+        return make_node("NoOp", call.name, controls=controls)
+    op, dtype = ("Identity", types[0]) if len(results) == 1 else ("IdentityN", types)
+    return make_node(op, call.name, results, controls=controls, device=call.device, T=dtype)
+
+
+PASS = GraphPass("inline", inline_calls, "Replace function calls by the functions' bodies")

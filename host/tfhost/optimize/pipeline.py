@@ -1,0 +1,91 @@
+"""Runs passes in order. Built-in ones that follow each other repeat until nothing changes."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Collection, Sequence
+
+from tfhost.graph import Graph
+from tfhost.graph.structure import Nodes
+from tfhost.optimize.passes import BUILT_IN, constants
+from tfhost.optimize.passes.bodies import map_bodies
+from tfhost.optimize.passes.freeze import ValueOf, freeze
+from tfhost.optimize.passes.prune import prune
+from tfhost.optimize.protocol import Pass, PassContext
+from tfhost.optimize.rule_pass import RulePass
+from tfhost.optimize.validation import check_nodes
+from tfhost.rewrite import Rewriter
+
+# Told of each run of a pass: the graph afterwards, and the seconds that it took.
+Observer = Callable[[Pass, Graph, float], None]
+
+_MAX_ROUNDS = 16
+
+# In a session nothing is stored, so compressed weights may as well be widened once.
+_SESSION_FOLDING = constants.folding_pass(constants.Folder(max_growth=256 << 20, max_expansion=4))
+
+
+def simplify(
+    graph: Graph,
+    context: PassContext,
+    *,
+    value_of: ValueOf | None = None,
+    skip: Collection[str] = (),
+) -> Graph:
+    """The built-in passes as a session wants them: unverified, with checks and prints left in.
+
+    `value_of` gives the value of a variable's node, or None. Those that the graph only reads become
+    constants, so it must give only values that nothing else will change.
+    """
+    graph = prune(graph, context) or graph
+    check_nodes(graph)
+    if value_of:
+        graph = freeze(graph, context, value_of) or graph
+    passes = [
+        _SESSION_FOLDING if each is constants.PASS else each
+        for each in BUILT_IN
+        if each.name != "debug" and each.name not in skip
+    ]
+    return run_until_settled(graph, context, passes)
+
+
+def run_until_settled(
+    graph: Graph, context: PassContext, passes: Sequence[Pass], observe: Observer | None = None
+) -> Graph:
+    rewriter: Rewriter | None = None
+    unchanged = 0
+    for step, current in zip(range(_MAX_ROUNDS * len(passes)), itertools.cycle(passes)):
+        started = time.perf_counter()
+        # Its analysis stays true through rewrites, but a new one may find more.
+        if step % len(passes) == 0:
+            rewriter = None
+        if isinstance(current, RulePass):
+            rewriter = rewriter or Rewriter(graph, context.fetches, context.feeds, context.targets)
+            result = rewriter.graph if rewriter.apply(current.rules) else None
+        elif (result := current.run(graph, context)) is not None:
+            rewriter = None
+        graph = result or graph
+        if observe:
+            observe(current, graph, time.perf_counter() - started)
+        unchanged = 0 if result else unchanged + 1
+        if unchanged >= len(passes) and step % len(passes) == len(passes) - 1:
+            break
+    return map_bodies(graph, context, _without_stale_colocations) or graph
+
+
+def _without_stale_colocations(nodes: Nodes, _: PassContext) -> Nodes | None:
+    """TensorFlow refuses a node that asks to be placed with one that is gone."""
+    mended = {}
+    for node in nodes.values():
+        groups = node.attrs.get("_class")
+        if not isinstance(groups, tuple):
+            continue
+        kept = tuple(group for group in groups if str(group).removeprefix("loc:@") in nodes)
+        if kept != groups:
+            attrs = {key: value for key, value in node.attrs.items() if key != "_class"}
+            mended[node.name] = dataclasses.replace(
+                node, attrs=attrs | {"_class": kept} if kept else attrs
+            )
+    return {**nodes, **mended} if mended else None

@@ -1,0 +1,200 @@
+"""What an optimization did: sizes, each pass's changes, and what was verified."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tfhost.graph import Graph, Node
+from tfhost.graph.interface import VARIABLE_OPS
+from tfhost.optimize.passes.variable_flow import bodies
+from tfhost.optimize.sizes import stored_bytes
+
+
+@dataclass(frozen=True)
+class Size:
+    """Of a graph and its functions. The bytes are those of its constants and variables."""
+
+    nodes: int
+    bytes: int
+
+    @classmethod
+    def of(cls, graph: Graph) -> Size:
+        nodes = [node for _, node in _scoped_nodes(graph)]
+        return cls(len(nodes), sum(map(_weight_bytes, nodes)))
+
+
+def _scoped_nodes(graph: Graph) -> Iterator[tuple[str, Node]]:
+    for scope, nodes in bodies(graph):
+        yield from ((scope, node) for node in nodes.values() if node.op != "_Arg")
+
+
+def _weight_bytes(node: Node) -> int:
+    if node.op == "Const" and isinstance(value := node.attrs.get("value"), np.ndarray):
+        return stored_bytes(value)
+    if node.op not in VARIABLE_OPS:
+        return 0
+    dtype, shape = node.attrs.get("dtype"), getattr(node.attrs.get("shape"), "dims", None)
+    if shape is None or None in shape or getattr(dtype, "kind", "O") in "O?" or dtype is None:
+        return 0
+    return int(math.prod(shape) * dtype.numpy.itemsize)
+
+
+def count_ops(graph: Graph) -> Counter[str]:
+    return Counter(node.op for _, node in _scoped_nodes(graph))
+
+
+@dataclass
+class PassRecord:
+    """One pass, over all the times that it ran. Each change is a node's name and op."""
+
+    name: str
+    seconds: float = 0
+    nodes: int = 0
+    bytes: int = 0
+    removed: list[tuple[str, str]] = field(default_factory=list)
+    added: list[tuple[str, str]] = field(default_factory=list)
+    edited: list[tuple[str, str]] = field(default_factory=list)
+
+    def note_changes(self, before: Graph, after: Graph) -> None:
+        old_bodies, new_bodies = dict(bodies(before)), dict(bodies(after))
+        for scope in old_bodies | new_bodies:
+            old, new = old_bodies.get(scope, {}), new_bodies.get(scope, {})
+            if old is new:
+                continue
+            for name, node in old.items():
+                successor = new.get(name)
+                if successor is node or node.op == "_Arg":
+                    continue
+                if successor is None or successor.op != node.op:
+                    self._note(self.removed, scope, node, -1)
+                elif not _are_alike(node, successor):
+                    self.edited.append((_label(scope, node), node.op))
+                    self.bytes += _weight_bytes(successor) - _weight_bytes(node)
+            for name, node in new.items():
+                if node.op != "_Arg" and (name not in old or old[name].op != node.op):
+                    self._note(self.added, scope, node, 1)
+
+    def _note(self, changes: list[tuple[str, str]], scope: str, node: Node, sign: int) -> None:
+        changes.append((_label(scope, node), node.op))
+        self.nodes += sign
+        self.bytes += sign * _weight_bytes(node)
+
+
+def _label(scope: str, node: Node) -> str:
+    return f"{node.name} in {scope}" if scope else node.name
+
+
+def _are_alike(first: Node, second: Node) -> bool:
+    """A plugin returns new objects even for the nodes that it left alone."""
+    if (first.inputs, first.controls) != (second.inputs, second.controls):
+        return False
+    if first.attrs.keys() != second.attrs.keys():
+        return False
+    return all(_are_equal(value, second.attrs[key]) for key, value in first.attrs.items())
+
+
+def _are_equal(first: object, second: object) -> bool:
+    if first is second:
+        return True
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.array_equal(first, second, equal_nan=first.dtype.kind in "fc")
+    return repr(first) == repr(second)
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    """Either an output's `error`, or the `reason` why it has none."""
+
+    signature: str
+    output: str
+    # The largest error, as a share of the output's largest magnitude.
+    error: float | None = None
+    tolerance: float | None = None
+    # "given" or "seeded".
+    inputs: str = ""
+    # It differs where two floats nearly tie, and `error` is theirs.
+    has_near_ties: bool = False
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Verification:
+    outputs: tuple[OutputCheck, ...]
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.outputs) and not any(check.reason for check in self.outputs)
+
+    def name(self, check: OutputCheck) -> str:
+        has_several = any(other.signature != check.signature for other in self.outputs)
+        return f"{check.output!r} of {check.signature!r}" if has_several else repr(check.output)
+
+    def successes(self) -> list[str]:
+        return [
+            f"verified {self.name(check)} on {check.inputs} inputs: error {check.error:.2g}, "
+            f"tolerance {check.tolerance:g}{', but for near-ties' * check.has_near_ties}"
+            for check in self.outputs
+            if not check.reason
+        ]
+
+    def failures(self) -> list[str]:
+        reasons: dict[str, list[str]] = {}
+        for check in self.outputs:
+            if check.reason:
+                reasons.setdefault(check.reason, []).append(self.name(check))
+        return [f"cannot verify {', '.join(names)}: {why}" for why, names in reasons.items()]
+
+
+@dataclass(frozen=True)
+class Report:
+    before: Size
+    after: Size
+    ops_before: Counter[str]
+    ops_after: Counter[str]
+    passes: list[PassRecord]
+    # None if it was turned off.
+    verification: Verification | None
+    warnings: list[str]
+
+    @property
+    def verified(self) -> bool:
+        """Whether every output was compared with the original's, and agreed."""
+        return self.verification is not None and self.verification.is_complete
+
+    def __str__(self) -> str:
+        rows = [
+            ("pass", "nodes", "weight bytes", "time"),
+            ("(original)", f"{self.before.nodes:,}", f"{self.before.bytes:,}", ""),
+            *(
+                (each.name, signed(each.nodes), signed(each.bytes), format_time(each.seconds))
+                for each in self.passes
+            ),
+            (
+                "(optimized)",
+                f"{self.after.nodes:,}",
+                f"{self.after.bytes:,}",
+                format_time(sum(each.seconds for each in self.passes)),
+            ),
+        ]
+        width = max(len(row[0]) for row in rows)
+        lines = [f"{a:<{width}} {b:>9} {c:>15} {d:>11}".rstrip() for a, b, c, d in rows]
+        return "\n".join([*lines, *(self.verification.successes() if self.verification else ())])
+
+    def to_html(self, title: str = "Optimization report") -> str:
+        """One page that needs no other file."""
+        from tfhost.optimize.html_report import render
+
+        return render(self, title)
+
+
+def signed(change: int) -> str:
+    return f"{change:+,}" if change else "0"
+
+
+def format_time(seconds: float) -> str:
+    return f"{seconds * 1000:,.1f} ms"

@@ -1,0 +1,115 @@
+"""Decides which passes run, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tfhost.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
+from tfhost.graph import Graph
+from tfhost.graph.traversal import suggestions
+from tfhost.optimize.passes import BUILT_IN, freeze
+from tfhost.optimize.protocol import Pass
+from tfhost.optimize.validation import all_nodes
+
+# The passes that each field of a plugin's TP_OptimizerConfigs turns off.
+_SWITCHES = {
+    "disable_model_pruning": ("prune",),
+    "function_optimization": ("inline",),
+    "debug_stripper": ("debug",),
+    "dependency_optimization": ("controls", "identities"),
+    "constant_folding": ("constants",),
+    "shape_optimization": ("shapes",),
+    "layout_optimizer": ("layout",),
+    "remapping": ("batch_norm", "padding"),
+    "arithmetic_optimization": ("algebra",),
+    "common_subgraph_elimination": ("duplicates",),
+    "loop_optimization": ("branches",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A pass, with where it came from."""
+
+    name: str
+    # "built-in", "python" or "plugin".
+    kind: str
+    summary: str
+    # Freezing has none: it works on a model rather than on a graph.
+    work: Pass | None
+    # Whether the user asked for this plugin, by its name or its directory.
+    is_chosen: bool = True
+
+    @property
+    def label(self) -> str:
+        if self.kind == "plugin":
+            return f"the plugin {self.name!r} ({self.summary})"
+        return f"the pass {self.name!r}"
+
+
+def available_steps(python_passes: Iterable[Pass], plugin_passes: Iterable[Pass]) -> list[Step]:
+    """In the default order: built-in passes, Python ones as registered, plugins as found."""
+    steps = [Step(freeze.NAME, "built-in", freeze.SUMMARY, None)]
+    steps += [Step(each.name, "built-in", each.summary, each) for each in BUILT_IN]
+    steps += map(_python_step, python_passes)
+    for each in plugin_passes:
+        library = getattr(each, "library", None)
+        name = each.name
+        while any(step.name == name for step in steps):
+            name += "+"
+        path, is_chosen = (library.path, library.chosen) if library else (name, True)
+        steps.append(Step(name, "plugin", path, each, is_chosen))
+    return steps
+
+
+def _python_step(work: Pass) -> Step:
+    if not (isinstance(getattr(work, "name", None), str) and callable(getattr(work, "run", None))):
+        raise InvalidArgumentError(
+            f"{work!r} is not a pass: it needs a `name`, and a method `run(graph, context)`"
+        )
+    return Step(work.name, "python", getattr(work, "summary", ""), work)
+
+
+def check_new_pass(work: Pass, registered: Iterable[Pass]) -> None:
+    """Raises unless `work` is a pass whose name is free."""
+    name = _python_step(work).name
+    if any(step.name == name for step in available_steps(registered, ())):
+        raise AlreadyExistsError(f"there is already a pass named {name!r}")
+
+
+def choose_steps(
+    available: Sequence[Step], chosen: Iterable[str | Pass] | None, graph: Graph
+) -> list[Step]:
+    if chosen is None:
+        return [step for step in available if _serves_a_device(step, graph)]
+    by_name = {step.name: step for step in available}
+    steps = []
+    for choice in chosen:
+        if not isinstance(choice, str):
+            steps.append(_python_step(choice))
+        elif step := by_name.get(choice):
+            steps.append(Step(step.name, step.kind, step.summary, step.work))
+        else:
+            hint = suggestions(choice, by_name) or f"; there are: {', '.join(by_name)}"
+            raise NotFoundError(f"there is no pass {choice!r}{hint}")
+    return steps
+
+
+def _serves_a_device(step: Step, graph: Graph) -> bool:
+    """As in TensorFlow, a plugin runs only if its device type is in use. The CPU always is."""
+    device_type = getattr(step.work, "device_type", "CPU").upper()
+    if step.kind != "plugin" or device_type == "CPU":
+        return True
+    devices = {node.device.upper() for node in all_nodes(graph)}
+    return any(device_type in device.replace("/", ":").split(":") for device in devices)
+
+
+def switched_off(steps: Iterable[Step]) -> dict[str, Step]:
+    """The built-in passes that these plugins turn off, each with the first that does."""
+    off: dict[str, Step] = {}
+    for step in steps:
+        for switch in getattr(step.work, "switched_off", ()) if step.kind == "plugin" else ():
+            for name in _SWITCHES.get(switch, ()):
+                off.setdefault(name, step)
+    return off
