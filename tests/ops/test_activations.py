@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from support.op_tables import FLOATS, call, sample, table, typed
+from support.op_tables import call, table, typed
+from support.operands import FLOATS, sample
 from support.oracle import OpCall, assert_matches, check_invalid, check_op, check_shape_rule
 
 ACTIVATIONS = ["Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign"]
@@ -19,7 +20,11 @@ EMPTY = sample(0, 3)
     *[call(op, x) for op in ACTIVATIONS for x in (EMPTY, -0.5, [-200.0, 200.0])],
     *[call(op, typed([-3, 2, 9], t)) for op in ("Relu", "Relu6") for t in ("int8", "int64")],
     *[call("LeakyRelu", np.float32(EDGES), alpha=alpha) for alpha in (0.0, -1.0, 2.0)],
-    *[call(op, sample(9, dtype=t), typed(EDGES, t)) for op in GRADIENTS for t in FLOATS[:3]],
+    *[
+        call(op, sample(9, dtype=t), typed(EDGES, t))
+        for op in GRADIENTS
+        for t in ("float16", "float32", "float64")
+    ],
     *[call("BiasAdd", sample(2, 3, dtype=t), sample(3, dtype=t)) for t in [*FLOATS, "int32"]],
     *[call("BiasAdd", sample(*s), sample(3), data_format="NCHW") for s in [(2, 3), (2, 3, 4, 5)]],
     call("BiasAdd", EMPTY, sample(3)),
@@ -53,7 +58,7 @@ def test_softmax(op, inputs, attrs):
 
 
 def statistics(channels):
-    return *(sample(channels, seed=seed) for seed in (1, 2, 3)), abs(sample(channels)) + 0.1
+    return *(sample(channels, salt=seed) for seed in (1, 2, 3)), abs(sample(channels)) + 0.1
 
 
 IMAGE = sample(2, 3, 5, 3)
@@ -69,7 +74,7 @@ SCALE, _, MEAN, VARIANCE = STATISTICS = statistics(3)
     ],
     *[
         call("FusedBatchNormV3", typed(IMAGE, t), *STATISTICS, is_training=False)
-        for t in FLOATS[2:]
+        for t in ("float16", "bfloat16")
     ],
     call("FusedBatchNormV3", IMAGE, *STATISTICS, exponential_avg_factor=0.25),
     call("FusedBatchNormV3", IMAGE, *STATISTICS[:2], sample(0), sample(0)),
@@ -101,7 +106,7 @@ def test_normalization(op, inputs, attrs):
 
 def lstm_inputs(*steps, dtype="float32"):
     shapes = [(*steps, 2, 3), (2, 4), (2, 4), (7, 16), (4,), (4,), (4,), (16,)]
-    return [sample(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)]
+    return [sample(*shape, dtype=dtype, salt=seed) for seed, shape in enumerate(shapes)]
 
 
 GRU_INPUTS = [sample(*shape) for shape in [(2, 3), (2, 4), (7, 8), (7, 4), (8,), (4,)]]
@@ -114,6 +119,17 @@ GRU_INPUTS = [sample(*shape) for shape in [(2, 3), (2, 4), (7, 8), (7, 4), (8,),
     call("BlockLSTM", np.int64(3), *lstm_inputs(3), use_peephole=True),
     call("BlockLSTMV2", np.int64(3), *lstm_inputs(3)),
     call("GRUBlockCell", *GRU_INPUTS),
+    *[
+        call(
+            "CTCBeamSearchDecoder",
+            sample(9, 2, 4) * 2,
+            [9, 5],
+            beam_width=width,
+            top_paths=3,
+            merge_repeated=merge,
+        )
+        for width, merge in [(3, True), (8, False), (100, True)]
+    ],
     *[
         call(
             "CTCGreedyDecoder", sample(9, 3, 3, dtype=t), [9, 0, 5], merge_repeated=m, blank_index=b

@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from support.op_tables import FLOATS, call, sample, table
+from support.op_tables import call, table
+from support.operands import FLOATS, sample
 from support.oracle import OpCall, assert_matches, check_invalid, check_op, check_shape_rule
 from tfhost import errors
 from tfhost.graph import make_node
@@ -50,7 +51,7 @@ POOL_OPS = ("MaxPool", "AvgPool")
     *[
         call(op, sample(1, 5, 5, 2, dtype=t), sample(2, 2, 2, 3, dtype=t), **window())
         for op in ("Conv2D", "DepthwiseConv2dNative")
-        for t in FLOATS[1:]
+        for t in FLOATS
     ],
     call(
         "Conv2D", sample(1, 4, 4, 2, dtype="int32"), sample(2, 2, 2, 3, dtype="int32"), **window()
@@ -85,7 +86,7 @@ def test_convolutions(op, inputs, attrs):
 
 def gradient_for(op, *inputs, **attrs):
     output = OpCall(op, *inputs, **attrs).in_tfhost()[0]
-    return output, sample(*output.shape, seed=1)
+    return output, sample(*output.shape, salt=1)
 
 
 @table(
@@ -234,7 +235,7 @@ FUSED_STEPS += [["BiasAdd", "GeluExact"], ["BiasAdd", "GeluApproximate"]]
 )
 def test_fused_ops_equal_their_steps(tf, op, inputs, attrs, steps):
     (x,) = OpCall(op.removeprefix("_Fused"), *inputs, **attrs).in_tensorflow()
-    vectors = [abs(sample(x.shape[-1], seed=seed)) for seed in range(4)]
+    vectors = [abs(sample(x.shape[-1], salt=seed)) for seed in range(4)]
     scale, offset, mean, variance = vectors
     definitions = {
         "BiasAdd": (lambda y: y + offset, [offset]),
@@ -258,7 +259,7 @@ def test_fused_ops_equal_their_steps(tf, op, inputs, attrs, steps):
 
 
 def test_fused_batch_norm_with_a_side_input():
-    inputs = [IMAGE, *(abs(sample(4, seed=seed)) for seed in range(4))]
+    inputs = [IMAGE, *(abs(sample(4, salt=seed)) for seed in range(4))]
     plain = OpCall("FusedBatchNormV3", *inputs, is_training=False).in_tensorflow()[0]
     fused = OpCall("_FusedBatchNormEx", *inputs, [IMAGE], is_training=False, activation_mode="Relu")
     assert_matches(fused.in_tfhost()[0], np.maximum(plain + IMAGE, 0))
@@ -266,7 +267,7 @@ def test_fused_batch_norm_with_a_side_input():
 
 def test_global_batch_norm_of_old_graphs(tf):
     """TensorFlow refuses the op in new graphs, and old Inception models are full of it."""
-    mean, variance, beta, gamma = vectors = [abs(sample(4, seed=seed)) for seed in range(4)]
+    mean, variance, beta, gamma = vectors = [abs(sample(4, salt=seed)) for seed in range(4)]
     attrs = {"T": "float32", "variance_epsilon": 0.01, "scale_after_normalization": True}
     node = make_node("BatchNormWithGlobalNormalization", "norm", **attrs)
     expected = tf.nn.batch_normalization(IMAGE, mean, variance, beta, gamma, 0.01)

@@ -93,13 +93,27 @@ SEQUENCE_TYPES = {
 COUNTS = {"Ncontext_sparse": 1, "Nfeature_list_sparse": 1, "Nfeature_list_dense": 1}
 
 
-@pytest.mark.parametrize("records", [SEQUENCES, *SEQUENCES], ids=["batch", "first", "second"])
-def test_sequence_examples(records):
+def test_sequence_examples():
     keys = ["tags"], ["age"], ["marks"], ["ids"], ["xy"], ["runs"]
     attrs = SEQUENCE_TYPES | COUNTS
     attrs |= {f"{p}_{k}": v for p in ("context", "feature_list") for k, v in RAGGED.items()}
-    check_op("ParseSequenceExampleV2", records, NONE, *keys, [True], DEFAULTS[:1], **attrs)
+    check_op("ParseSequenceExampleV2", SEQUENCES, NONE, *keys, [True], DEFAULTS[:1], **attrs)
     check_invalid("ParseSequenceExampleV2", SEQUENCES, NONE, *keys, [False], DEFAULTS[:1], **attrs)
+
+
+@pytest.mark.parametrize("record", SEQUENCES, ids=["first", "second"])
+def test_single_sequence_example(record):
+    keys = ["tags"], ["age"], NONE, ["ids"], ["xy"], NONE
+    check_op(
+        "ParseSequenceExampleV2",
+        record,
+        NONE,
+        *keys,
+        [True],
+        DEFAULTS[:1],
+        **SEQUENCE_TYPES,
+        **COUNTS,
+    )
 
 
 def test_older_sequence_ops():

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.op_tables import FLOATS, call, sample, table, typed
+from support.op_tables import call, table, typed
+from support.operands import FLOATS, sample
 from support.oracle import OpCall, check_invalid, check_op
 from tfhost import errors
 
@@ -18,12 +19,13 @@ FILTERS += ["keyscubic", "mitchellcubic"]
 
 @table(
     *[call(op, IMAGE, size, **mode) for op in RESIZES for size in SIZES for mode in MODES],
+    call("ResizeArea", IMAGE[:, :1], [3, 4], align_corners=True),
     *[call("ResizeArea", IMAGE, size, **mode) for size in SIZES for mode in MODES[:2]],
     *[
         call(op, x, [5, 4])
         for op in [*RESIZES, "ResizeArea"]
         for x in [
-            *(sample(1, 3, 6, 2, dtype=t) for t in [*FLOATS[1:], "uint8"]),
+            *(sample(1, 3, 6, 2, dtype=t) for t in [*FLOATS, "uint8"]),
             IMAGE[:0],
             WITH_NAN,
         ]
@@ -99,7 +101,11 @@ COLORS = np.concatenate([abs(IMAGE[0]) % 1, np.zeros((1, 10, 3)), np.ones((1, 10
         [4, 4],
         interpolation="BILINEAR",
     ),
-    *[call(op, typed(COLORS, t)) for op in ("RGBToHSV", "HSVToRGB") for t in FLOATS[:2]],
+    *[
+        call(op, typed(COLORS, t))
+        for op in ("RGBToHSV", "HSVToRGB")
+        for t in ("float32", "float64")
+    ],
     *[call("AdjustHue", x, delta) for x in (COLORS, IMAGE) for delta in (0.3, -0.9)],
     *[call("AdjustSaturation", COLORS, scale) for scale in (0.3, 2.5)],
     *[call("AdjustContrastv2", x, 1.7) for x in (IMAGE, IMAGE[:0])],
@@ -110,7 +116,7 @@ def test_sampling_and_colors(op, inputs, attrs):
 
 def boxes(*shape):
     corners = abs(sample(*shape, 2)) / 2
-    return np.concatenate([corners, corners + sample(*shape, 2, seed=1) / 2], -1)
+    return np.concatenate([corners, corners + sample(*shape, 2, salt=1) / 2], -1)
 
 
 BOXES, SCORES = boxes(60), sample(60).round(1)

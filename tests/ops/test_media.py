@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from support import needs
-from support.op_tables import call, sample, table
-from support.oracle import OpCall, check_invalid, check_op
+from support.op_tables import call, table
+from support.operands import sample
+from support.oracle import OpCall, check_invalid, check_op, check_shape_rule
 from tfhost import errors
 
 Image = needs.module("PIL.Image")
@@ -96,6 +97,21 @@ def test_16_bit_png(tf, stored, channels, dtype):
     check_op("DecodePng", png, channels=channels, dtype=dtype)
 
 
+@table(
+    *[call("EncodePng", noise(2, 5, 6, channels)) for channels in (1, 2, 3, 4)],
+    call("EncodePng", noise(5, 6, 1, dtype=np.uint16), compression=9),
+    call("EncodeJpeg", noise(19, 27, 3)),
+    call("EncodeJpeg", noise(19, 27, 3), quality=40, chroma_downsampling=False, progressive=True),
+    call("EncodeJpegVariableQuality", noise(19, 27, 1), 70),
+)
+def test_encoded_files_hold_the_same_pixels(tf, op, inputs, attrs):
+    encoding = OpCall(op, *inputs, **attrs)
+    (ours,), (theirs,) = encoding.in_tfhost(), encoding.in_tensorflow()
+    check_shape_rule(encoding, [theirs])
+    for files in zip(ours.flat, theirs.flat, strict=True):
+        np.testing.assert_array_equal(*[tf.io.decode_png(file, dtype="uint16") for file in files])
+
+
 def test_a_decompression_bomb_is_refused():
     header = b"IHDR" + struct.pack(">II", 50_000, 50_000) + PNG.item()[24:29]
     bomb = PNG.item()[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG.item()[33:]
@@ -140,6 +156,7 @@ def test_audio_features(op, inputs, attrs):
     call("DecodePng", PNG, channels=2),
     call("DecodePng", ANIMATION),
     call("DecodeBmp", BMP.item()[:100]),
+    call("EncodeJpeg", noise(4, 4, 2)),
     call("DecodeWav", b"RIFF"),
     call("AudioSpectrogram", sample(30), window_size=8, stride=2),
     call("Mfcc", sample(1, 2, 65) ** 2, 8000, dct_coefficient_count=50),

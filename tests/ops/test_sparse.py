@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.op_tables import FLOATS, call, sample, sparse_parts, table, typed
+from support.op_tables import call, sparse_parts, table, typed
+from support.operands import FLOATS, sample
 from support.oracle import OpCall, check_invalid, check_op
 from tfhost.graph import make_node
 from tfhost.ops.evaluate import evaluate
@@ -41,10 +42,21 @@ NUMBERS = INDICES, i64([5, 2**40, -1, 5, 0]), SHAPE
         for d in (0, -1)
     ],
     *[call("SparseSlice", *A, i64(start), i64([2, 9])) for start in ([1, 1], [5, 0])],
+    call("SerializeSparse", *NUMBERS),
+    call("SerializeManySparse", *CUBE),
     call("SparseSplit", i64(1), *A, num_split=3),
 )
 def test_rearranging(op, inputs, attrs):
     check_op(op, *inputs, **attrs)
+
+
+@pytest.mark.parametrize("rows", [1, slice(None)])
+def test_deserializing(tf, rows):
+    serialized = tf.raw_ops.SerializeManySparse(
+        sparse_indices=CUBE[0], sparse_values=CUBE[1], sparse_shape=CUBE[2]
+    )
+    check_op("DeserializeSparse", serialized.numpy()[rows], dtype="float32")
+    check_invalid("DeserializeSparse", serialized.numpy()[rows], dtype="int32")
 
 
 SEGMENT_OPS = ["SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"]
@@ -97,6 +109,20 @@ PICKS, NO_PICKS = ([3, 0, 0, 2, 1], i64([1, 1, 1, 3, 3])), (np.int32([]), np.int
         for weights, binary in [(VALUES, False), (i64([]), False), (i64([]), True)]
     ],
     call("SparseBincount", i64([[0], [2]]), [1, 1], i64([3]), 3, i64([])),
+    call("DenseCountSparseOutput", [[1, 1, 7], [0, 3, 0]], sample(2, 3), binary_output=False),
+    call("DenseCountSparseOutput", [1, 1, 7], i64([]), binary_output=True, maxlength=5),
+    call(
+        "SparseCountSparseOutput",
+        INDICES,
+        [1, 1, 0, 7, 2],
+        SHAPE,
+        i64([]),
+        binary_output=False,
+        minlength=9,
+    ),
+    call(
+        "RaggedCountSparseOutput", i64([0, 2, 2, 5]), [1, 1, 0, 7, 2], VALUES, binary_output=False
+    ),
     call("RaggedBincount", i64([0, 2, 2, 5]), [1, 1, 0, 7, 2], 3, VALUES),
 )
 def test_arithmetic(op, inputs, attrs):
@@ -156,6 +182,7 @@ BY_ROW_IDS = {"row_partition_types": ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]}
     call("RaggedRange", 0.5, [2.0, 0.0], 0.4, Tsplits="int32"),
     call("RaggedRange", i64(1), i64(4), i64(1)),
     call("RaggedRange", np.int32([]), 3, 1),
+    call("RaggedFillEmptyRows", i64([0, 0, 2, 2, 2]), VALUES, i64(4), 9.0),
     call("RaggedGather", NESTED, FLAT, [2, 0, 1, 0], OUTPUT_RAGGED_RANK=2),
     call("RaggedGather", NESTED, FLAT, [[2, 0], [1, 0]], OUTPUT_RAGGED_RANK=3),
     call("RaggedGather", NESTED, FLAT, np.int32([]), OUTPUT_RAGGED_RANK=2),

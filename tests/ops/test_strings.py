@@ -6,7 +6,8 @@ import zlib
 import numpy as np
 import pytest
 
-from support.op_tables import FLOATS, call, sample, table, typed
+from support.op_tables import call, table, typed
+from support.operands import FLOATS, sample
 from support.oracle import OpCall, check_invalid, check_op
 from tfhost import errors
 from tfhost.ops import string_codecs
@@ -171,7 +172,7 @@ RECORDS = ['1,2.5,"a,""b"""', ",, x", "-3,NA,"]
     *[call("AsString", x, width=7) for x in ([True], ["a"])],
     *[
         call("StringToNumber", [" 1.5 ", "-2e3", "inf", "NaN", "0x1p3", ".5", "1e99"], out_type=t)
-        for t in FLOATS[:2]
+        for t in ("float32", "float64")
     ],
     *[call("StringToNumber", [["+7", " 012"]], out_type=t) for t in ("int32", "int64", "uint64")],
     *[
@@ -258,7 +259,7 @@ def test_a_compression_bomb_is_refused(monkeypatch):
     *[call("StringToNumber", text, out_type="int32") for text in ("1.0", "2147483648")],
     call("DecodeRaw", ["ab", "abcd"], out_type="uint8"),
     call("DecodeRaw", "abc", out_type="int16"),
-    *[call("DecodeBase64", text) for text in ("a", "a+b/", "YQ= ")],
+    *[call("DecodeBase64", text) for text in ("a", "a+b/", "YQ= ", "QAgA=")],
     *[call("DecodeCSV", text, [np.int32([]), [""]]) for text in ("1", ",a", '1,a"b', "x,a")],
     call("ParseTensor", b"\xff", out_type="float32"),
     call("StringToHashBucketFast", TEXTS, num_buckets=0),

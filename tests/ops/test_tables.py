@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.graphs import from_tensorflow, record_ops
 from support.oracle import assert_matches
 from tfhost import errors
 
@@ -14,13 +15,13 @@ def raw(tf):
 
 
 @pytest.fixture
-def compare(tf, raw, host, tmp_path):
+def compare(tf, raw, host):
     """Runs each step in turn. Both give the same value, or fail with the same code."""
 
     def compare(*steps):
         graph = tf.compat.v1.get_default_graph()
-        (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
-        session = host.session(host.load_graph(tmp_path / "graph.pb"), allow_io=True)
+        session = host.session(from_tensorflow(graph), allow_io=True)
+        record_ops(session.graph, [step.name for step in steps])
         failures = []
         with tf.compat.v1.Session() as oracle:
             for step in steps:

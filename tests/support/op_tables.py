@@ -1,13 +1,9 @@
 """Tables of op calls, as pytest parameters for the oracle's checks."""
 
-import zlib
-
 import numpy as np
 import pytest
 
 from tfhost.graph import dtypes
-
-FLOATS = ["float32", "float64", "float16", "bfloat16"]
 
 
 def call(op, /, *inputs, **attrs):
@@ -21,14 +17,6 @@ def table(*calls):
 
 def typed(values, dtype):
     return np.asarray(values).astype(dtypes.as_dtype(dtype).numpy)
-
-
-def sample(*shape, dtype="float32", seed=0):
-    """Normal floats or small whole numbers, the same on every call."""
-    random = np.random.default_rng([seed, zlib.crc32(repr(shape).encode())])
-    if dtypes.as_dtype(dtype).is_integer:
-        return typed(random.integers(0, 100, shape), dtype)
-    return typed(random.normal(size=shape), dtype)
 
 
 def sparse_parts(dense):

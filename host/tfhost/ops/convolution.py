@@ -81,9 +81,13 @@ def convolve(input: Array, filter: Array, slide: Sliding) -> Array:
 def _convolve_each_channel(x: Array, filter: Array, axes: Sequence[Axis]) -> Array:
     multiplier = filter.shape[-1] // x.shape[-1]
     x = np.repeat(x, multiplier, -1) if multiplier > 1 else np.ascontiguousarray(x)
-    window = "ijk"[: len(axes)]
-    result: Array = np.einsum(f"...{window}c,{window}c->...c", windows(x, axes), filter[..., 0, :])
-    return result
+    view, weights, window = windows(x, axes), filter[..., 0, :], "ijk"[: len(axes)]
+    if axes[-1].stride == 1:
+        # A whole row is then contiguous, which makes einsum's inner loop far longer.
+        view = np.moveaxis(view, len(axes), -2)
+        view, weights = view.reshape(*view.shape[:-2], -1), np.tile(weights, axes[-1].outputs)
+    result: Array = np.einsum(f"...{window}c,{window}c->...c", view, weights)
+    return result.reshape(output_shape(len(x), axes, x.shape[-1]))
 
 
 def depthwise_as_grouped(filter_shape: Sequence[int], channels: int) -> Ints:

@@ -56,13 +56,10 @@ def _to_input(sizes: Sequence[int], filter: Array, out_backprop: Array, slide: S
 
 def _spread(grad: Array, weights: Array, groups: int) -> Array:
     """What one place in the window, with its [depth, filters] weights, sends back to the input."""
-    spread: Array
     if weights.shape == (1, groups):
-        spread = grad * weights[0]
-    else:
-        spread = np.matmul(by_group(grad, groups), by_group(weights, groups).transpose(0, 2, 1))
-        spread = spread.transpose(1, 0, 2).reshape(*grad.shape[:-1], -1)
-    return spread
+        return np.asarray(grad * weights[0])
+    spread: Array = by_group(grad, groups) @ by_group(weights, groups).transpose(0, 2, 1)
+    return spread.transpose(1, 0, 2).reshape(*grad.shape[:-1], -1)
 
 
 def _to_filter(input: Array, sizes: Sequence[int], out_backprop: Array, slide: Sliding) -> Array:

@@ -89,7 +89,8 @@ class _Features:
 
     def ragged(self, key: str, dtype: DType, splits_dtype: DType) -> tuple[Array, Array]:
         rows = self._rows(key, dtype)
-        return _flat(rows, dtype), splits_of([len(row) for row in rows]).astype(splits_dtype.numpy)
+        splits = splits_of([len(row) for row in rows]).astype(splits_dtype.numpy)
+        return _flat(rows, dtype), splits if self._batch else splits[:0]
 
     def dense(self, key: str, default: Array, declared: ShapeAttr) -> Array:
         if declared.dims and declared.dims[0] is None:

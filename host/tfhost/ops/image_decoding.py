@@ -38,6 +38,15 @@ _MAGIC = {
 }
 
 
+def pillow_module(name: str) -> Any:
+    try:
+        return importlib.import_module(f"PIL.{name}")
+    except ModuleNotFoundError:
+        raise FailedPreconditionError(
+            "image formats need Pillow: pip install 'tfhost[images]'"
+        ) from None
+
+
 def _format_of(contents: Array) -> str:
     require_shape("contents", contents.shape, ())
     for name, magic in _MAGIC.items():
@@ -55,12 +64,7 @@ def _check_pixels(count: int) -> None:
 def _opened(contents: Array) -> Iterator[Any]:
     """Only the one decoder is loaded, so no other of Pillow's formats sees untrusted bytes."""
     name = _format_of(contents)
-    try:
-        plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
-    except ModuleNotFoundError:
-        raise FailedPreconditionError(
-            "decoding images needs Pillow: pip install 'tfhost[images]'"
-        ) from None
+    plugin = pillow_module(f"{name}ImagePlugin")
     try:
         with getattr(plugin, f"{name}ImageFile")(io.BytesIO(contents.item())) as image:
             _check_pixels(image.width * image.height)
@@ -157,7 +161,8 @@ def _png_samples(image: Any, contents: Array, wants_16_bits: bool) -> Array:
     # Pillow keeps the high byte of each sample. Told the wrong byte order, it keeps the low one.
     with _opened(contents) as again:
         again.tile = [tile._replace(args=f"{image.mode};16L") for tile in again.tile]
-        return samples.astype(np.uint16) << 8 | _pixels(again)
+        samples = samples.astype(np.uint16) << 8 | _pixels(again)
+    return samples
 
 
 def _decode_png(image: Any, contents: Array, channels: int, dtype: DType) -> Array:

@@ -156,6 +156,8 @@ def _cubic(inputs: int, outputs: int, ctx: KernelContext) -> _Blend:
 
 def _area(inputs: int, outputs: int, ctx: KernelContext) -> _Blend:
     step = _step(inputs, outputs, ctx)
+    if step == 0:
+        return _Blend(np.zeros((outputs, 1), np.intp), np.ones((outputs, 1), _FLOAT))
     edges = np.arange(outputs + 1, dtype=_FLOAT)[:, None] * step
     starts, ends = edges[:-1], edges[1:]
     pixels = np.floor(starts) + np.arange(math.ceil(step) + 1, dtype=_FLOAT)
@@ -215,7 +217,8 @@ def resize_nearest_grad(grads: Array, size: Array, *, ctx: KernelContext) -> Arr
 
 
 def _lanczos(x: Array, radius: int) -> Array:
-    return np.where(x <= 1e-3, 1, np.sinc(x) * np.sinc(x / radius) * (x <= radius))
+    weights: Array = np.sinc(x) * np.sinc(x / radius) * (x <= radius)
+    return np.where(x <= 1e-3, 1, weights)
 
 
 def _mitchell(x: Array) -> Array:

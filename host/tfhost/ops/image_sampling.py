@@ -25,13 +25,10 @@ def _crops_shape(image: Static, boxes: Static, _box_indices: Static, size: Stati
 
 
 def _crop_positions(start: Array, end: Array, inputs: int, outputs: int) -> Array:
-    positions: Array
     if outputs == 1:
-        positions = 0.5 * (start + end) * (inputs - 1)
-    else:
-        step = (end - start) * (inputs - 1) / (outputs - 1)
-        positions = start * (inputs - 1) + np.arange(outputs, dtype=np.float32) * step
-    return positions
+        return np.asarray(0.5 * (start + end) * (inputs - 1))
+    step = (end - start) * (inputs - 1) / (outputs - 1)
+    return np.asarray(start * (inputs - 1) + np.arange(outputs, dtype=np.float32) * step)
 
 
 def _sample_crops(image: Array, which: Array, y: Array, x: Array, method: str) -> Array:

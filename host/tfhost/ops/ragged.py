@@ -14,7 +14,7 @@ from tfhost.ops.context import Value
 from tfhost.ops.limits import checked_shape
 from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
-from tfhost.ops.sparse import Sparse, check_bounds, left_aligned
+from tfhost.ops.sparse import Sparse, check_bounds, fill_empty_rows, left_aligned
 from tfhost.ops.static import Static
 
 _INDEX = np.dtype(np.int64)
@@ -86,6 +86,16 @@ def gather(
     if len(levels) != OUTPUT_RAGGED_RANK:
         raise InvalidArgumentError(f"OUTPUT_RAGGED_RANK must be {len(levels)} for these inputs")
     return levels, taken
+
+
+def _filled_shape(_ids: Static, values: Static, rows: Static, _: Static) -> list[Shape]:
+    return [(None,), (None,), (rows.as_int(),), values.dims(1)]
+
+
+@op("RaggedFillEmptyRows", shape=_filled_shape)
+def fill_empty(row_ids: Array, values: Array, rows: Array, default: Array) -> tuple[Array, ...]:
+    indices, *others = fill_empty_rows(row_ids[:, None], values, rows[None], default)
+    return indices[:, 0], *others
 
 
 def _coordinates(splits: Sequence[Array]) -> tuple[Array, list[int]]:

@@ -1,4 +1,4 @@
-"""Fused LSTM and GRU cells, and greedy CTC decoding."""
+"""Fused LSTM and GRU cells."""
 
 from __future__ import annotations
 
@@ -97,28 +97,3 @@ def gru_cell(
     reset, update = np.split(sigmoid(np.concatenate([x, state], 1) @ gate_kernel + gate_bias), 2, 1)
     candidate = np.tanh(np.concatenate([x, state * reset], 1) @ kernel + bias)
     return reset, update, candidate, update * (state - candidate) + candidate
-
-
-def _decoded_shape(logits: Static, _lengths: Static) -> tuple[Shape, ...]:
-    return (None, 2), (None,), (2,), (logits.dims(3)[1], 1)
-
-
-@op("CTCGreedyDecoder", shape=_decoded_shape)
-def ctc_greedy_decoder(
-    logits: Array, lengths: Array, *, merge_repeated: bool, blank_index: int
-) -> tuple[Array, ...]:
-    if logits.ndim != 3 or not len(logits):
-        raise InvalidArgumentError(f"inputs must be [time, batch, classes]: {list(logits.shape)}")
-    steps, batch, classes = logits.shape
-    require_shape("sequence_length", lengths.shape, (batch,))
-    if lengths.max(initial=0) > steps:
-        raise InvalidArgumentError(f"a sequence cannot be longer than the {steps} steps given")
-    if not -classes <= blank_index < classes:
-        raise InvalidArgumentError(f"blank_index {blank_index} is not one of {classes} classes")
-    best, is_live = logits.argmax(2).T, np.arange(steps) < lengths[:, None]
-    emitted = is_live & (best != blank_index % classes)
-    if merge_repeated:
-        emitted[:, 1:] &= best[:, 1:] != best[:, :-1]
-    indices = np.stack([emitted.nonzero()[0], emitted.cumsum(1)[emitted] - 1], 1)
-    shape = np.array([batch, emitted.sum(1).max(initial=0)], np.int64)
-    return indices, best[emitted], shape, -logits.max(2).T.sum(1, keepdims=True, where=is_live)

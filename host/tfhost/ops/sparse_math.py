@@ -10,7 +10,6 @@ from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext
 from tfhost.ops.limits import checked_shape
 from tfhost.ops.operands import require_shape, rounded, widened
-from tfhost.ops.ragged import check_splits
 from tfhost.ops.registry import op
 from tfhost.ops.sparse import Sparse, check_bounds, check_sparse, sparse_shapes
 from tfhost.ops.static import Static
@@ -190,46 +189,3 @@ def reduce_to_dense(*inputs: Array, keep_dims: bool, ctx: KernelContext) -> Arra
     dense = np.zeros(checked_shape((1, *shape), values.dtype), values.dtype)
     dense[(np.zeros(len(values), int), *indices.T)] = values
     return dense[0, ...]
-
-
-def _count_bins(
-    rows: Array, values: Array, shape: tuple[int, int], weights: Array, binary: bool
-) -> Array:
-    counts = np.zeros(checked_shape(shape, weights.dtype), weights.dtype)
-    if weights.size:
-        require_shape("weights", weights.shape, values.shape)
-    if (values < 0).any():
-        raise InvalidArgumentError("the values to count cannot be negative")
-    inside = values < shape[1]
-    if binary:
-        counts[rows[inside], values[inside]] = 1
-    else:
-        np.add.at(counts, (rows[inside], values[inside]), weights[inside] if weights.size else 1)
-    return counts
-
-
-def _bincount_shape(_indices: Static, _values: Static, shape: Static, *rest: Static) -> Shape:
-    dims = shape.as_shape()
-    return dims and (*dims[:-1][:1], rest[0].as_int())
-
-
-@op("SparseBincount", shape=_bincount_shape)
-def sparse_bincount(
-    indices: Array, values: Array, shape: Array, size: Array, weights: Array, *, binary_output: bool
-) -> Array:
-    check_sparse(indices, values, shape)
-    check_bounds(indices, shape)
-    if len(shape) > 1:
-        return _count_bins(indices[:, 0], values, (shape[0], size.item()), weights, binary_output)
-    counts = _count_bins(np.zeros_like(values), values, (1, size.item()), weights, binary_output)
-    return counts.ravel()
-
-
-@op("RaggedBincount", shape=lambda _splits, _values, size, _: (None, size.as_int()))
-def ragged_bincount(
-    splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool
-) -> Array:
-    check_splits(splits, values.size)
-    shape = (len(splits) - 1, size.item())
-    rows = np.repeat(np.arange(shape[0]), np.diff(splits))
-    return _count_bins(rows, values.ravel(), shape, weights.ravel(), binary_output)

@@ -121,6 +121,8 @@ def _from_base64(text: bytes) -> bytes:
     if b"=" not in standard:
         standard += b"=" * (-len(standard) % 4)
     try:
+        if len(standard) % 4:
+            raise binascii.Error("its padding is wrong")
         return binascii.a2b_base64(standard, strict_mode=True)
     except binascii.Error as error:
         raise InvalidArgumentError(f"the input is not web-safe Base64: {error}") from None

@@ -63,7 +63,8 @@ def _suppress_softly(
 ) -> tuple[Array, Array]:
     """Lowers a box's score for each kept box that it overlaps, when it reaches the front."""
     queue = [(-scores[box], box, 0) for box in _ranked(scores, floor)]
-    kept, kept_scores = [], []
+    kept: list[int] = []
+    kept_scores = []
     while queue and len(kept) < limit:
         negated, box, seen = heapq.heappop(queue)
         ratios = overlap(np.array(kept[seen:][::-1], np.intp), box)
