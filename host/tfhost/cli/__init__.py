@@ -14,7 +14,7 @@ import click
 from tfhost.errors import Error, TfhostWarning
 from tfhost.host import Host
 
-_COMMANDS = ("plugins", "fs", "inspect", "optimize", "run")
+_COMMANDS = ("plugins", "fs", "inspect", "optimize", "run", "batch")
 
 
 class _LazyGroup(click.Group):

@@ -1,0 +1,153 @@
+"""Runs a model over many input files: which files, where their outputs go, and one at a time."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from tfhost.errors import Error, InvalidArgumentError, NotFoundError, OpError
+from tfhost.execute import array_files
+from tfhost.execute.model import Signature
+from tfhost.fs import uri as uris
+from tfhost.fs.glob import fsspec_glob, has_wildcard
+from tfhost.fs.router import Router
+from tfhost.graph.interface import choose_signature, needed_inputs
+from tfhost.host import Host
+
+_STAGED_FILES = ".tfhost-*.tmp"
+_SECONDS_UNTIL_ABANDONED = 1.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs to know, but for the files."""
+
+    model: str
+    # Outputs keep their input's path below `input_root`.
+    input_root: str
+    output_root: str
+    outputs: Sequence[str] | None = None
+    signature: str | None = None
+    tags: Sequence[str] | None = None
+    session_options: Mapping[str, Any] = field(default_factory=dict)
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+
+    def output_for(self, source: str) -> str:
+        name = source.removeprefix(self.input_root)
+        return uris.join(self.output_root, name if name.endswith(".npz") else f"{name}.npz")
+
+
+class Outcome(NamedTuple):
+    source: str
+    status: Literal["done", "skipped", "failed"]
+    error: str = ""
+
+
+def absolute(uri: str) -> str:
+    """Workers have another working directory."""
+    return uri if uris.parse(uri)[0] else os.path.abspath(uri)
+
+
+def glob_root(pattern: str) -> str:
+    """The directory above a pattern's first wildcard."""
+    root = uris.dirname(pattern)
+    while has_wildcard(root) and root != uris.dirname(root):
+        root = uris.dirname(root)
+    return root
+
+
+def find_inputs(files: Router, pattern: str, job: Job) -> list[str]:
+    """The matches, less any earlier outputs among them."""
+    if _is_below(job.input_root, job.output_root):
+        raise InvalidArgumentError(
+            f"the output directory {job.output_root} holds the inputs; choose another"
+        )
+    matches = fsspec_glob(files.backend(pattern), pattern)
+    sources = [source for source in matches if not _is_below(source, job.output_root)]
+    if not sources:
+        raise NotFoundError(f"no file matches {pattern}")
+    if not has_wildcard(pattern) and files.is_directory(pattern):
+        raise InvalidArgumentError(f"{pattern} is a directory; for its files give '{pattern}/*'")
+    stems = {source.removesuffix(".npz") for source in sources if source.endswith(".npz")}
+    for source in stems.intersection(sources):
+        if not source.endswith(".npz") and not files.is_directory(source):
+            raise InvalidArgumentError(f"{source} and {source}.npz would have the same output")
+    return sources
+
+
+def _is_below(uri: str, directory: str) -> bool:
+    first, second = (uris.clean(each.removeprefix("file://")) for each in (uri, directory))
+    return uris.is_within(first, second)
+
+
+class Runner:
+    """A job's model, loaded once."""
+
+    def __init__(self, host: Host, job: Job) -> None:
+        self._job = job
+        self._files = host._router
+        self._definition = host._read_model(job.model, job.tags)
+        default = choose_signature(self._definition, job.outputs, job.signature)
+        fetches = [info.ref for info in default.outputs.values()]
+        self._inputs = list(
+            default.inputs or map(str, needed_inputs(self._definition.graph, fetches))
+        )
+        self._model = host._open_model(self._definition, **job.session_options)
+        self._signatures: dict[tuple[str, ...], Signature] = {}
+        self._made_folders: set[str] = set()
+
+    def process(self, source: str) -> Outcome | None:
+        """None for a directory that the pattern matched."""
+        target = self._job.output_for(source)
+        try:
+            if self._files.exists(target):
+                return Outcome(source, "skipped")
+            try:
+                data = self._files.read_bytes(source)
+            except OpError:
+                if self._files.is_directory(source):
+                    return None
+                raise
+            inputs = self._parse(source, data)
+            self._write(target, self._signature(tuple(inputs))(**inputs))
+        except (Error, MemoryError) as error:
+            return Outcome(source, "failed", str(error) or "out of memory")
+        return Outcome(source, "done")
+
+    def _parse(self, source: str, data: bytes) -> dict[str, Any]:
+        if len(self._inputs) != 1 or source.lower().endswith((".npz", ".json")):
+            return array_files.parse_arrays(data)
+        (name,) = self._inputs
+        return {name: array_files.parse_input(data, self._signature((name,)).inputs[name])}
+
+    def _signature(self, inputs: tuple[str, ...]) -> Signature:
+        if inputs not in self._signatures:
+            job = self._job
+            chosen = choose_signature(self._definition, job.outputs, job.signature, inputs)
+            self._signatures[inputs] = Signature(self._model, chosen)
+        return self._signatures[inputs]
+
+    def _write(self, target: str, results: Mapping[str, Any]) -> None:
+        if (folder := uris.dirname(target)) not in self._made_folders:
+            self._files.make_dirs(folder)
+            self._made_folders.add(folder)
+        array_files.write_arrays(self._files, target, results)
+
+
+def remove_abandoned_files(files: Router, job: Job, sources: Iterable[str]) -> None:
+    """Deletes the temporary files of writers that were killed. A live writer's soon go."""
+    staged = []
+    for folder in {uris.dirname(job.output_for(source)) for source in sources}:
+        with suppress(OpError):
+            names = fnmatch.filter(files.children(folder), _STAGED_FILES)
+            staged += [uris.join(folder, name) for name in names]
+    if staged:
+        time.sleep(_SECONDS_UNTIL_ABANDONED)
+    for uri in staged:
+        with suppress(OpError):
+            files.backend(uri).delete_file(uri)
