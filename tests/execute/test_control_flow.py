@@ -26,16 +26,27 @@ def test_the_branch_not_taken_does_not_run(tf, host, any_graph):
         host.session(from_tensorflow(any_graph)).run(y.name, {x.name: 4})
 
 
-@pytest.mark.parametrize("stateful", [False, True])
-def test_case(tf, host, graph, stateful):
+@pytest.mark.parametrize("op", ["Case", "StatelessCase"])
+def test_case(tf, host, graph, op):
     index = tf.compat.v1.placeholder(tf.int32, [])
-
-    def last():
-        with tf.control_dependencies([tf.debugging.Assert(index != 0, [index])] * stateful):
-            return -index
-
-    y = tf.switch_case(index, [lambda: index + 10, lambda: index * 7, last])
+    bodies = [lambda n: n + 10, lambda n: n * 7, lambda n: -n]
+    branches = [tf.function(body).get_concrete_function(index) for body in bodies]
+    y = getattr(tf.raw_ops, op)(
+        branch_index=index, input=[index], Tout=[tf.int32], branches=branches
+    )
     check_graph(host, graph, y, *({index: n} for n in (-1, 0, 1, 2, 9)))
+
+
+def test_a_loop_with_effects(tf, host, any_graph):
+    def body(i):
+        with tf.control_dependencies([tf.debugging.Assert(i < 5, ["too far"])]):
+            return [i + 1]
+
+    n = tf.compat.v1.placeholder(tf.int32, [], name="n")
+    (count,) = tf.nest.flatten(tf.while_loop(lambda i: i < n, body, [0]))
+    check_graph(host, any_graph, count, {n: 5})
+    with pytest.raises(errors.InvalidArgumentError, match="too far"):
+        host.session(from_tensorflow(any_graph)).run(count.name, {"n": 6})
 
 
 def test_nested_loops_with_a_conditional(tf, host, any_graph):
@@ -71,12 +82,13 @@ def test_a_loop_variable_that_grows(tf, host, any_graph):
     check_graph(host, any_graph, [grown, tf.shape(grown)])
 
 
-def test_scan_and_map(tf, host, any_graph):
+def test_scan_map_and_their_gradient(tf, host, any_graph):
     x = tf.compat.v1.placeholder(tf.float32, [None, 3])
     scanned = tf.scan(lambda state, row: state * 0.5 + row, x, tf.zeros(3))
     mapped = tf.map_fn(lambda row: tf.reduce_sum(row * row), scanned)
     values = np.arange(12, dtype=np.float32).reshape(4, 3)
-    check_graph(host, any_graph, [scanned, mapped], {x: values}, {x: values[:1]})
+    results = [scanned, mapped, *tf.gradients(mapped, x)]
+    check_graph(host, any_graph, results, {x: values}, {x: values[:1]})
 
 
 def test_tensor_array_methods(tf, host, any_graph):

@@ -69,7 +69,7 @@ def test_a_model_through_dropped_in_plugins(prefix, tmp_path, name):
         return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True)
 
     original, optimized = f"demo://{case.model}", f"demo://{tmp_path}/small.pb"
-    assert "libstrip" in tfhost("optimize", original, "-o", optimized).stdout
+    assert "strip" in tfhost("optimize", original, "-o", optimized).stdout
     for number, model in enumerate((original, optimized)):
         tfhost("run", model, "--inputs", f"demo://{case.folder}/inputs.npz", "-o", f"{number}.npz")
         case.check(dict(np.load(tmp_path / f"{number}.npz")))
@@ -90,5 +90,5 @@ def test_the_demo():
     needs.program("cmake")
     done = subprocess.run([needs.ROOT / "scripts/demo"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "libstrip_debug.so" in done.stdout
+    assert re.search(r"^strip_debug ", done.stdout, re.M)
     assert "[0, 3, 4, 7]" in done.stdout

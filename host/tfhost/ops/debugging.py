@@ -1,15 +1,18 @@
-"""Assertions and printing."""
+"""Assertions, printing and the clock."""
 
 from __future__ import annotations
 
 import sys
+import time
+
+import numpy as np
 
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.attrs import to_text
 from tfhost.graph.dtypes import Array
 from tfhost.ops.context import KernelContext, Value
 from tfhost.ops.registry import op
-from tfhost.ops.static import no_outputs, unchanged
+from tfhost.ops.static import no_outputs, scalar, unchanged
 
 
 def _summary(tensors: list[Array], limit: int) -> str:
@@ -27,6 +30,11 @@ def assert_(condition: Array, data: list[Array], *, summarize: int) -> None:
         raise InvalidArgumentError(f"the condition has shape {list(condition.shape)}, not []")
     if not condition:
         raise InvalidArgumentError(f"assertion failed: {_summary(data, summarize)}")
+
+
+@op("Timestamp", shape=scalar)
+def timestamp() -> Array:
+    return np.array(time.time())
 
 
 @op("Print", shape=unchanged)

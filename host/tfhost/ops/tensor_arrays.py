@@ -5,7 +5,7 @@ Each op takes and passes on a `flow` scalar, whose only purpose is to order the 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,18 +28,25 @@ class TensorArray:
     grows: bool
     clears_after_read: bool
     has_one_shape: bool
+    # A gradient array sums the writes to an index.
+    accumulates: bool = False
+    gradients: dict[str, TensorArray] = field(default_factory=dict)
+    # Of each item written; its gradient is zeros of that shape until one is written.
+    shapes: dict[int, Shape] = field(default_factory=dict)
 
     def write(self, index: int, value: Array) -> None:
         if self.grows and index >= len(self.items):
             self.items += blank_items(index + 1 - len(self.items))
-        if self._item(index) is not None:
-            raise InvalidArgumentError(f"index {index} of the TensorArray is written twice")
+        if (earlier := self._item(index)) is not None:
+            if earlier is _CLEARED or not self.accumulates:
+                raise InvalidArgumentError(f"index {index} of the TensorArray is written twice")
+            value = np.asarray(earlier + value)
         if value.dtype != self.dtype.numpy:
             raise InvalidArgumentError(f"the TensorArray holds {self.dtype}, not {value.dtype}")
         if value.shape != self.element_shape:
             merged = merge_shapes(self.element_shape, value.shape)
             self.element_shape = merged if self.has_one_shape else self.element_shape
-        self.items[index] = value
+        self.items[index], self.shapes[index] = value, value.shape
 
     def read(self, index: int) -> Value:
         item = self._item(index)
@@ -47,7 +54,9 @@ class TensorArray:
             raise InvalidArgumentError(f"index {index} was cleared when it was first read")
         if self.clears_after_read:
             self.items[index] = _CLEARED
-        return zeros(self.element_shape, self.dtype) if item is None else item
+        if item is None:
+            return zeros(self.shapes.get(index, self.element_shape), self.dtype)
+        return item
 
     def _item(self, index: int) -> Value:
         if not 0 <= index < len(self.items):
@@ -86,6 +95,23 @@ def create(
     items = list(blank_items(size))
     options = dynamic_size, clear_after_read, identical_element_shapes
     return TensorArray(dtype, element_shape, items, *options), np.zeros((), np.float32)
+
+
+@op("TensorArrayGradV3", shape=lambda *_: (None, ()))
+def gradient_array(handle: Value, flow: Array, *, source: str) -> tuple[TensorArray, Array]:
+    forward = _array(handle)
+    if source not in forward.gradients:
+        forward.gradients[source] = TensorArray(
+            forward.dtype,
+            forward.element_shape,
+            list(blank_items(len(forward.items))),
+            grows=False,
+            clears_after_read=True,
+            has_one_shape=False,
+            accumulates=True,
+            shapes=dict(forward.shapes),
+        )
+    return forward.gradients[source], flow
 
 
 @op("TensorArrayWriteV3", shape=scalar)

@@ -299,6 +299,26 @@ class OptionalValue:
     components: Sequence[Value] | None
 
 
+def variant_zeros(value: Value) -> Value:
+    """ZerosLike, as gradients of loops and conditionals apply it to lists and optionals."""
+    if isinstance(value, TensorList):
+        return value.with_items(map(variant_zeros, value.items))
+    if isinstance(value, OptionalValue):
+        return OptionalValue(value.components and list(map(variant_zeros, value.components)))
+    return None if value is None else zeros(value.shape, dtypes.from_numpy(value.dtype))
+
+
+def variant_sum(first: Value, second: Value) -> Value:
+    """AddN's counterpart. An item that was never set counts as zeros."""
+    if isinstance(first, TensorList):
+        pairs = zip(first.items, _list(second, first.dtype).items, strict=True)
+        return first.with_items(itertools.starmap(variant_sum, pairs))
+    if isinstance(first, OptionalValue):
+        pairs = zip(first.components or (), second.components or (), strict=True)
+        return OptionalValue(list(itertools.starmap(variant_sum, pairs)) or None)
+    return second if first is None else first if second is None else np.asarray(first + second)
+
+
 @op("OptionalFromValue", "OptionalNone", shape=scalar)
 def optional(components: Sequence[Value] | None = None) -> OptionalValue:
     return OptionalValue(components)
