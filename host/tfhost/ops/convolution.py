@@ -10,8 +10,9 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
+from tfhost.ops.context import KernelContext, RuleContext
 from tfhost.ops.limits import checked_shape
-from tfhost.ops.operands import rounded, widened
+from tfhost.ops.operands import product, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static
 from tfhost.ops.windows import Axis, Ints, Sliding, output_shape, sliding, windows
@@ -104,110 +105,56 @@ def convolve_depthwise(input: Array, filter: Array, slide: Sliding) -> Array:
     return convolve(input, filter.reshape(grouped), slide)
 
 
-def rank_of(data_format: str) -> int:
-    return 5 if "D" in data_format else 4
+def sliding_of(ctx: KernelContext | RuleContext, rank: int | None = None) -> Sliding:
+    """The window's motion, from the attributes that all convolution ops share."""
+    attrs = ctx.node.attrs
+    return sliding(
+        rank or (5 if "3D" in ctx.node.op else 4),
+        attrs["strides"],
+        attrs["padding"],
+        attrs.get("data_format", "NDHWC"),
+        attrs["dilations"],
+        attrs.get("explicit_paddings", ()),
+    )
 
 
-def conv_shape(
-    input: Static,
-    filter: Static,
-    *_: object,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints,
-    explicit_paddings: Ints = (),
-) -> Shape:
-    rank = rank_of(data_format)
-    slide = sliding(rank, strides, padding, data_format, dilations, explicit_paddings)
-    *extents, _depth, filters = filter.dims(rank)
-    return slide.output_dims(input.dims(rank), extents, filters)
+def conv_shape(input: Static, filter: Static, *_: object, ctx: RuleContext) -> Shape:
+    slide = sliding_of(ctx)
+    *extents, _depth, filters = filter.dims(slide.rank)
+    return slide.output_dims(input.dims(slide.rank), extents, filters)
 
 
 @op("Conv2D", "Conv3D", shape=conv_shape)
-def conv(
-    input: Array,
-    filter: Array,
-    *,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints,
-    explicit_paddings: Ints = (),
-) -> Array:
-    rank = rank_of(data_format)
-    slide = sliding(rank, strides, padding, data_format, dilations, explicit_paddings)
-    return rounded(convolve(input, filter, slide), input)
+def conv(input: Array, filter: Array, *, ctx: KernelContext) -> Array:
+    return rounded(convolve(input, filter, sliding_of(ctx)), input)
 
 
-def depthwise_shape(
-    input: Static,
-    filter: Static,
-    *_: object,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints,
-    explicit_paddings: Ints = (),
-) -> Shape:
-    slide = sliding(4, strides, padding, data_format, dilations, explicit_paddings)
-    *extents, depth, multiplier = filter.dims(4)
-    channels = None if depth is None or multiplier is None else depth * multiplier
-    return slide.output_dims(input.dims(4), extents, channels)
+def depthwise_shape(input: Static, filter: Static, *_: object, ctx: RuleContext) -> Shape:
+    dims = filter.dims(4)
+    return sliding_of(ctx).output_dims(input.dims(4), dims[:2], product(dims[2:]))
 
 
 @op("DepthwiseConv2dNative", shape=depthwise_shape)
-def depthwise_conv(
-    input: Array,
-    filter: Array,
-    *,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints,
-    explicit_paddings: Ints,
-) -> Array:
-    slide = sliding(4, strides, padding, data_format, dilations, explicit_paddings)
-    return rounded(convolve_depthwise(input, filter, slide), input)
+def depthwise_conv(input: Array, filter: Array, *, ctx: KernelContext) -> Array:
+    return rounded(convolve_depthwise(input, filter, sliding_of(ctx)), input)
 
 
-def _generic_conv_shape(
-    input: Static,
-    filter: Static,
-    *,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints,
-    explicit_paddings: Ints,
-    batch_dims: int,
-) -> Shape:
+def _generic_shape(input: Static, filter: Static, *, batch_dims: int, ctx: RuleContext) -> Shape:
     if input.shape is None:
         return None
     dims = (None, *input.shape[batch_dims:])
-    slide = sliding(len(dims), strides, padding, data_format, dilations, explicit_paddings)
     *extents, _, filters = filter.dims(len(dims))
-    return (*input.shape[:batch_dims], *slide.output_dims(dims, extents, filters)[1:])
+    output = sliding_of(ctx, len(dims)).output_dims(dims, extents, filters)
+    return (*input.shape[:batch_dims], *output[1:])
 
 
-@op("Conv", shape=_generic_conv_shape)
-def generic_conv(
-    input: Array,
-    filter: Array,
-    *,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints,
-    explicit_paddings: Ints,
-    batch_dims: int,
-) -> Array:
+@op("Conv", shape=_generic_shape)
+def generic_conv(input: Array, filter: Array, *, batch_dims: int, ctx: KernelContext) -> Array:
     if batch_dims < 0 or input.ndim - batch_dims not in (3, 4):
         raise InvalidArgumentError(
             f"{list(input.shape)} has neither 2 nor 3 spatial axes after {batch_dims} batch axes"
         )
     batch = input.shape[:batch_dims]
     x = input.reshape(math.prod(batch), *input.shape[batch_dims:])
-    slide = sliding(x.ndim, strides, padding, data_format, dilations, explicit_paddings)
-    output = convolve(x, filter, slide)
+    output = convolve(x, filter, sliding_of(ctx, x.ndim))
     return rounded(output, input).reshape(*batch, *output.shape[1:])

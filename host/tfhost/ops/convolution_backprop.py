@@ -11,24 +11,18 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext, RuleContext
-from tfhost.ops.convolution import by_group, depthwise_as_grouped, group_count, patch_blocks
+from tfhost.ops.convolution import (
+    by_group,
+    depthwise_as_grouped,
+    group_count,
+    patch_blocks,
+    sliding_of,
+)
 from tfhost.ops.limits import checked_shape
 from tfhost.ops.operands import require_shape, rounded, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, unchanged
-from tfhost.ops.windows import Axis, Sliding, output_shape, sliding, taps, windows
-
-
-def _sliding_of(ctx: KernelContext | RuleContext) -> Sliding:
-    attrs = ctx.node.attrs
-    return sliding(
-        5 if "3D" in ctx.node.op else 4,
-        attrs["strides"],
-        attrs["padding"],
-        attrs.get("data_format", "NDHWC"),
-        attrs.get("dilations", ()),
-        attrs.get("explicit_paddings", ()),
-    )
+from tfhost.ops.windows import Axis, Sliding, output_shape, taps, windows
 
 
 def _checked_axes(
@@ -95,13 +89,13 @@ def _whole_sizes(sizes: Sequence[Any], batch: Any, depth: Any, slide: Sliding) -
 
 
 def _input_shape(sizes: Static, filter: Static, grad: Static, *, ctx: RuleContext) -> Shape:
-    slide = _sliding_of(ctx)
+    slide = sliding_of(ctx)
     dims = _whole_sizes(sizes.as_shape() or (None,) * slide.rank, None, filter.dim(-2), slide)
     return (grad.dim(0) if dims[0] is None else dims[0], *dims[1:])
 
 
 def _filter_shape(_input: Static, sizes: Static, _grad: Static, *, ctx: RuleContext) -> Shape:
-    return sizes.as_shape() or (None,) * _sliding_of(ctx).rank
+    return sizes.as_shape() or (None,) * sliding_of(ctx).rank
 
 
 def _same_as_filter(_input: Static, filter: Static, _grad: Static) -> Shape:
@@ -110,31 +104,31 @@ def _same_as_filter(_input: Static, filter: Static, _grad: Static) -> Shape:
 
 @op("Conv2DBackpropInput", "Conv3DBackpropInputV2", shape=_input_shape)
 def backprop_input(sizes: Array, filter: Array, grad: Array, *, ctx: KernelContext) -> Array:
-    slide = _sliding_of(ctx)
+    slide = sliding_of(ctx)
     whole = _whole_sizes(_sizes("input_sizes", sizes), len(grad), filter.shape[-2], slide)
     return _to_input(whole, filter, grad, slide)
 
 
 @op("Conv2DBackpropInputV2", "Conv3DBackpropInput", shape=unchanged)
 def backprop_like_input(input: Array, filter: Array, grad: Array, *, ctx: KernelContext) -> Array:
-    return _to_input(input.shape, filter, grad, _sliding_of(ctx))
+    return _to_input(input.shape, filter, grad, sliding_of(ctx))
 
 
 @op("Conv2DBackpropFilter", "Conv3DBackpropFilterV2", shape=_filter_shape)
 def backprop_filter(input: Array, sizes: Array, grad: Array, *, ctx: KernelContext) -> Array:
-    return _to_filter(input, _sizes("filter_sizes", sizes), grad, _sliding_of(ctx))
+    return _to_filter(input, _sizes("filter_sizes", sizes), grad, sliding_of(ctx))
 
 
 @op("Conv2DBackpropFilterV2", "Conv3DBackpropFilter", shape=_same_as_filter)
 def backprop_like_filter(input: Array, filter: Array, grad: Array, *, ctx: KernelContext) -> Array:
-    return _to_filter(input, filter.shape, grad, _sliding_of(ctx))
+    return _to_filter(input, filter.shape, grad, sliding_of(ctx))
 
 
 @op("DepthwiseConv2dNativeBackpropInput", shape=_input_shape)
 def depthwise_backprop_input(
     sizes: Array, filter: Array, grad: Array, *, ctx: KernelContext
 ) -> Array:
-    slide, shape = _sliding_of(ctx), _sizes("input_sizes", sizes)
+    slide, shape = sliding_of(ctx), _sizes("input_sizes", sizes)
     grouped = depthwise_as_grouped(filter.shape, slide.dims_to_last(shape)[-1])
     return _to_input(shape, filter.reshape(grouped), grad, slide)
 
@@ -143,6 +137,6 @@ def depthwise_backprop_input(
 def depthwise_backprop_filter(
     input: Array, sizes: Array, grad: Array, *, ctx: KernelContext
 ) -> Array:
-    slide, shape = _sliding_of(ctx), _sizes("filter_sizes", sizes)
+    slide, shape = sliding_of(ctx), _sizes("filter_sizes", sizes)
     grouped = depthwise_as_grouped(shape, slide.to_last(input).shape[-1])
     return _to_filter(input, grouped, grad, slide).reshape(shape)

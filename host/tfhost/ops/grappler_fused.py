@@ -17,12 +17,11 @@ from tfhost.ops.convolution import (
     convolve,
     convolve_depthwise,
     depthwise_shape,
-    rank_of,
+    sliding_of,
 )
 from tfhost.ops.operands import rounded, widened
 from tfhost.ops.registry import find_op, op
 from tfhost.ops.static import Static
-from tfhost.ops.windows import sliding
 
 
 def _exact_gelu(x: Array) -> Array:
@@ -89,11 +88,7 @@ def _fused_convolution(
         raise UnimplementedError("only floating-point filters in HWIO order are supported")
     if attrs.get("padding_list"):
         raise UnimplementedError("padding_list is not supported")
-    layout, explicit = attrs["data_format"], attrs.get("explicit_paddings", ())
-    slide = sliding(
-        rank_of(layout), attrs["strides"], attrs["padding"], layout, attrs["dilations"], explicit
-    )
-    return rounded(_finish(function(x, filter, slide), args, ctx), x)
+    return rounded(_finish(function(x, filter, sliding_of(ctx)), args, ctx), x)
 
 
 @op("_FusedConv2D", "_FusedConv3D", shape=conv_shape)

@@ -161,8 +161,7 @@ def _png_samples(image: Any, contents: Array, wants_16_bits: bool) -> Array:
     # Pillow keeps the high byte of each sample. Told the wrong byte order, it keeps the low one.
     with _opened(contents) as again:
         again.tile = [tile._replace(args=f"{image.mode};16L") for tile in again.tile]
-        samples = samples.astype(np.uint16) << 8 | _pixels(again)
-    return samples
+        return np.asarray(samples.astype(np.uint16) << 8 | _pixels(again))
 
 
 def _decode_png(image: Any, contents: Array, channels: int, dtype: DType) -> Array:

@@ -183,7 +183,7 @@ def resize_bilinear(images: Array, size: Array, *, ctx: KernelContext) -> Array:
         result -= lower
         result *= _along(axis, blend.weights[:, 1])
         result += lower
-        return result
+        return np.asarray(result)
 
     used, places = np.unique(rows.indices, return_inverse=True)
     across = interpolate(images.take(used, 1), 2, columns)
