@@ -149,6 +149,16 @@ def test_an_interrupted_call_does_not_answer_the_next(backend, root):
     assert backend.stat(f"{root}/good").size == 7
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_writer_in_a_garbage_cycle_is_closed(backend, root):
+    before = descriptors(worker_id(backend))
+    cycle = [backend.open_writer(f"{root}/new")]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert descriptors(worker_id(backend)) == before
+
+
 def test_large_transfers(backend, root):
     data = os.urandom(1000).replace(b"!", b"?") * 40_000
     writer = backend.open_writer(f"{root}/large")

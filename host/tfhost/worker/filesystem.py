@@ -107,8 +107,8 @@ class RemoteReader(CopyingReader):
 
     def close(self) -> None:
         remote, self._remote = self._remote, None
-        if remote and remote.latest.process.is_usable():
-            remote.latest.call("close")
+        if remote:
+            remote.latest.close()
 
 
 class RemoteWriter:
@@ -140,9 +140,9 @@ class RemoteWriter:
             self._remote = None
 
     def __del__(self) -> None:
-        if self._remote and self._remote.process.is_usable():
+        if self._remote:
             with contextlib.suppress(PluginError):
-                self.close()
+                self._remote.close()
 
     def _call(self, method: str, *args: object) -> Any:
         if self._remote is None:

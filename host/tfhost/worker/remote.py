@@ -70,11 +70,20 @@ class Kept:
     ) -> None:
         self.process = process
         self.number = next(_numbers)
-        weakref.finalize(self, process.released.append, self.number).atexit = False
+        self._release = weakref.finalize(self, process.released.append, self.number)
+        self._release.atexit = False
         process.request(target, action, args, {}, keep_as=self.number)
 
     def call(self, action: Action, *args: Any, **kwargs: Any) -> Any:
         return self.process.request(self.number, action, args, kwargs)
+
+    def close(self) -> None:
+        """Closes the object, unless it is lost. A garbage cycle may have released it already."""
+        if self.process.is_usable():
+            if self._release.alive:
+                self.call("close")
+            else:
+                self.process.request(None, os.getpid, (), {})  # Any request delivers the release.
 
     def keep(self, action: Action, *args: Any) -> Kept:
         return Kept(self.process, self.number, action, *args)

@@ -67,8 +67,8 @@ class RemoteSession(Session):
 
     def close(self) -> None:
         remote, self._remote = self._remote, None
-        if remote and remote.latest.process.is_usable():
-            remote.latest.call("close")
+        if remote:
+            remote.latest.close()
 
 
 def _python_ops(graph: Graph) -> list[OpSignature]:

@@ -1,4 +1,7 @@
-/* A plugin's log. Errors always reach standard error; tracing shows every line. */
+/* A plugin's log. Errors always reach standard error; tracing shows every line.
+ *
+ * TensorFlow 2.21 and 2.22 do not export these, so a plugin that calls them loads only in tfhost.
+ */
 #ifndef TFHOST_LOGGING_H_
 #define TFHOST_LOGGING_H_
 
