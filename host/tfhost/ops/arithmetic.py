@@ -11,9 +11,11 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
+from tfhost.ops.context import Value
 from tfhost.ops.operands import in_float32, kind_of, require_same_shape, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, broadcast, merge_shapes, unchanged
+from tfhost.ops.tensor_lists import variant_sum
 
 _EXACT: dict[str, np.ufunc] = {"Abs": np.abs, "Neg": np.negative, "Sign": np.sign}
 _ROUNDED: dict[str, np.ufunc] = {
@@ -169,7 +171,9 @@ def _add_n_shape(inputs: list[Static]) -> Shape:
 
 
 @op("AddN", "AccumulateNV2", shape=_add_n_shape)
-def add_n(inputs: list[Array]) -> Array:
+def add_n(inputs: list[Value]) -> Value:
+    if not isinstance(inputs[0], np.ndarray):
+        return reduce(variant_sum, inputs)
     result = widened(inputs[0])
     for tensor in inputs[1:]:
         require_same_shape(inputs[0], tensor)

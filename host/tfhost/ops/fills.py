@@ -10,10 +10,12 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
+from tfhost.ops.context import Value
 from tfhost.ops.limits import checked_shape
 from tfhost.ops.operands import ints, one_int, positive_axis, require_scalar, widened, zeros
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, unchanged
+from tfhost.ops.tensor_lists import variant_zeros
 
 
 def given_shape(shape: Static, *_: Static) -> Shape:
@@ -34,8 +36,8 @@ def empty(shape: Array, *, dtype: DType) -> Array:
 
 
 @op("ZerosLike", shape=unchanged)
-def zeros_like(x: Array) -> Array:
-    return zeros(x.shape, x.dtype)
+def zeros_like(x: Value) -> Value:
+    return zeros(x.shape, x.dtype) if isinstance(x, np.ndarray) else variant_zeros(x)
 
 
 @op("OnesLike", shape=unchanged)

@@ -1,0 +1,41 @@
+"""Eager execution, tracing and gradients: a thin layer over the op registry and the executor.
+
+Every op, whether from `raw_ops`, an operator or a gradient, passes through `dispatch.apply`. That
+adds it to the open trace or runs it on a device, and shows it to the recording tapes.
+"""
+
+from tfhost.eager.asynchronous import async_scope
+from tfhost.eager.checker import check_gradient, compute_gradient
+from tfhost.eager.control_flow import cond, while_loop
+from tfhost.eager.conversion import constant
+from tfhost.eager.custom import RegisterGradient, custom_gradient, stop_gradient
+from tfhost.eager.devices import Device, device
+from tfhost.eager.dlpack import from_dlpack
+from tfhost.eager.functions import function
+from tfhost.eager.raw import raw_ops
+from tfhost.eager.subgraphs import graph_to_function
+from tfhost.eager.tape import GradientTape
+from tfhost.eager.tensor import Tensor, TensorSpec
+from tfhost.eager.variables import Variable
+
+__all__ = [
+    "Device",
+    "GradientTape",
+    "RegisterGradient",
+    "Tensor",
+    "TensorSpec",
+    "Variable",
+    "async_scope",
+    "check_gradient",
+    "compute_gradient",
+    "cond",
+    "constant",
+    "custom_gradient",
+    "device",
+    "from_dlpack",
+    "function",
+    "graph_to_function",
+    "raw_ops",
+    "stop_gradient",
+    "while_loop",
+]

@@ -1,0 +1,126 @@
+"""Gradients of a traced If or While, which compute the forward values a second time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from tfhost.eager.control_flow import cond, while_loop
+from tfhost.eager.raw import raw_ops
+from tfhost.eager.replay import Replay, substituted, varying_positions
+from tfhost.eager.tape import GradientTape
+from tfhost.eager.tensor import Tensor
+from tfhost.eager.tracing import Library
+from tfhost.errors import UnimplementedError
+from tfhost.graph import Function
+from tfhost.graph.catalog import find_signature
+from tfhost.graph.traversal import called_functions
+from tfhost.ops.static import Static
+
+_REPEATABLE = frozenset(
+    {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "If", "While"}
+    | {"Assert", "CheckNumerics", "CheckNumericsV2"}
+)
+
+
+def _check_repeatable(library: Library, functions: Sequence[Function]) -> None:
+    nodes = [node for function in functions for node in function.nodes.values()]
+    nodes += [node for f in called_functions(nodes, library) for node in f.nodes.values()]
+    for node in nodes:
+        signature = find_signature(node.op)
+        if signature and signature.is_stateful and node.op not in {*_REPEATABLE, "_Arg"}:
+            raise UnimplementedError(
+                f"a traced cond or while_loop that holds the stateful op {node.op} has no "
+                "gradient: move the op out of it, or open the tape outside the traced function"
+            )
+
+
+def _pulled_back(
+    forward: Callable[[list[Tensor]], Sequence[Tensor]],
+    args: Sequence[Tensor],
+    positions: Sequence[int],
+    upstream: Sequence[Tensor | None],
+) -> list[Tensor]:
+    """The gradients of the arguments at `positions`, given those of the results."""
+    # Copies, because one tensor may be in several places.
+    sources = [raw_ops.Identity(args[position]) for position in positions]
+    with GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        results = forward(substituted(args, positions, sources))
+    pairs = [pair for pair in zip(results, upstream, strict=True) if pair[1] is not None]
+    targets, seeds = [result for result, _ in pairs], [seed for _, seed in pairs]
+    return list(tape.gradient(targets, sources, seeds, unconnected_gradients="zero"))
+
+
+def of_if(
+    library: Library,
+    branches: Sequence[Function],
+    inputs: Sequence[Tensor],
+    _: Sequence[Static],
+    upstream: Sequence[Tensor | None],
+    wanted: Sequence[bool],
+) -> list[Any]:
+    _check_repeatable(library, branches)
+    predicate, *args = inputs
+    positions = [position for position, is_wanted in enumerate(wanted[1:]) if is_wanted]
+    forwards = [partial(Replay(library).function, branch) for branch in branches]
+    if_true, if_false = (partial(_pulled_back, f, args, positions, upstream) for f in forwards)
+    return [None, *substituted([None] * len(args), positions, cond(predicate, if_true, if_false))]
+
+
+def of_while(
+    library: Library,
+    functions: Sequence[Function],
+    inputs: Sequence[Tensor],
+    statics: Sequence[Static],
+    upstream: Sequence[Tensor | None],
+    wanted: Sequence[bool],
+) -> list[Any]:
+    """One loop stacks the variables of each iteration, and a second goes back through them."""
+    _check_repeatable(library, functions)
+    test, body = (partial(Replay(library).function, function) for function in functions)
+    varying = varying_positions(functions[1])
+    if any(inputs[position].dtype.is_handle for position in varying):
+        raise UnimplementedError(
+            "a traced while_loop over tensor lists has no gradient, nor has the gradient of one: "
+            "open the tape outside the traced function"
+        )
+    flowing = [position for position in varying if inputs[position].dtype.kind in "fc"]
+    fixed = [p for p, is_wanted in enumerate(wanted) if is_wanted and p not in varying]
+
+    def forward(count: Tensor, stacks: list[Tensor], carried: list[Tensor]) -> Any:
+        results = body(substituted(inputs, varying, carried))
+        pushed = list(map(raw_ops.TensorListPushBack, stacks, carried))
+        return count + 1, pushed, [results[position] for position in varying]
+
+    empty = [raw_ops.EmptyTensorList(-1, -1, element_dtype=inputs[p].dtype) for p in varying]
+    count, stacks, final = while_loop(
+        lambda count, stacks, carried: test(substituted(inputs, varying, carried))[0],
+        forward,
+        (0, empty, [inputs[position] for position in varying]),
+    )
+
+    def backward(
+        count: Tensor, stacks: list[Tensor], flow: list[Tensor], sums: list[Tensor]
+    ) -> Any:
+        popped = [_popped(stack, statics[p]) for stack, p in zip(stacks, varying, strict=True)]
+        args = substituted(inputs, varying, [value for _, value in popped])
+        seeds = substituted([None] * len(inputs), flowing, flow)
+        gradients = _pulled_back(body, args, flowing + fixed, seeds)
+        added = [a + b for a, b in zip(sums, gradients[len(flowing) :], strict=True)]
+        return count - 1, [rest for rest, _ in popped], gradients[: len(flowing)], added
+
+    outputs = substituted(inputs, varying, final)
+    seeds = [
+        raw_ops.ZerosLike(outputs[p]) if upstream[p] is None else upstream[p]
+        for p in flowing + fixed
+    ]
+    start = count, stacks, seeds[: len(flowing)], seeds[len(flowing) :]
+    _, _, flow, sums = while_loop(lambda count, *_: count > 0, backward, start)
+    return substituted([None] * len(inputs), flowing + fixed, flow + sums)
+
+
+def _popped(stack: Tensor, static: Static) -> tuple[Tensor, Tensor]:
+    rest, value = raw_ops.TensorListPopBack(stack, -1, element_dtype=static.dtype)
+    return rest, raw_ops.EnsureShape(value, shape=static.shape)

@@ -1,0 +1,100 @@
+"""Tensors from Python values and arrays, with the types that TensorFlow would give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tfhost.eager import nest
+from tfhost.eager.context import context
+from tfhost.eager.operators import Operand
+from tfhost.eager.tensor import Tensor
+from tfhost.errors import InvalidArgumentError
+from tfhost.execute.feeds import as_array
+from tfhost.graph import dtypes
+from tfhost.graph.dtypes import Array, DType
+from tfhost.ops.limits import checked_shape
+
+_PYTHON_KINDS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
+# TensorFlow's kernels need this of memory that they are lent through DLPack.
+_ALIGNMENT = 64
+
+
+def constant(
+    value: Any, dtype: Any = None, shape: Iterable[int] | None = None, name: str | None = None
+) -> Tensor:
+    """A tensor that holds a copy of the value. `shape` reshapes it, or repeats a single one."""
+    wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    if shape is None and isinstance(value, Operand):
+        return convert(value, wanted)
+    wanted = wanted or declared_type(value) or python_type(value)
+    array = as_array(value, wanted)
+    sizes = array.shape if shape is None else checked_shape(shape, array.dtype)
+    result = _allocate(sizes, array.dtype)
+    if array.size not in (1, result.size):
+        raise InvalidArgumentError(f"{array.size} values cannot fill the shape {list(sizes)}")
+    result[...] = array.reshape(() if array.size == 1 else sizes)
+    return _tensor_of(result, wanted, name)
+
+
+def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    if dtype.hasobject:
+        return np.empty(shape, dtype)
+    memory = np.empty(int(np.prod(shape)) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _ALIGNMENT)
+
+
+def _tensor_of(array: Array, dtype: DType, name: str | None = None) -> Tensor:
+    trace = context.trace
+    return trace.constant(array, dtype, name) if trace else Tensor(array, dtype)
+
+
+def convert(value: Any, dtype: DType | None = None) -> Tensor:
+    """The value as a tensor of this type. A tensor or variable of another type is never cast."""
+    if isinstance(value, Operand):
+        if dtype is not None and value.dtype is not dtype:
+            if dtype is dtypes.resource and hasattr(value, "handle"):
+                return convert(value.handle)
+            raise InvalidArgumentError(f"expected a {dtype} tensor, and got one of {value.dtype}")
+        return value if isinstance(value, Tensor) else +value
+    dtype = dtype or declared_type(value) or python_type(value)
+    if dtype.is_handle:
+        raise InvalidArgumentError(f"expected a {dtype} tensor, not {value!r}")
+    if isinstance(value, list | tuple) and _holds_tensors(value):
+        from tfhost.eager.raw import raw_ops
+
+        packed: Tensor = raw_ops.Pack([convert(item, dtype) for item in value])
+        return packed
+    if type(value) is float and dtype is dtypes.float32 and abs(value) < 1e38:
+        return _tensor_of(np.array(value, np.float32), dtype)
+    return _tensor_of(as_array(value, dtype).copy(), dtype)
+
+
+def _holds_tensors(items: Iterable[Any]) -> bool:
+    return any(isinstance(leaf, Operand) for leaf in nest.flatten(items))
+
+
+def declared_type(value: Any) -> DType | None:
+    """The type of a tensor or array, or of the first in a nested list. Python numbers have none."""
+    if isinstance(value, Operand):
+        return value.dtype
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(declared_type, value)), None)
+    return dtypes.from_numpy(np.asarray(value).dtype) if hasattr(value, "__array__") else None
+
+
+def python_type(value: Any) -> DType:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InvalidArgumentError("the rows of the value differ in length") from None
+    if array.dtype.kind in "SU":
+        return dtypes.string
+    if array.dtype.kind in "iu":
+        fits = (array.astype(np.int32) == array).all()
+        return dtypes.int32 if fits else dtypes.from_numpy(array.dtype)
+    if array.dtype.kind not in _PYTHON_KINDS:
+        raise InvalidArgumentError(f"{value!r} cannot be made a tensor")
+    return _PYTHON_KINDS[array.dtype.kind]

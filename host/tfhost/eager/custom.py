@@ -1,0 +1,163 @@
+"""Gradients that users supply: for an op, or for a piece of Python code."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+from tfhost.eager import nest
+from tfhost.eager.context import changed, context
+from tfhost.eager.conversion import convert
+from tfhost.eager.raw import raw_ops
+from tfhost.eager.recording import record
+from tfhost.eager.tape import GradientTape
+from tfhost.eager.tensor import Tensor
+from tfhost.eager.tracing import Trace
+from tfhost.errors import InvalidArgumentError
+from tfhost.graph import Node
+from tfhost.graph.attrs import FunctionAttr
+from tfhost.graph.tensors import format_shape, shapes_are_compatible
+from tfhost.ops.gradients import Applied, register_gradient
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# In a trace, a custom gradient is an IdentityN of the outputs, what the gradient function
+# captured, and the inputs. These attributes hold that function, and the first two counts.
+GRADIENT_ATTR = "_tfhost_gradient"
+_COUNTS_ATTR = "_tfhost_gradient_counts"
+
+
+def stop_gradient(input: Any, name: str | None = None) -> Tensor:
+    """The same value, which gradients treat as a constant."""
+    result: Tensor = raw_ops.StopGradient(input, name=name)
+    return result
+
+
+class RegisterGradient:
+    """A decorator that gives an op its gradient, for the life of the process.
+
+    The function takes the op (`inputs`, `outputs`, `get_attr`) and a gradient for each output. It
+    returns one for each input, or None for an input that has none.
+    """
+
+    def __init__(self, op_type: str) -> None:
+        self._op_type = op_type
+
+    def __call__(self, function: F) -> F:
+        def gradient(_: object, op: Applied, *upstream: Tensor | None) -> list[Tensor | None]:
+            result = function(op, *_zeros_for_missing(upstream, op.outputs))
+            return _checked(f"the gradient of {op.type}", result, op.inputs)
+
+        register_gradient(self._op_type, gradient)
+        return function
+
+
+def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator for a function that returns its result and a function for its gradient.
+
+    That takes a gradient for each result, and returns one for each positional argument. If the
+    code reads trainable variables, it also takes `variables=`, and returns their gradients second.
+    """
+
+    @wraps(function)
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        # A method's object is handed on, and has no gradient.
+        owner = args[:1] if args and hasattr(type(args[0]), function.__name__) else ()
+        given = nest.map_leaves(convert, args[len(owner) :])
+        with GradientTape() as observer:
+            returned = function(*owner, *given, **kwargs)
+        if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
+            raise InvalidArgumentError(
+                f"{function.__name__} must return its result and its gradient function"
+            )
+        result, gradient = returned
+        variables = list(observer.watched_variables())
+        takes_variables = "variables" in inspect.signature(gradient).parameters
+        if variables and not takes_variables:
+            raise InvalidArgumentError(
+                f"{function.__name__} reads variables, so its gradient must take `variables`"
+            )
+        inputs = nest.flatten(given) + [variable.read_value() for variable in variables]
+
+        def backward(upstream: list[Tensor]) -> list[Tensor | None]:
+            found = gradient(*upstream, variables=variables) if variables else gradient(*upstream)
+            return _checked(f"the gradient of {function.__name__}", found, inputs)
+
+        outputs = [convert(leaf) for leaf in nest.flatten(result)]
+        return nest.pack(result, _with_gradient(inputs, outputs, backward))
+
+    return decorated
+
+
+def _with_gradient(
+    inputs: list[Tensor], outputs: list[Tensor], backward: Callable[[list[Tensor]], Sequence[Any]]
+) -> list[Tensor]:
+    """Copies of the outputs, whose gradients go to the inputs by `backward` alone."""
+    with changed(tapes=()):
+        copies = _marked(inputs, outputs, backward) if context.trace else raw_ops.IdentityN(outputs)
+    record(inputs, copies, lambda upstream, _: backward(_zeros_for_missing(upstream, copies)))
+    return list(copies)
+
+
+def _marked(
+    inputs: list[Tensor], outputs: list[Tensor], backward: Callable[[list[Tensor]], Sequence[Any]]
+) -> list[Tensor]:
+    """Leaves the gradient in the graph, for tapes that see the traced function called later."""
+    outer, trace = context.trace, Trace("custom_gradient")
+    assert outer
+    upstream: list[Tensor] = [trace.argument("upstream", _shape_only(y)) for y in outputs]
+    trace.run(lambda: _zeros_for_missing(backward(upstream), inputs))
+    captured = trace.captured
+    outer.functions[trace.name] = trace.finish(captured)
+    copies = raw_ops.IdentityN([*outputs, *captured, *inputs])
+    node = outer.nodes[copies[0].ref.node]
+    marks = {GRADIENT_ATTR: FunctionAttr(trace.name), _COUNTS_ATTR: (len(outputs), len(captured))}
+    outer.nodes[node.name] = replace(node, attrs={**node.attrs, **marks})
+    return list(copies[: len(outputs)])
+
+
+def _shape_only(tensor: Tensor) -> Any:
+    return replace(tensor._static(), value=None, elements=None)
+
+
+def restore_gradient(
+    node: Node, values: list[Tensor], call: Callable[[FunctionAttr, list[Tensor]], list[Tensor]]
+) -> list[Tensor]:
+    """The outputs of a marked IdentityN, with their gradient."""
+    count, captures = node.attrs[_COUNTS_ATTR]
+    outputs, captured = values[:count], values[count : count + captures]
+    function = partial(call, node.attrs[GRADIENT_ATTR])
+    inputs = values[count + captures :]
+    return _with_gradient(inputs, outputs, lambda upstream: function(upstream + captured))
+
+
+def _zeros_for_missing(gradients: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
+    return [
+        raw_ops.ZerosLike(tensor) if gradient is None and not tensor.dtype.is_handle else gradient
+        for gradient, tensor in zip(gradients, tensors, strict=True)
+    ]
+
+
+def _checked(subject: str, result: Any, inputs: Sequence[Tensor]) -> list[Tensor | None]:
+    gradients = nest.flatten(result)
+    if len(gradients) != len(inputs):
+        raise InvalidArgumentError(
+            f"{subject} gave {len(gradients)} values for {len(inputs)} inputs"
+        )
+    checked: list[Tensor | None] = []
+    for gradient, tensor in zip(gradients, inputs, strict=True):
+        if gradient is not None and tensor.dtype.kind in "fc":
+            try:
+                gradient = convert(gradient, tensor.dtype)
+            except InvalidArgumentError as error:
+                raise error.within(subject) from None
+            if not shapes_are_compatible(gradient.shape, tensor.shape):
+                raise InvalidArgumentError(
+                    f"{subject} has shape {format_shape(gradient.shape)} for an input of shape "
+                    f"{format_shape(tensor.shape)}"
+                )
+        checked.append(gradient)
+    return checked

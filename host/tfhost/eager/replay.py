@@ -1,0 +1,195 @@
+"""Runs a graph's nodes one at a time as eager ops, so that tapes and traces see each of them.
+
+A plain value may stand where the graph expects a variable's handle. Reading the variable then
+gives that value, which is how a function is frozen, or is run again as it ran before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from tfhost.eager import control_flow, custom
+from tfhost.eager.context import context
+from tfhost.eager.conversion import convert
+from tfhost.eager.dispatch import apply
+from tfhost.eager.operations import Primitive
+from tfhost.eager.providers import signature_of
+from tfhost.eager.raw import raw_ops
+from tfhost.eager.tensor import Symbolic, Tensor
+from tfhost.eager.tracing import Library
+from tfhost.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from tfhost.execute.runtime import MAX_CALL_DEPTH
+from tfhost.graph import Function, Node, Ref, dtypes
+from tfhost.graph.attrs import FunctionAttr
+from tfhost.graph.traversal import topological_order
+
+# For each tensor of a graph its value, or None on a TF1 branch that was not taken.
+Values = dict[Ref, Any]
+
+_PASSED_ON = frozenset({"Identity", "IdentityN", "PlaceholderWithDefault"})
+
+
+class Replay:
+    def __init__(self, library: Library, depth: int = 0) -> None:
+        self._library = library
+        self._depth = depth
+
+    def function(self, function: Function, args: Sequence[Tensor]) -> list[Tensor]:
+        if self._depth > MAX_CALL_DEPTH // 2:
+            raise InvalidArgumentError(f"runaway recursion in function {function.name!r}")
+        values: Values = dict(zip(map(Ref, function.args), args, strict=True))
+        Replay(self._library, self._depth + 1).nodes(_needed_in(function), values)
+        return [values[ref] for ref in function.results]
+
+    def call(self, called: FunctionAttr, args: Sequence[Tensor]) -> list[Tensor]:
+        return self.function(self._library[called.name], args)
+
+    def nodes(self, order: Iterable[Node], values: Values) -> None:
+        """Adds the nodes' outputs to `values`, which holds all else that they read."""
+        dead: set[str] = set()
+        for node in order:
+            inputs = [None if ref.node in dead else values[ref] for ref in node.inputs]
+            alive = [tensor for tensor in inputs if tensor is not None]
+            if node.op == "Merge" and alive:
+                taken = [tensor is not None for tensor in inputs].index(True)
+                outputs: Sequence[Any] = [alive[0], convert(taken)]
+            elif len(alive) < len(inputs) or not dead.isdisjoint(node.controls):
+                dead.add(node.name)
+                continue
+            else:
+                outputs = self._outputs(node, alive)
+            for port, output in enumerate(outputs):
+                values.setdefault(node.output(port), output)
+
+    def _outputs(self, node: Node, inputs: list[Tensor]) -> Sequence[Any]:
+        attrs = node.attrs
+        match node.op.removeprefix("Stateless").removeprefix("Stateful"):
+            case "Const":
+                array, dtype, trace = attrs["value"], attrs["dtype"], context.trace
+                return [trace.constant(array, dtype) if trace else Tensor(array, dtype)]
+            case "IdentityN" if custom.GRADIENT_ATTR in attrs:
+                return custom.restore_gradient(node, inputs, self.call)
+            case "PartitionedCall":
+                return self.call(attrs["f"], inputs)
+            case "If":
+                pair = [attrs["then_branch"], attrs["else_branch"]]
+                branches = [partial(self.call, branch, inputs[1:]) for branch in pair]
+                return list(control_flow.cond(inputs[0], *branches))
+            case "Case":
+                return self._case(attrs["branches"], inputs[0], inputs[1:])
+            case "While":
+                return self._loop(attrs["cond"], attrs["body"], inputs)
+            case "Switch" | "RefSwitch":
+                return [None, inputs[0]] if _known_predicate(inputs[1]) else [inputs[0], None]
+            case "NoOp":
+                return []
+            case op if op in _PASSED_ON:
+                return inputs
+        if node.op in self._library:
+            return self.call(FunctionAttr(node.op), inputs)
+        return _apply(node, inputs)
+
+    def _case(self, branches: Sequence[FunctionAttr], index: Tensor, args: list[Tensor]) -> Any:
+        first = partial(self.call, branches[0], args)
+        if len(branches) == 1:
+            return first()
+        others = partial(self._case, branches[1:], index - 1, args)
+        return control_flow.cond(index == 0, first, others)
+
+    def _loop(self, test: FunctionAttr, body: FunctionAttr, inputs: list[Tensor]) -> list[Tensor]:
+        varying = varying_positions(self._library[body.name])
+
+        def step(*carried: Tensor) -> list[Tensor]:
+            results = self.call(body, substituted(inputs, varying, carried))
+            return [results[position] for position in varying]
+
+        final = control_flow.while_loop(
+            lambda *carried: self.call(test, substituted(inputs, varying, carried))[0],
+            step,
+            [inputs[position] for position in varying],
+        )
+        return substituted(inputs, varying, final)
+
+
+def substituted(items: Sequence[Any], positions: Sequence[int], new: Sequence[Any]) -> list[Any]:
+    changes = dict(zip(positions, new, strict=True))
+    return [changes.get(position, item) for position, item in enumerate(items)]
+
+
+def varying_positions(body: Function) -> list[int]:
+    """The loop variables that the body does not just hand on."""
+
+    def source(ref: Ref) -> Ref:
+        while body.nodes[ref.node].op == "Identity":
+            ref = body.nodes[ref.node].inputs[0]
+        return ref
+
+    pairs = enumerate(zip(body.args, body.results, strict=True))
+    return [position for position, (arg, result) in pairs if source(result) != Ref(arg)]
+
+
+@lru_cache(maxsize=256)
+def _needed_in(function: Function) -> list[Node]:
+    roots = [*(ref.node for ref in function.results), *function.control_results.values()]
+    return [node for node in topological_order(function.nodes, roots) if node.op != "_Arg"]
+
+
+def _known_predicate(predicate: Tensor) -> bool:
+    if not isinstance(predicate, Symbolic):
+        return bool(predicate)
+    if predicate.static.value is None:
+        raise UnimplementedError("a TF1 branch on a computed value cannot be traced")
+    return bool(predicate.static.value)
+
+
+def _apply(node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:
+    signature = signature_of(node.op)
+    if signature is None:
+        raise UnimplementedError(f"{node} is of an unknown op")
+    if inputs and signature.inputs[0].dtype is dtypes.resource and not inputs[0].dtype.is_handle:
+        return [_read_frozen(node, *inputs)]
+    # Attributes of a node's own graph, such as colocation, would dangle in another.
+    attrs = {name: value for name, value in node.attrs.items() if name in signature.attrs}
+    return apply(
+        Primitive(Node(node.name, node.op, (), attrs, (), "", node.defaulted), signature), inputs
+    )
+
+
+def _read_frozen(node: Node, value: Tensor, *others: Tensor) -> Any:
+    match node.op:
+        case "ReadVariableOp":
+            return value
+        case "VariableShape":
+            return raw_ops.Shape(value, out_type=node.attrs["out_type"])
+        case "ResourceGather":
+            batch_dims = node.attrs["batch_dims"]
+            return raw_ops.GatherV2(value, others[0], batch_dims, batch_dims=batch_dims)
+        case "ResourceGatherNd":
+            return raw_ops.GatherNd(value, others[0])
+    raise FailedPreconditionError(f"{node} changes a variable, which cannot then be frozen")
+
+
+def computed_now(tensor: Tensor) -> Tensor:
+    """The value of a traced tensor that depends on no argument of its function."""
+    if not isinstance(tensor, Symbolic):
+        return tensor
+    trace = tensor.trace
+    outside = {inner.ref: outer for outer, inner in trace.captures.values()}
+    needed, pending = set(), [tensor.ref]
+    values: Values = {}
+    while pending:
+        ref = pending.pop()
+        if ref in outside:
+            values[ref] = computed_now(outside[ref])
+        elif ref.node not in trace.nodes:
+            raise InvalidArgumentError(
+                f"a variable's initial value cannot depend on the argument {ref.node!r}"
+            )
+        elif ref.node not in needed:
+            needed.add(ref.node)
+            pending += trace.nodes[ref.node].inputs
+    Replay(trace.functions).nodes([n for n in trace.nodes.values() if n.name in needed], values)
+    result: Tensor = values[tensor.ref]
+    return result
