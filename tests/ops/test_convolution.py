@@ -128,7 +128,7 @@ def test_grouped_and_dilated_gradients_are_adjoint_to_the_convolution(depth):
 
 
 def test_dilated_depthwise_is_a_grouped_convolution():
-    """TensorFlow's CPU kernel ignores the dilations of a depthwise convolution."""
+    """TensorFlow's own CPU kernel refuses a dilated depthwise convolution."""
     attrs = window(dilations=(2, 2))
     (actual,) = OpCall("DepthwiseConv2dNative", IMAGE, FILTER, **attrs).in_tfhost()
     (expected,) = OpCall("Conv2D", IMAGE, FILTER.reshape(3, 2, 1, 24), **attrs).in_tensorflow()

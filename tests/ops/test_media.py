@@ -136,6 +136,7 @@ def test_wav(tf, samples, channels):
     call("AudioSpectrogram", sample(300, 2), window_size=100, stride=30),
     call("AudioSpectrogram", sample(300, 1), window_size=64, stride=90, magnitude_squared=True),
     call("AudioSpectrogram", sample(10, 1), window_size=64, stride=8),
+    call("EncodeWav", sample(20, 2), 8000),
     call("Mfcc", sample(2, 3, 257) ** 2, 16000),
     call(
         "Mfcc", sample(1, 2, 65) ** 2, 8000, filterbank_channel_count=10, dct_coefficient_count=10

@@ -1,4 +1,4 @@
-"""WAV decoding, spectrograms and mel-frequency cepstral coefficients."""
+"""WAV files, spectrograms and mel-frequency cepstral coefficients."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
+from tfhost.ops.image_resize import round_half_away
 from tfhost.ops.limits import checked_shape
-from tfhost.ops.operands import require_shape
+from tfhost.ops.operands import require_rank, require_shape
 from tfhost.ops.registry import op
-from tfhost.ops.static import Static
+from tfhost.ops.static import Static, scalar
 
 _DOUBLE = np.dtype(np.float64)
 _LOWEST_ENERGY = 1e-12
@@ -50,6 +51,19 @@ def decode_wav(
     # Extra channels repeat the last one.
     audio[:count] = samples[: shape[0], np.minimum(np.arange(shape[1]), channels - 1)] / 32768
     return audio, np.int32(rate)
+
+
+@op("EncodeWav", shape=scalar)
+def encode_wav(audio: Array, sample_rate: Array) -> bytes:
+    import wave
+
+    require_rank(audio, "audio", 2)
+    require_shape("sample_rate", sample_rate.shape, ())
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((audio.shape[1], 2, int(sample_rate), len(audio), "NONE", ""))
+        file.writeframes(round_half_away(audio * 32768).clip(-32768, 32767).astype("<i2").tobytes())
+    return buffer.getvalue()
 
 
 def _fft_length(window_size: int) -> int:
