@@ -265,6 +265,13 @@ def test_fused_batch_norm_with_a_side_input():
     assert_matches(fused.in_tfhost()[0], np.maximum(plain + IMAGE, 0))
 
 
+def test_unary_composition():
+    composed = OpCall("_UnaryOpsComposition", IMAGE, op_names=["Neg", "Relu", "Sqrt", "Tanh"])
+    assert_matches(composed.in_tfhost()[0], np.tanh(np.sqrt(np.maximum(-IMAGE, 0))))
+    with pytest.raises(errors.InvalidArgumentError, match="not an elementwise op"):
+        OpCall("_UnaryOpsComposition", IMAGE, op_names=["Shape"]).in_tfhost()
+
+
 def test_global_batch_norm_of_old_graphs(tf):
     """TensorFlow refuses the op in new graphs, and old Inception models are full of it."""
     mean, variance, beta, gamma = vectors = [abs(sample(4, salt=seed)) for seed in range(4)]

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfhost.errors import InvalidArgumentError, UnimplementedError
-from tfhost.graph.dtypes import Array
+from tfhost.graph.dtypes import Array, DType
+from tfhost.graph.structure import make_node
 from tfhost.graph.tensors import Shape
 from tfhost.ops import activations, normalization
 from tfhost.ops.context import KernelContext
@@ -19,9 +20,10 @@ from tfhost.ops.convolution import (
     depthwise_shape,
     sliding_of,
 )
+from tfhost.ops.evaluate import evaluate, is_pure
 from tfhost.ops.operands import rounded, widened
 from tfhost.ops.registry import find_op, op
-from tfhost.ops.static import Static
+from tfhost.ops.static import Static, unchanged
 
 
 def _exact_gelu(x: Array) -> Array:
@@ -152,3 +154,14 @@ def fused_batch_norm(
     for side_input in side_inputs:
         y += widened(side_input)
     return rounded(_activate(activation_mode, y, alpha=0.2), x), *statistics
+
+
+@op("_UnaryOpsComposition", shape=unchanged)
+def unary_composition(x: Array, *, T: DType, op_names: tuple[str, ...]) -> Array:
+    for name in op_names:
+        step = make_node(name, name, T=T)
+        found = find_op(name)
+        if found is None or found.shape_rule is not unchanged or not is_pure(step):
+            raise InvalidArgumentError(f"{name!r} is not an elementwise op")
+        (x,) = evaluate(step, [x])
+    return x
