@@ -4,6 +4,7 @@
  * the plugin writes straight into it. See _reader.pyi for the interface. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <structmember.h>
 
 #include "host/filesystem_calls.h"
 
@@ -113,6 +114,11 @@ static PyMethodDef reader_methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
+static PyMemberDef reader_members[] = {
+    {"_reads_in_flight", T_PYSSIZET, offsetof(Reader, reads_in_flight), 0, NULL},
+    {NULL, 0, 0, 0, NULL},
+};
+
 static PyTypeObject reader_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "tfhost._reader.NativeReader",
@@ -121,6 +127,7 @@ static PyTypeObject reader_type = {
     .tp_new = PyType_GenericNew,
     .tp_init = (initproc)reader_init,
     .tp_methods = reader_methods,
+    .tp_members = reader_members,
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tfhost._reader", .m_size = -1};

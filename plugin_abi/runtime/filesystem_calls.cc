@@ -1,10 +1,35 @@
 #include "host/filesystem_calls.h"
 
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
 #include <string>
+#include <thread>
 
 #include "status.h"
 
 using tfhost::Guarded;
+
+namespace {
+
+// Gives this thread a table of descriptors that closes with it, if the system allows one.
+void UnshareDescriptors() {
+#ifdef SYS_close_range
+  constexpr unsigned kUnshare = 2;
+  if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, kUnshare) == 0) return;
+#endif
+  unshare(CLONE_FILES);
+}
+
+void ExitNow(int status, void*) {
+  std::fflush(nullptr);
+  _exit(status);
+}
+
+}  // namespace
 
 void tfhost_fs_register(void (*slot)(TF_FilesystemPluginInfo*), TF_FilesystemPluginInfo* info,
                         TF_Status* status) {
@@ -119,6 +144,21 @@ int64_t tfhost_reader_read(int64_t (*slot)(const TF_RandomAccessFile*, uint64_t,
   return Guarded(status, [&] { return slot(file, offset, size, buffer, status); });
 }
 
+int64_t tfhost_reader_read_apart(int64_t (*slot)(const TF_RandomAccessFile*, uint64_t, size_t,
+                                                 char*, TF_Status*),
+                                 const TF_RandomAccessFile* file, uint64_t offset, size_t size,
+                                 char* buffer, TF_Status* status) {
+  int64_t count = -1;
+  Guarded(status, [&] {
+    std::thread([&] {
+      UnshareDescriptors();
+      count = tfhost_reader_read(slot, file, offset, size, buffer, status);
+    }).join();
+  });
+  if (TF_GetCode(status) == TF_OUT_OF_RANGE) TF_SetStatus(status, TF_OK, "");
+  return count;
+}
+
 void tfhost_reader_cleanup(void (*slot)(TF_RandomAccessFile*), TF_RandomAccessFile* file,
                            TF_Status* status) {
   Guarded(status, [&] { slot(file); });
@@ -159,6 +199,8 @@ void tfhost_region_cleanup(void (*slot)(TF_ReadOnlyMemoryRegion*), TF_ReadOnlyMe
                            TF_Status* status) {
   Guarded(status, [&] { slot(region); });
 }
+
+void tfhost_skip_destructors_at_exit() { on_exit(ExitNow, nullptr); }
 
 TF_Buffer* tfhost_take_names(char** entries, int count, void (*plugin_free)(void*)) {
   if (entries == nullptr) return count == 0 ? TF_NewBuffer() : nullptr;

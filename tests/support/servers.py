@@ -123,6 +123,13 @@ class Gcs(Store):
             GOOGLE_RUNNING_ON_GCE_CHECK_OVERRIDE="0",
         )
 
+    def create_bucket(self, name=BUCKET):
+        # The emulator rewrites its record of all objects at each change, deleted ones included.
+        bucket = {"name": name, "softDeletePolicy": {"retentionDurationSeconds": "0"}}
+        url, kind = f"{self.endpoint}/storage/v1/b", {"Content-Type": "application/json"}
+        _request("POST", url, json.dumps({"name": name}).encode(), kind)
+        _request("PATCH", f"{url}/{name}", json.dumps(bucket).encode(), kind)
+
     def put(self, key, data):
         query = urllib.parse.urlencode({"uploadType": "media", "name": key})
         _request("POST", f"{self.endpoint}/upload/storage/v1/b/{BUCKET}/o?{query}", data)
@@ -294,9 +301,11 @@ def gcs():
     """gcp-storage-emulator."""
     program = needs.dependency("servers/bin/gcp-storage-emulator")
     with _port_of_our_own() as port:
-        options = ["--host", "127.0.0.1", "--port", port, "--in-memory", "--default-bucket", BUCKET]
+        options = ["--host", "127.0.0.1", "--port", port, "--in-memory"]
         with _running([program, "start", *options], port):
-            yield Gcs(port)
+            store = Gcs(port)
+            store.create_bucket()
+            yield store
 
 
 @contextlib.contextmanager

@@ -7,9 +7,12 @@ import os
 import threading
 from typing import Any
 
+from fsspec.spec import AbstractBufferedFile
+
 from tfhost.errors import DataLossError, FailedPreconditionError
 from tfhost.fs.backend import FileStat
 from tfhost.fs.fsspec_errors import translated
+from tfhost.fs.fsspec_loop import keep_working_at_exit
 
 
 class _Handle:
@@ -132,9 +135,14 @@ def _read_fully(file: Any, offset: int, size: int) -> bytes:
 class FileWriter(_Handle):
     def __init__(self, uri: str, filesystem: Any, path: str, mode: str, position: int) -> None:
         super().__init__(uri)
+        self._filesystem = filesystem
+        self._path = path
         self._position = position
+        self._committed = False
         with translated(uri):
             self._file = filesystem.open(path, mode)
+        if filesystem.async_impl:
+            keep_working_at_exit(filesystem.loop)
 
     def append(self, data: bytes | memoryview) -> None:
         self._check_open()
@@ -142,6 +150,8 @@ class FileWriter(_Handle):
         # A copy, since the file may keep what it is given and the caller will reuse its buffer.
         data = bytes(data)
         with translated(self._uri):
+            if self._committed:
+                self._reopen()
             self._file.write(data)
         self._position += len(data)
 
@@ -151,10 +161,26 @@ class FileWriter(_Handle):
     def flush(self) -> None:
         self._check_open()
         self._check_process()
-        with translated(self._uri):
-            self._file.flush()
+        if not self._committed:
+            with translated(self._uri):
+                self._file.flush()
 
-    sync = flush
+    def sync(self) -> None:
+        self.flush()
+        # An upload shows nothing until it is complete.
+        if isinstance(self._file, AbstractBufferedFile):
+            with translated(self._uri):
+                self._file.close()
+            self._committed = True
+
+    def _reopen(self) -> None:
+        if "s3" in self._filesystem.protocol:
+            self._file = self._filesystem.open(self._path, "ab")
+        else:  # Most others cannot append, and some overwrite when asked to.
+            content = self._filesystem.cat_file(self._path)
+            self._file = self._filesystem.open(self._path, "wb")
+            self._file.write(content)
+        self._committed = False
 
     def close(self) -> None:
         if not self._closed:

@@ -99,6 +99,15 @@ TF_CAPI_EXPORT void tfhost_region_cleanup(void (*slot)(TF_ReadOnlyMemoryRegion*)
  * calls for every name. The caller deletes the buffer. Returns null if any name was null. */
 TF_CAPI_EXPORT TF_Buffer* tfhost_take_names(char** entries, int count, void (*plugin_free)(void*));
 
+/* Reads in a new thread, and closes every descriptor that the plugin leaves open there. The end of
+ * the file is TF_OK. */
+TF_CAPI_EXPORT int64_t tfhost_reader_read_apart(
+    int64_t (*slot)(const TF_RandomAccessFile*, uint64_t, size_t, char*, TF_Status*),
+    const TF_RandomAccessFile* file, uint64_t offset, size_t size, char* buffer, TF_Status* status);
+
+/* Makes `exit` flush the C streams and end the process, without the handlers registered so far. */
+TF_CAPI_EXPORT void tfhost_skip_destructors_at_exit(void);
+
 TFHOST_END_C
 
 #endif /* TFHOST_RUNTIME_HOST_FILESYSTEM_CALLS_H_ */

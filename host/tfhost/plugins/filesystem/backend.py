@@ -12,6 +12,7 @@ from tfhost.abi.native import CData, ffi, lib, take_bytes, to_c
 from tfhost.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from tfhost.fs.backend import FileStat, OptionValue
 from tfhost.plugins.filesystem import handles, options
+from tfhost.plugins.filesystem.custody import Custody
 from tfhost.plugins.filesystem.tables import Tables
 
 _SCHEME_AND_HOST = re.compile(r"[A-Za-z][\w+.-]*://[^/]*", re.ASCII)
@@ -54,7 +55,7 @@ def default_translation(uri: str) -> str:
 
 
 class PluginBackend:
-    def __init__(self, gate: Gate, tables: Tables) -> None:
+    def __init__(self, gate: Custody, tables: Tables) -> None:
         self._gate = gate
         self._tables = tables
         self._ops = tables.filesystem
@@ -63,10 +64,12 @@ class PluginBackend:
             method for slot, method in _METHOD_OF_SLOT.items() if getattr(self._ops, slot)
         )
         self._call("init", f"{tables.scheme}://", lib.tfhost_fs_init)
+        gate.cleanups.append(self._clean_up)
 
-    def cleanup(self) -> None:
-        """The last call, once every handle is closed."""
-        self._call("cleanup", f"{self._tables.scheme}://", lib.tfhost_fs_cleanup)
+    def _clean_up(self, gate: Gate) -> None:
+        """The last call, through a gate of its own since the library's is shut by then."""
+        arguments = self._ops.cleanup, self._filesystem
+        gate.call("cleanup", f"{self._tables.scheme}://", lib.tfhost_fs_cleanup, *arguments)
 
     def open_reader(self, uri: str) -> handles.PluginReader:
         if not self._tables.reader.read:

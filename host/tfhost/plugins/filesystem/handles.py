@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import time
 
 from tfhost._reader import NativeReader
 from tfhost.abi import calls
-from tfhost.abi.calls import Gate
 from tfhost.abi.native import CData, address_of, ffi, lib
-from tfhost.errors import Error, FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from tfhost.errors import (
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    PluginError,
+    UnimplementedError,
+)
+from tfhost.plugins.filesystem.custody import Custody
 
 
 class ClosedFileError(FailedPreconditionError, ValueError):
@@ -20,18 +27,32 @@ class ClosedFileError(FailedPreconditionError, ValueError):
 class PluginReader(NativeReader):
     """`read` and `read_into` are C methods, which come back here only when something is wrong."""
 
-    def __init__(self, gate: Gate, ops: CData, file: CData, uri: str) -> None:
+    def __init__(self, gate: Custody, ops: CData, file: CData, uri: str) -> None:
         super().__init__(address_of(ops.read), address_of(file))
         self._gate, self._ops, self._uri = gate, ops, uri
         self._unclosed = [file]  # Popping is atomic, so only one closer gets it.
+        gate.keep(self)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._reads_in_flight > 0
+
+    def forked(self) -> None:
+        self._reads_in_flight = 0
+        if self._gate.is_stranded:
+            self._detach()
+            self._unclosed.clear()
 
     def close(self) -> None:
         try:
             file = self._unclosed.pop()
         except IndexError:
             return
-        while self._detach():
+        # At exit, a daemon thread that is reading will never be seen to finish.
+        while self._detach() and not self._gate.refusal:
             time.sleep(0.001)
+        if self._gate.refusal:
+            return
         self._gate.call("cleanup", self._uri, lib.tfhost_reader_cleanup, self._ops.cleanup, file)
 
     def __del__(self) -> None:
@@ -39,6 +60,8 @@ class PluginReader(NativeReader):
             self.close()
 
     def _misuse(self, offset: int, size: int) -> Exception:
+        if self._gate.refusal:
+            return FailedPreconditionError(f"{self._uri}: {self._gate.refusal}")
         if not self._unclosed:
             return ClosedFileError(f"{self._uri}: the file is closed")
         return InvalidArgumentError(f"{self._uri}: cannot read {size} bytes at offset {offset}")
@@ -48,6 +71,9 @@ class PluginReader(NativeReader):
         code = lib.TF_GetCode(pointer)
         if code not in (lib.TF_OK, lib.TF_OUT_OF_RANGE):
             return self._gate.error("read", self._uri, pointer)
+        return self._miscount(offset, size, count)
+
+    def _miscount(self, offset: int, size: int, count: int) -> Exception | None:
         if 0 <= count <= size:
             return None
         return self._gate.breach(
@@ -55,6 +81,17 @@ class PluginReader(NativeReader):
             f"{self._uri}, offset={offset}",
             f"returned a count of {count} for a buffer of {size} bytes",
         )
+
+    def read_apart(self, offset: int, buffer: memoryview) -> int:
+        """`read_into`, for a plugin that leaks descriptors. The caller alone may hold this file."""
+        arguments = self._ops.read, self._unclosed[0], offset, len(buffer), ffi.from_buffer(buffer)
+        detail = f"offset={offset}, n={len(buffer)}"
+        count: int = self._gate.call(
+            "read", self._uri, lib.tfhost_reader_read_apart, *arguments, detail=detail
+        )
+        if error := self._miscount(offset, len(buffer), count):
+            raise error
+        return count
 
 
 class WatchedReader(PluginReader):
@@ -74,10 +111,23 @@ class WatchedReader(PluginReader):
 
 
 class PluginWriter:
-    def __init__(self, gate: Gate, ops: CData, file: CData, uri: str) -> None:
+    def __init__(self, gate: Custody, ops: CData, file: CData, uri: str) -> None:
         self._gate, self._ops, self._uri = gate, ops, uri
         self._file: CData | None = file
         self._lock = threading.RLock()  # The ABI promises a writer one thread at a time.
+        self._calls = 0
+        self._process = os.getpid()
+        gate.keep(self)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._calls > 0
+
+    def forked(self) -> None:
+        """The file stays the parent's: even cleaning up could send or delete what it wrote."""
+        self._lock = threading.RLock()
+        self._calls = 0
+        self._file = None
 
     def append(self, data: bytes | memoryview) -> None:
         with ffi.from_buffer(data) as buffer:
@@ -107,15 +157,32 @@ class PluginWriter:
                     self._call("close", lib.tfhost_writer_finish)
                 else:
                     self.flush()
+            except PluginError:
+                # Its destructor may close again, and an exception there ends the process.
+                self.abandon()
+                raise
             finally:
-                file, self._file = self._file, None
-                cleanup = self._ops.cleanup
-                self._gate.call("cleanup", self._uri, lib.tfhost_writer_cleanup, cleanup, file)
+                self._clean_up()
+
+    def abandon(self) -> None:
+        """Never calls the plugin on this file again, since even its cleanup may complete it."""
+        with self._lock:
+            self._file = None
+            self._gate.has_abandoned_files = True
+
+    def _clean_up(self) -> None:
+        file, self._file = self._file, None
+        if file is not None and not self._gate.refusal:
+            cleanup = self._ops.cleanup
+            self._gate.call("cleanup", self._uri, lib.tfhost_writer_cleanup, cleanup, file)
 
     def __del__(self) -> None:
-        self.close()
+        if not self._gate.refusal:
+            self.close()
 
     def _check_open(self) -> None:
+        if self._file is None and self._process != os.getpid():
+            raise FailedPreconditionError(f"{self._uri}: was opened before a fork; open it again")
         if self._file is None:
             raise ClosedFileError(f"{self._uri}: the file is closed")
 
@@ -125,18 +192,25 @@ class PluginWriter:
             slot = getattr(self._ops, name)
             if not slot:
                 raise UnimplementedError(f"{self._uri}: {self._gate.library} has no {name}")
-            result: int = self._gate.call(
-                name, self._uri, trampoline, slot, self._file, *args, detail=detail
-            )
+            self._calls += 1
+            try:
+                result: int = self._gate.call(
+                    name, self._uri, trampoline, slot, self._file, *args, detail=detail
+                )
+            finally:
+                self._calls -= 1
             return result
 
 
-def view_region(gate: Gate, ops: CData, region: CData, uri: str) -> memoryview:
+def view_region(gate: Custody, ops: CData, region: CData, uri: str) -> memoryview:
     """The region's bytes. It is cleaned up when the last view of them goes."""
 
     def clean_up(_: object = None) -> None:
-        gate.call("cleanup", uri, lib.tfhost_region_cleanup, ops.cleanup, region)
+        gate.regions.discard(region)
+        if not gate.refusal:
+            gate.call("cleanup", uri, lib.tfhost_region_cleanup, ops.cleanup, region)
 
+    gate.regions.add(region)
     try:
         data = gate.call("data", uri, lib.tfhost_region_data, ops.data, region)
         length = gate.call("length", uri, lib.tfhost_region_length, ops.length, region)

@@ -1,0 +1,158 @@
+"""Keeps track of what a filesystem library has open, to see it through a fork and the exit."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import re
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any, Literal, Protocol
+
+from tfhost.abi.binding import is_tensorflow_library
+from tfhost.abi.calls import Gate
+from tfhost.abi.elf import SharedLibrary
+from tfhost.abi.native import CData, lib
+from tfhost.errors import Error, FailedPreconditionError, TfhostWarning
+
+# A child inherits no threads, and must not talk over its parent's connections.
+_STARTS_THREADS_OR_CONNECTS = re.compile(
+    r"(pthread|thrd)_create|TF_StartThread|.*_M_start_thread.*|socket(pair)?|popen|fork"
+    r"|posix_spawnp?|dlopen|TF_LoadSharedLibrary|aio_.*|TFHost_.*"
+)
+_LOCKS = re.compile(r"(pthread|mtx|sem)_.*|syscall|sched_yield|__cxa_guard_acquire|.*5mutex.*")
+_SYSTEM_LIBRARY = re.compile(r"ld-.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|asan|ubsan)\.so.*")
+
+
+class Handle(Protocol):
+    @property
+    def is_busy(self) -> bool: ...
+    def close(self) -> None: ...
+    def forked(self) -> None:
+        """Called in a forked child, where the threads that were using it are gone."""
+
+
+class Custody(Gate):
+    """The gate of a filesystem library. It shuts at exit, and in a child where a call may hang."""
+
+    def __init__(self, library: str) -> None:
+        super().__init__(library)
+        self.fork_hazard = _fork_hazard(SharedLibrary.at(library))
+        self.is_stranded = False
+        self.has_abandoned_files = False
+        self.refusal = ""
+        self.lock = threading.Lock()
+        self.cleanups: list[Callable[[Gate], None]] = []
+        self.regions: set[CData] = set()
+        self._handles: weakref.WeakValueDictionary[int, Handle] = weakref.WeakValueDictionary()
+        self._calls: list[str] = []  # Appending and popping are atomic.
+        self.real_path = os.path.realpath(library)
+        _libraries.append(self)
+
+    def call(
+        self, function: str, subject: str, trampoline: CData, *args: object, detail: str = ""
+    ) -> Any:
+        calls = self._calls
+        calls.append(function)
+        try:
+            if self.refusal:
+                raise FailedPreconditionError(f"{subject or self.library}: {self.refusal}")
+            return super().call(function, subject, trampoline, *args, detail=detail)
+        finally:
+            calls.pop()
+
+    def keep(self, handle: Handle) -> None:
+        self._handles[id(handle)] = handle
+
+    def _open_handles(self) -> list[Handle]:
+        return [handle for reference in self._handles.valuerefs() if (handle := reference())]
+
+    def _is_busy(self) -> bool:
+        return bool(self._calls) or any(handle.is_busy for handle in self._open_handles())
+
+    def forked(self) -> None:
+        if self.fork_hazard == "threads" or (self.fork_hazard == "locks" and self._is_busy()):
+            self.is_stranded = True
+            self.refusal = f"{self.library} was loaded before a fork, and could hang in the child"
+        self.lock = threading.Lock()
+        self._calls = []
+        for handle in self._open_handles():
+            handle.forked()
+
+    def shut_down(self) -> bool:
+        """Closes the files and then the filesystems. False if something is still in use."""
+        if self.is_stranded:
+            return False
+        for handle in self._open_handles():
+            if not handle.is_busy:
+                _warning_on_failure(handle.close)
+        self.refusal = "the process is exiting"
+        if self._is_busy() or self.regions or self.has_abandoned_files:
+            return False
+        for cleanup in self.cleanups:
+            _warning_on_failure(functools.partial(cleanup, Gate(self.library)))
+        return True
+
+
+def _warning_on_failure(finish: Callable[[], None]) -> None:
+    try:
+        finish()
+    except Error as error:
+        warnings.warn(f"at exit: {error}", TfhostWarning, stacklevel=1)
+
+
+def _fork_hazard(library: SharedLibrary) -> Literal["threads", "locks"] | None:
+    """Judged by the library's imports. One that it links could do anything."""
+    imports = [symbol.text for symbol in library.imports]
+    linked = [name.text for name in library.needed if not is_tensorflow_library(name.text)]
+    if any(map(_STARTS_THREADS_OR_CONNECTS.fullmatch, imports)):
+        return "threads"
+    if not all(map(_SYSTEM_LIBRARY.fullmatch, linked)):
+        return "threads"
+    return "locks" if any(map(_LOCKS.fullmatch, imports)) else None
+
+
+_libraries: list[Custody] = []
+
+
+def custody_of(path: str) -> Custody | None:
+    """None unless the library is loaded in this very process, or was before a fork."""
+    real_path = os.path.realpath(path)
+    return next((each for each in reversed(_libraries) if each.real_path == real_path), None)
+
+
+def is_stranded(path: str) -> bool:
+    """Whether a fork has left this process with a copy of the library that it cannot use."""
+    custody = custody_of(path)
+    return custody is not None and custody.is_stranded
+
+
+def _after_fork() -> None:
+    for custody in _libraries:
+        custody.forked()
+
+
+class _LastAtExit:
+    """Acts as `atexit` lets go of it, which is after every handler has had its use of files."""
+
+    def __init__(self) -> None:
+        self._process = os.getpid()
+
+    def __call__(self) -> None:
+        self._process = os.getpid()
+
+    def __del__(self) -> None:
+        # multiprocessing drops the handlers of a child that is only starting.
+        if self._process != os.getpid():
+            return
+        for custody in _libraries:
+            # An SDK's destructors abort, or wait for ever, unless everything was cleaned up.
+            if not custody.shut_down() and custody.fork_hazard:
+                lib.tfhost_skip_destructors_at_exit()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+atexit.register(_LastAtExit())

@@ -1,0 +1,317 @@
+"""Files and directories on a bucket, from the few operations that the plugins get right.
+
+Those act on one object, or list one level. A directory exists if there is an object below it, or
+an empty marker object whose name is the directory's with a slash at the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+
+from tfhost.errors import (
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    UnimplementedError,
+)
+from tfhost.fs import uri as uris
+from tfhost.fs.backend import FileStat, Reader, Writer
+from tfhost.fs.failures import (
+    IsDirectoryError,
+    NotDirectoryError,
+    NotEmptyError,
+    already_exists,
+)
+from tfhost.fs.fallbacks import pump
+from tfhost.fs.layer import Arguments, Layer, PartialBackend, Result
+from tfhost.plugins.filesystem.backend import PluginBackend
+from tfhost.plugins.filesystem.handles import ClosedFileError
+from tfhost.plugins.filesystem.tensorflow_io.reading import SizedReader
+
+DIRECTORY = FileStat(0, 0, True)
+
+
+class Bucket(PartialBackend):
+    """A subclass for each plugin says how it differs, in the methods at the end."""
+
+    uri_form = "BUCKET/KEY"
+    measures_before_each_read = False
+
+    def __init__(self, plugin: PluginBackend) -> None:
+        super().__init__()
+        self.plugin = _Translating(plugin, self.translated)
+        self.open_plugin_writer = plugin.open_writer
+
+    def stat(self, uri: str) -> FileStat:
+        path = self._checked(uri)
+        found = self.stat_root(path) if self._is_root(path) else self.stat_key(path)
+        if uri.endswith("/") and not found.is_directory:
+            raise NotDirectoryError.at(uri)
+        return found
+
+    def get_children(self, uri: str) -> list[str]:
+        names = self._list(self._checked(uri))
+        if not names and not self.stat(uri).is_directory:
+            raise NotDirectoryError.at(uri)
+        return names
+
+    def open_reader(self, uri: str) -> Reader:
+        if self._is_root(self._checked(uri)):
+            raise IsDirectoryError.at(uri)
+        reader = self.plugin.open_reader(uri)
+
+        def fetch(offset: int, buffer: memoryview) -> int:
+            with self.translated():
+                return self.fetch(reader, offset, buffer)
+
+        return SizedReader(
+            uri,
+            lambda: self._stat_file(uri),
+            fetch,
+            reader.close,
+            always_measure=self.measures_before_each_read,
+        )
+
+    def open_writer(self, uri: str) -> Writer:
+        self._check_target(uri)
+        return Upload(self, uri)
+
+    def open_appender(self, uri: str) -> Writer:
+        if self._find(uri) is None:
+            return self.open_writer(uri)
+        return self._upload_of(uri, uri)
+
+    def create_dir(self, uri: str) -> None:
+        path = self._checked(uri)
+        if self._find(path):
+            raise already_exists(uri)
+        if self._is_root(path):
+            self.create_root(path)
+        else:
+            self.put_marker(path)
+
+    def delete_file(self, uri: str) -> None:
+        self._stat_file(uri)
+        self.plugin.delete_file(uri)
+
+    def delete_dir(self, uri: str) -> None:
+        path = self._checked(uri)
+        if self.get_children(path):
+            raise NotEmptyError.at(uri)
+        if self._is_root(path):
+            raise UnimplementedError(f"{uri}: the plugin cannot delete a bucket")
+        self._discard(f"{path}/")
+        self._check_gone(path)
+
+    def delete_recursively(self, uri: str) -> None:
+        """A bucket is emptied, and stays."""
+        top = self._checked(uri)
+        if not self.stat(uri).is_directory:
+            self.plugin.delete_file(top)
+            return
+        paths = [top]
+        for path in paths:
+            paths += [self._checked(f"{path}/{name}") for name in self._list(path)]
+        parents = {uris.dirname(path) for path in paths}
+        for path in reversed(paths[1:]):
+            # A listing does not tell a file from an empty directory, and a name can be both.
+            self._discard(path)
+            if path in parents or self._find(path):
+                self._discard(f"{path}/")
+        if not self._is_root(top):
+            self._discard(f"{top}/")
+            self._check_gone(top)
+
+    def copy_file(self, source: str, target: str) -> None:
+        size = self._stat_file(source).size
+        if self._same_object(source, target):
+            raise FailedPreconditionError(f"{source} and {target} are the same file")
+        self._check_target(target)
+        if self.copies_on_the_server(size):
+            with self.replacing(target):
+                self.plugin.copy_file(source, target)
+        else:
+            self._upload_of(source, target).close()
+
+    def rename_file(self, source: str, target: str) -> None:
+        if self._same_object(source, target):
+            self._stat_file(source)
+            return
+        if self.renames_on_the_server(source, target):
+            self._stat_file(source)
+            self._check_target(target)
+            self.plugin.rename_file(source, target)
+        else:
+            self.copy_file(source, target)
+            self.plugin.delete_file(source)
+
+    def _same_object(self, first: str, second: str) -> bool:
+        return self.canonical(first) == self.canonical(second)
+
+    def _upload_of(self, source: str, target: str) -> Writer:
+        with closing(self.open_reader(source)) as reader:
+            upload = Upload(self, target)
+            with upload.abandoned_on_failure():
+                pump(reader, upload.append)
+            return upload
+
+    def _checked(self, uri: str) -> str:
+        """The URI without slashes at its end, if it names what it seems to."""
+        path = uri.rstrip("/")
+        scheme, _, rest = uri.partition("://")
+        names = rest.rstrip("/").split("/")
+        depth = self.uri_form.count("/")
+        if len(names) < depth or not all(names[:depth]):
+            raise InvalidArgumentError(f"{uri}: a path here is {scheme}://{self.uri_form}")
+        if part := self.misread_part(names[depth:]):
+            raise InvalidArgumentError(
+                f"{uri}: the plugin would take a name with {part} in it for another object's"
+            )
+        return path
+
+    def _is_root(self, path: str) -> bool:
+        return path.count("/") == self.uri_form.count("/") + 1
+
+    def _find(self, uri: str) -> FileStat | None:
+        try:
+            return self.stat(uri)
+        except NotFoundError:
+            return None
+
+    def _stat_file(self, uri: str) -> FileStat:
+        found = self.stat(uri)
+        if found.is_directory:
+            raise IsDirectoryError.at(uri)
+        return found
+
+    def _check_target(self, uri: str) -> None:
+        """An object with a directory's name could never be read."""
+        if self._checked(uri) != uri or self._is_root(uri):
+            raise IsDirectoryError.at(uri)
+        with suppress(PermissionDeniedError, NotFoundError):  # One may be allowed only to write.
+            if self.stat_key(uri, confirm=False).is_directory:
+                raise IsDirectoryError.at(uri)
+
+    def _check_gone(self, directory: str) -> None:
+        found = self._find(directory)
+        if found and found.is_directory:
+            raise NotEmptyError(f"{directory}: directory not empty; keys with '//' are not listed")
+
+    def _list(self, path: str) -> list[str]:
+        names = (name.rstrip("/") for name in self.plugin.get_children(f"{path}/"))
+        return [name for name in dict.fromkeys(names) if name not in ("", ".", "..")]
+
+    def _discard(self, key: str) -> None:
+        with suppress(NotFoundError):
+            self.plugin.delete_file(key)
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            raise self.translate(error) from None
+
+    def translate(self, error: Error) -> Error:
+        """The error with the code that its message calls for."""
+        return error
+
+    def misread_part(self, names: list[str]) -> str | None:
+        """What the plugin would change in the key with these names."""
+        return None
+
+    def canonical(self, uri: str) -> str:
+        return uri
+
+    def stat_root(self, path: str) -> FileStat:
+        return self.plugin.stat(f"{path}/")
+
+    def stat_key(self, path: str, *, confirm: bool = True) -> FileStat:
+        """Without `confirm`, NOT_FOUND may stand for any failure."""
+        return self.plugin.stat(path)
+
+    def create_root(self, path: str) -> None:
+        raise NotFoundError(f"{path}: no such bucket, and the plugin cannot make one")
+
+    def fetch(self, reader: Reader, offset: int, buffer: memoryview) -> int:
+        return reader.read_into(offset, buffer)
+
+    def put_marker(self, path: str) -> None:
+        Upload(self, f"{path}/").close()
+
+    def copies_on_the_server(self, size: int) -> bool:
+        return True
+
+    def renames_on_the_server(self, source: str, target: str) -> bool:
+        return False
+
+    def replacing(self, uri: str) -> AbstractContextManager[object]:
+        """Entered for as long as an object may be changing."""
+        return nullcontext()
+
+    def after_upload(self) -> None:
+        pass
+
+
+class Upload:
+    """The plugins gather a file on the local disk, and send all of it at each flush."""
+
+    def __init__(self, bucket: Bucket, uri: str) -> None:
+        self._bucket = bucket
+        self._uri = uri
+        self._size = 0
+        self._writer = bucket.open_plugin_writer(uri)
+        self._writer.append(b"")  # Or S3's makes no object.
+
+    def append(self, data: bytes | memoryview) -> None:
+        with self.abandoned_on_failure():
+            self._writer.append(data)
+        self._size += memoryview(data).nbytes
+
+    def tell(self) -> int:
+        self._writer.append(b"")  # Raises if the file is closed.
+        return self._size
+
+    def flush(self) -> None:
+        self._send(self._writer.flush)
+
+    def sync(self) -> None:
+        self._send(self._writer.sync)
+
+    def close(self) -> None:
+        try:
+            self._send(self._writer.close)
+        finally:
+            self._bucket.after_upload()
+
+    @contextmanager
+    def abandoned_on_failure(self) -> Iterator[None]:
+        """Otherwise closing would put what there is of the file in the old object's place."""
+        try:
+            yield
+        except ClosedFileError:
+            raise
+        except BaseException:
+            self._writer.abandon()
+            raise
+
+    def _send(self, operation: Callable[[], None]) -> None:
+        with self._bucket.translated(), self._bucket.replacing(self._uri):
+            operation()
+
+
+class _Translating(Layer):
+    def __init__(
+        self, plugin: PluginBackend, translated: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        super().__init__(plugin)
+        self._translated = translated
+
+    def _call(
+        self, operation: str, method: Callable[[*Arguments], Result], *arguments: *Arguments
+    ) -> Result:
+        with self._translated():
+            return method(*arguments)

@@ -1,0 +1,58 @@
+import os
+import zlib
+
+import pytest
+
+from support import servers
+
+BUCKETS = ["s3", "gs", "az"]
+
+
+def pytest_collection_modifyitems(items):
+    """On these servers, all of fsspec's suite takes a quarter of an hour: TFHOST_TEST_SLOW=1.
+
+    Otherwise each test runs on one store, and the glob cases, which no store affects, on none.
+    """
+
+    def is_spared(item):
+        if "stores/test_behaviour.py::TestFsspecSuite" not in item.nodeid:
+            return False
+        turn = BUCKETS[zlib.crc32(item.originalname.encode()) % len(BUCKETS)]
+        return "glob_edge_cases" in item.name or item.callspec.params["bucket"] != turn
+
+    if not os.environ.get("TFHOST_TEST_SLOW"):
+        items[:] = [item for item in items if not is_spared(item)]
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with servers.s3() as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def gs():
+    with servers.gcs() as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def az():
+    with servers.azure() as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def http():
+    with servers.web() as store:
+        yield store
+
+
+@pytest.fixture(scope="module", params=BUCKETS)
+def bucket(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=[*BUCKETS, "http"])
+def store(request):
+    return request.getfixturevalue(request.param)
