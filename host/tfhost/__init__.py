@@ -6,28 +6,121 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfhost import errors, gfile
+    from tfhost import cluster, errors, gfile
+    from tfhost.cluster.parallel import ParallelDevice
+    from tfhost.eager import (
+        Device,
+        GradientTape,
+        RegisterGradient,
+        Tensor,
+        TensorSpec,
+        Variable,
+        async_scope,
+        check_gradient,
+        compute_gradient,
+        cond,
+        constant,
+        custom_gradient,
+        device,
+        from_dlpack,
+        function,
+        graph_to_function,
+        raw_ops,
+        stop_gradient,
+        while_loop,
+    )
+    from tfhost.graph.dtypes import (
+        bfloat16,
+        complex64,
+        complex128,
+        float16,
+        float32,
+        float64,
+        int8,
+        int16,
+        int32,
+        int64,
+        string,
+        uint8,
+        uint16,
+        uint32,
+        uint64,
+    )
+    from tfhost.graph.dtypes import bool_ as bool
     from tfhost.host import Host, default_host
     from tfhost.ops.registry import register_op
 
-# Loaded on first use, so that file I/O never pays for NumPy or protobuf.
-_MODULES = ("errors", "gfile")
+__all__ = [
+    "Device",
+    "GradientTape",
+    "Host",
+    "ParallelDevice",
+    "RegisterGradient",
+    "Tensor",
+    "TensorSpec",
+    "Variable",
+    "async_scope",
+    "bfloat16",
+    "bool",
+    "check_gradient",
+    "cluster",
+    "complex64",
+    "complex128",
+    "compute_gradient",
+    "cond",
+    "constant",
+    "custom_gradient",
+    "default_host",
+    "device",
+    "errors",
+    "float16",
+    "float32",
+    "float64",
+    "from_dlpack",
+    "function",
+    "gfile",
+    "graph_to_function",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "raw_ops",
+    "register_op",
+    "stop_gradient",
+    "string",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "while_loop",
+]
+
+# Each name loads on first use, so that file I/O never pays for NumPy or protobuf.
+_MODULES = ("cluster", "errors", "gfile")
+# The other names are element types, or are in `eager`.
 _HOMES = {
     "Host": "host",
+    "ParallelDevice": "cluster.parallel",
     "default_host": "host",
     "register_op": "ops.registry",
 }
 
-__all__ = ["Host", "default_host", "errors", "gfile", "register_op"]
-
 
 def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name in _MODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    value = globals()[name] = _load(name)
     return value
+
+
+def _load(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    from tfhost.graph import dtypes
+
+    return dtypes.find(name) or getattr(importlib.import_module(f"{__name__}.eager"), name)
 
 
 def __dir__() -> list[str]:
