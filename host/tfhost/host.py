@@ -206,7 +206,8 @@ class Host:
     ) -> Model:
         from tfhost.execute.model import Model
 
-        options = _SessionOptions(model.own_files, threads, native, allow_io)
+        trace = self._settings["trace"]
+        options = _SessionOptions(model.own_files, threads, native, allow_io, trace)
         if not self._needs_worker(model.graph):
             return Model(model, _open_session(self._plugins, options, self._router, model.graph))
         from tfhost.worker.session import open_model
@@ -238,15 +239,16 @@ class _SessionOptions(NamedTuple):
     threads: int | None
     native: bool
     allow_io: bool
+    trace: bool
 
 
 def _open_session(
     plugins: PluginSet, options: _SessionOptions, files: Router, graph: Graph
 ) -> Session:
     """A session in this process, which may be a worker."""
-    from tfhost.execute import Session
+    from tfhost.plugins.kernels.opening import open_session
 
-    return Session(graph, files=files, own_files=options.own_files, allow_io=options.allow_io)
+    return open_session(plugins, graph, files=files, **options._asdict())
 
 
 def _open_session_in_worker(

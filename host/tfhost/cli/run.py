@@ -51,14 +51,19 @@ def _output_file(_: click.Context, __: click.Parameter, uri: str | None) -> str 
 @click.option(
     "-o", "--output", metavar="FILE", callback=_output_file, help="Write .npz or .json, not text."
 )
+@click.option(
+    "--profile", metavar="FILE", help="Write a Chrome trace, and list the costliest nodes."
+)
 @model_options
 @click.pass_obj
 def command(
     host: Host,
+    /,
     model: str,
     inputs: str | None,
     feeds: Mapping[str, str],
     output: str | None,
+    profile: str | None,
     outputs: list[str] | None,
     signature: str | None,
     tags: list[str] | None,
@@ -75,11 +80,17 @@ def command(
             values[name] = _feed_value(host, text, info) if info else text
         except Error as error:
             raise error.within(f"--feed {name}") from None
-    results = call(**values)
+    results, events = call._profile(values) if profile else (call(**values), [])
     if output:
         array_files.write_arrays(host._router, output, results)
     for name, result in results.items():
         click.echo(_describe(name, result, with_values=not output))
+    if profile:
+        from tfhost.execute.profile import chrome_trace, costliest_nodes
+
+        with host._router.replacing_file(profile) as stream:
+            stream.write(chrome_trace(events))
+        click.echo(costliest_nodes(events))
 
 
 def _feed_value(host: Host, text: str, info: TensorInfo) -> Any:

@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tfhost.errors import InvalidArgumentError, ResourceExhaustedError
 from tfhost.execute.plan import Operation, Plan, Port
+from tfhost.execute.runs import Step
 from tfhost.graph import Node, Ref
 from tfhost.graph.traversal import MERGE_OPS, NEXT_ITERATION_OPS
 from tfhost.ops.context import Value
@@ -32,7 +33,7 @@ def _finished(name: str) -> Ref:
 
 def with_deadness(operation: Operation, controls: Iterable[str]) -> Operation:
     """The operation, skipped when an input or one of these control inputs is dead."""
-    node, kernel, inputs, outputs = operation
+    node, kernel, inputs, outputs, _ = operation
     count = len(inputs)
     all_dead = (DEAD,) * (len(outputs) + 1)
 
@@ -53,10 +54,10 @@ def with_deadness(operation: Operation, controls: Iterable[str]) -> Operation:
         run_merge if node.op in MERGE_OPS else run_always if node.op == "ControlTrigger" else run
     )
     reads = (*inputs, *map(_finished, controls))
-    return Operation(node, chosen, reads, (*outputs, _finished(node.name)))
+    return operation._replace(run=chosen, inputs=reads, outputs=(*outputs, _finished(node.name)))
 
 
-def fold_loops(operations: Sequence[Operation], fetches: Collection[Ref]) -> list[Operation]:
+def fold_loops(operations: Sequence[Step], fetches: Collection[Ref]) -> list[Step]:
     """The operations of the outermost frame, with each loop as one of them."""
     members, frame_of = _assign_frames(operations)
     for ref in fetches:
@@ -67,15 +68,17 @@ def fold_loops(operations: Sequence[Operation], fetches: Collection[Ref]) -> lis
         if operation.node.op in ENTER_OPS:
             entries[frame_of[operation.outputs[0]]].append(operation)
     for frame in sorted(entries, key=len, reverse=True):
-        members[frame[:-1]].append(_loop(entries[frame], _in_order(members[frame])))
+        # Whatever is inside a loop may be dead, and so is a plain operation.
+        body = [step for step in _in_order(members[frame]) if isinstance(step, Operation)]
+        members[frame[:-1]].append(_loop(entries[frame], body))
     return _in_order(members[()])
 
 
 def _assign_frames(
-    operations: Sequence[Operation],
-) -> tuple[dict[Frame, list[Operation]], dict[Ref, Frame]]:
+    operations: Sequence[Step],
+) -> tuple[dict[Frame, list[Step]], dict[Ref, Frame]]:
     """An Enter runs outside its loop and an Exit inside; their outputs lie on the other side."""
-    members: dict[Frame, list[Operation]] = defaultdict(list)
+    members: dict[Frame, list[Step]] = defaultdict(list)
     frame_of: dict[Ref, Frame] = {}
     back_edges = _outputs_of(operations, NEXT_ITERATION_OPS)
     for operation in operations:
@@ -94,28 +97,29 @@ def _assign_frames(
         elif node.op in EXIT_OPS:
             frame = frame[:-1]
         frame_of.update(dict.fromkeys(operation.outputs, frame))
-    for node, _, inputs, outputs in operations:
-        for ref in back_edges.keys() & inputs:
-            if node.op not in MERGE_OPS or frame_of[ref] != frame_of[outputs[0]]:
+    for step in operations:
+        for ref in back_edges.keys() & step.inputs:
+            if step.node.op not in MERGE_OPS or frame_of[ref] != frame_of[step.outputs[0]]:
                 raise InvalidArgumentError(
-                    f"{node} reads {ref.node!r}, but is not its loop's Merge"
+                    f"{step.node} reads {ref.node!r}, but is not its loop's Merge"
                 )
     return members, frame_of
 
 
-def _outputs_of(operations: Iterable[Operation], ops: Collection[str]) -> dict[Ref, None]:
+def _outputs_of(operations: Iterable[Step], ops: Collection[str]) -> dict[Ref, None]:
     return {ref: None for each in operations if each.node.op in ops for ref in each.outputs}
 
 
-def _in_order(operations: Sequence[Operation]) -> list[Operation]:
+def _in_order(operations: Sequence[Step]) -> list[Step]:
     """Sorted again, since a loop as a whole comes after all of its inputs."""
     back_edges = _outputs_of(operations, NEXT_ITERATION_OPS)
     source = {ref: index for index, each in enumerate(operations) for ref in each.outputs}
-    source_of_node = {ref.node: index for ref, index in source.items()}
+    source_of_node = {step.node.name: index for index, step in enumerate(operations)}
+    source_of_node.update({ref.node: index for ref, index in source.items()})
     sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
-    for index, (node, _, inputs, _) in enumerate(operations):
-        needs = [source[ref] for ref in inputs if ref in source and ref not in back_edges]
-        needs += [source_of_node[name] for name in node.controls if name in source_of_node]
+    for index, step in enumerate(operations):
+        needs = [source[ref] for ref in step.inputs if ref in source and ref not in back_edges]
+        needs += [source_of_node[name] for name in step.node.controls if name in source_of_node]
         sorter.add(index, *needs)
     try:
         return [operations[index] for index in sorter.static_order()]
@@ -124,7 +128,7 @@ def _in_order(operations: Sequence[Operation]) -> list[Operation]:
         raise InvalidArgumentError(f"a loop depends on its own result, through {node}") from None
 
 
-def _loop(entries: Sequence[Operation], body: Sequence[Operation]) -> Operation:
+def _loop(entries: Sequence[Step], body: Sequence[Operation]) -> Operation:
     entering = [ref for entry in entries for ref in entry.outputs]
     is_constant = [entry.node.attrs["is_constant"] for entry in entries for _ in entry.outputs]
     carried = [each.outputs[0] for each in body if each.node.op in NEXT_ITERATION_OPS]

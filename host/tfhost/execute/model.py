@@ -6,8 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tfhost.errors import InvalidArgumentError
-from tfhost.execute.feeds import convert_feed
+from tfhost.execute.compiled import Feed
+from tfhost.execute.runtime import Event
 from tfhost.execute.session import Name, Session
 from tfhost.graph import Graph
 from tfhost.graph.dtypes import Array
@@ -16,7 +19,6 @@ from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.tensors import format_shape
 from tfhost.graph.traversal import suggestions
 from tfhost.ops.context import Value
-from tfhost.ops.variables import Variable
 
 
 class Model:
@@ -47,8 +49,7 @@ class Model:
 
     def variable_value(self, node_name: str) -> Value:
         """The current value of a VarHandleOp or VariableV2 node."""
-        (value,) = self.session.run([node_name])
-        return value.read() if isinstance(value, Variable) else value
+        return self.session._variable_value(node_name)
 
 
 class Signature:
@@ -60,17 +61,33 @@ class Signature:
         graph = model.definition.graph
         self.inputs = {key: _as_in_graph(graph, info) for key, info in definition.inputs.items()}
         self.outputs = definition.outputs
-        self._fetches = [info.ref for info in self.outputs.values()]
+        self._fetches = tuple([info.ref for info in self.outputs.values()])
+        self._feeds = [(key, info.ref, Feed(key, info)) for key, info in self.inputs.items()]
 
-    def __call__(self, /, *only: Any, **inputs: Any) -> dict[str, Array]:
+    def __call__(self, /, *only: Any, **inputs: Any) -> dict[str, Any]:
         if only:
             if inputs or len(only) != 1 or len(self.inputs) != 1:
                 raise InvalidArgumentError(f"name the inputs: {', '.join(self.inputs)}")
             inputs = dict(zip(self.inputs, only, strict=True))
         if inputs.keys() != self.inputs.keys():
             inputs = self._complete(inputs)
-        feeds = {i.ref: convert_feed(key, inputs[key], i) for key, i in self.inputs.items()}
+        feeds = {}
+        for key, ref, feed in self._feeds:
+            value = inputs[key]
+            # An eager tensor takes the call over, so that tapes and traces see it.
+            if type(value) is not np.ndarray and hasattr(value, "_call_signature"):
+                results: dict[str, Any] = value._call_signature(self, inputs)
+                return results
+            feeds[ref] = feed.convert(value)
         return dict(zip(self.outputs, self.model.run(self._fetches, feeds), strict=True))
+
+    def _profile(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], list[Event]]:
+        inputs = self._complete(inputs)
+        feeds = {ref: feed.convert(inputs[key]) for key, ref, feed in self._feeds}
+        results, events = self.model.session._profile(
+            self._fetches, {**self.model.definition.assets, **feeds}
+        )
+        return dict(zip(self.outputs, results, strict=True)), events
 
     def _complete(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         for key in inputs:

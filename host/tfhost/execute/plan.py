@@ -31,6 +31,8 @@ class Operation(NamedTuple):
     run: BoundKernel
     inputs: Sequence[Ref]
     outputs: Sequence[Ref]
+    # It runs native kernels, whose errors name their own nodes.
+    is_native: bool = False
 
 
 class CallDepthError(ResourceExhaustedError):
@@ -44,6 +46,7 @@ class _Step(NamedTuple):
     outputs: tuple[int, ...]
     # Slots that no later step reads.
     released: tuple[int, ...]
+    is_native: bool
 
 
 class Plan:
@@ -66,12 +69,13 @@ class Plan:
         constant_slots = number(constants)
         needed_later = {*self._outputs, *constant_slots}
         self._steps: list[_Step] = []
-        for node, run, reads, writes in reversed(operations):
+        for node, run, reads, writes, is_native in reversed(operations):
             read, written = number(reads), number(writes)
             released = tuple({*read, *written} - needed_later)
             needed_later.update(read)
-            self._steps.append(_Step(node, run, read, written, released))
+            self._steps.append(_Step(node, run, read, written, released, is_native))
         self._steps.reverse()
+        self.is_native = all(step.is_native for step in self._steps)
         self._initial: list[Value] = [None] * len(slots)
         for slot, value in zip(constant_slots, constants.values(), strict=True):
             self._initial[slot] = value
@@ -80,13 +84,15 @@ class Plan:
         slots = self._initial.copy()
         for slot, value in zip(self._inputs, inputs, strict=True):
             slots[slot] = value
-        for node, run, reads, writes, released in self._steps:
+        for node, run, reads, writes, released, is_native in self._steps:
             try:
                 for slot, value in zip(writes, run(*[slots[i] for i in reads]), strict=True):
                     slots[slot] = value
             except CallDepthError:
                 raise
             except Exception as error:
+                if is_native and isinstance(error, Error):
+                    raise
                 cause = error.__cause__ if isinstance(error, Error) else error
                 raise kernel_error(node, error) from cause
             value = None

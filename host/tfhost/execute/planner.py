@@ -1,21 +1,37 @@
-"""Turns the part of a graph that a run needs into a plan, and checks it before anything runs."""
+"""Turns the part of a graph that a run needs into a schedule, and checks it before anything runs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from typing import Protocol
 
 from tfhost.errors import Error, InvalidArgumentError
 from tfhost.execute.frames import DATAFLOW_OPS, ENTER_OPS, fold_loops, with_deadness
-from tfhost.execute.plan import Operation, Plan, Port
+from tfhost.execute.native import NativeKernel
+from tfhost.execute.plan import Operation, Port
+from tfhost.execute.runs import NativeOperation, Passage, Schedule, Step, schedule
 from tfhost.graph import Graph, Node, Ref
-from tfhost.graph.dtypes import DType
+from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.interface import INPUT_OPS, output_dtypes
 from tfhost.graph.signature import Arg, OpSignature
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import topological_order
 from tfhost.ops.context import Value
 from tfhost.ops.registry import BoundKernel
+from tfhost.ops.sources import constant
 from tfhost.ops.variables import Variable
+
+_PASSING_OPS = frozenset({"Identity", "IdentityN", "StopGradient", "NoOp"})
+
+
+class Binder(Protocol):
+    """Chooses each node's kernel. `scope` is the name of the node's function, if it is in one."""
+
+    def native_kernel(self, node: Node, scope: str) -> NativeKernel | None: ...
+
+    def python_kernel(self, node: Node, scope: str) -> BoundKernel: ...
+
+    def call_singly(self, kernel: NativeKernel) -> BoundKernel: ...
 
 
 def needed_nodes(
@@ -34,30 +50,31 @@ def needed_nodes(
 class Planner:
     """Plans the main graph or one function body."""
 
-    def __init__(self, graph: Graph, nodes: Nodes, bind: Callable[[Node], BoundKernel]) -> None:
+    def __init__(self, graph: Graph, nodes: Nodes, binder: Binder, scope: str = "") -> None:
         self._graph = graph
         self._nodes = nodes
-        self._bind = bind
+        self._binder = binder
+        self._scope = scope
         self._dtypes: dict[str, list[DType] | None] = {}
 
-    def plan(self, order: Sequence[Node], feeds: Sequence[Ref], fetches: Sequence[Ref]) -> Plan:
+    def plan(self, order: Sequence[Node], feeds: Sequence[Ref], fetches: Sequence[Ref]) -> Schedule:
         fed = frozenset(feeds)
         references = self._references(order, fed)
         mortal = _may_be_dead(order, fed)
-        operations, constants = [], {}
+        steps: list[Step] = []
+        constants: dict[Ref, tuple[Array, DType]] = {}
         for node in order:
             try:
-                operation = self._operation(node, fed, references)
                 if node.op == "Const" and node.name not in mortal:
-                    constants[operation.outputs[0]] = operation.run()[0]
-                    continue
+                    outputs = [] if node.output() in fed else [node.output()]
+                    constants.update(dict.fromkeys(outputs, self._constant(node)))
+                    steps.append(Passage(node, (), outputs))
+                else:
+                    steps.append(self._step(node, fed, references, mortal))
             except Error as error:
                 raise error.within(str(node)) from None
-            if node.name in mortal:
-                operation = with_deadness(operation, filter(mortal.__contains__, node.controls))
-            operations.append(operation)
         if any(node.op in ENTER_OPS for node in order):
-            operations = fold_loops(operations, fetches)
+            steps = fold_loops(steps, fetches)
         else:
             _refuse_back_edges(order)
 
@@ -65,10 +82,15 @@ class Planner:
         results = [Ref(ref.node, Port.READ) if ref in references else ref for ref in fetches]
         for ref in references.intersection(fetches):
             read = _reading(lambda value: (value,), [0])
-            operations.append(
-                Operation(self._nodes[ref.node], read, [ref], [Ref(ref.node, Port.READ)])
-            )
-        return Plan(operations, constants, feeds, results)
+            steps.append(Operation(self._nodes[ref.node], read, [ref], [Ref(ref.node, Port.READ)]))
+        return schedule(steps, constants, results)
+
+    def _constant(self, node: Node) -> tuple[Array, DType]:
+        self._check_inputs(node)
+        value, dtype = node.attrs.get("value"), node.attrs.get("dtype")
+        if isinstance(dtype, DType):
+            return constant(value=value, dtype=dtype), dtype
+        raise InvalidArgumentError("attribute 'dtype' is missing")
 
     def _signature(self, node: Node) -> OpSignature:
         signature = self._graph.signature_of(node)
@@ -94,21 +116,32 @@ class Planner:
                 references.discard(node.output())
         return references
 
-    def _operation(
-        self, node: Node, fed: Collection[Ref], references: Collection[Ref]
-    ) -> Operation:
-        kernel = self._bind(node)
+    def _step(
+        self, node: Node, fed: Collection[Ref], references: Collection[Ref], mortal: Collection[str]
+    ) -> Step:
         args = self._check_inputs(node)
+        reads = []
         if references and not (node.op == "Identity" and node.output() in references):
-            reads = [i for i, ref in enumerate(node.inputs) if ref in references]
-            if reads := [i for i in reads if not args[i].is_ref]:
-                kernel = _reading(kernel, reads)
-        outputs = [
-            Ref(node.name, port) for port in range(len(self._output_dtypes(node.name) or ()))
-        ]
+            reads = [i for i, r in enumerate(node.inputs) if r in references and not args[i].is_ref]
+        outputs = [node.output(port) for port in range(len(self._output_dtypes(node.name) or ()))]
         # A node may run for one output while another is fed; the fed value wins.
         outputs = [Ref(ref.node, Port.UNUSED) if ref in fed else ref for ref in outputs]
-        return Operation(node, kernel, node.inputs, outputs)
+        needs_python = bool(reads) or node.name in mortal
+        if node.op in _PASSING_OPS and not needs_python:
+            return Passage(node, node.inputs, outputs)
+
+        native = self._binder.native_kernel(node, self._scope)
+        if native is None:
+            kernel = self._binder.python_kernel(node, self._scope)
+        elif needs_python or native.runs_alone:
+            kernel = self._binder.call_singly(native)
+        else:
+            return NativeOperation(node, native, node.inputs, outputs)
+        kernel = _reading(kernel, reads) if reads else kernel
+        operation = Operation(node, kernel, node.inputs, outputs, is_native=native is not None)
+        if node.name in mortal:
+            return with_deadness(operation, [name for name in node.controls if name in mortal])
+        return operation
 
     def _check_inputs(self, node: Node) -> list[Arg]:
         """Returns the argument that each input belongs to."""

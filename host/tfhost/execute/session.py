@@ -3,40 +3,31 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from tfhost.errors import FailedPreconditionError, InvalidArgumentError
+from tfhost.errors import FailedPreconditionError
 from tfhost.execute.access import FileAccess
-from tfhost.execute.feeds import convert_feed
-from tfhost.execute.plan import Plan
-from tfhost.execute.runtime import SessionRuntime
+from tfhost.execute.compiled import Compiled, Compiler, Name
+from tfhost.execute.native import NativeKernels
+from tfhost.execute.preparation import Prepare
+from tfhost.execute.runtime import Event, SessionState
 from tfhost.graph import Graph, Ref
-from tfhost.graph.interface import find_input, find_tensor
-from tfhost.graph.model import TensorInfo
-from tfhost.graph.traversal import find_node
-from tfhost.ops.context import Value
-from tfhost.ops.control_flow import DEAD
+from tfhost.ops.context import Resources, Value
+from tfhost.ops.variables import Variable
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
 
-Name = str | Ref
+__all__ = ["Name", "Session"]
 
 _MAX_CACHED_PLANS = 128
+_WARM_UP_RUNS = 2
+_NAME_TYPES = (str, Ref)
 
-
-class _Request(NamedTuple):
-    fetches: tuple[Name, ...]
-    feeds: tuple[Name, ...]
-    targets: tuple[str, ...]
-
-
-class _Prepared(NamedTuple):
-    plan: Plan
-    feeds: list[tuple[str, TensorInfo]]
+# Fetches, feeds and targets.
+_Key = tuple[tuple[Name, ...], tuple[Name, ...], tuple[str, ...]]
 
 
 class Session:
@@ -49,12 +40,15 @@ class Session:
         files: Router | None = None,
         own_files: Iterable[str] = (),
         allow_io: bool = False,
+        kernels: NativeKernels | None = None,
+        prefer_native: bool = True,
+        prepare: Prepare | None = None,
     ) -> None:
         self.graph = graph
-        self._runtime: SessionRuntime | None = SessionRuntime(
-            graph, FileAccess(files, own_files, allow_io)
-        )
-        self._prepared: dict[_Request, _Prepared] = {}
+        access = FileAccess(files, own_files, allow_io)
+        state = SessionState(access, Resources(), kernels, prefer_native)
+        self._compiler: Compiler | None = Compiler(graph, state, prepare, Counter())
+        self._compiled: dict[_Key, Compiled] = {}
         self._lock = threading.Lock()
 
     def run(
@@ -68,26 +62,24 @@ class Session:
         `feeds` may replace any tensor. `targets` are nodes to run for their effects. "probs" means
         "probs:0". The arrays belong to the caller, and no later run changes them.
         """
-        if isinstance(fetches, str | Ref):
+        if isinstance(fetches, _NAME_TYPES):
             return self.run([fetches], feeds, targets)[0]
         feeds = feeds or {}
-        request = _Request(
-            tuple(fetches), tuple(feeds), (targets,) if isinstance(targets, str) else tuple(targets)
+        key = (
+            tuple(fetches),
+            tuple(feeds),
+            (targets,) if isinstance(targets, str) else tuple(targets),
         )
-        plan, infos = self._prepared.get(request) or self._prepare(request)
-        inputs = [
-            convert_feed(name, value, info)
-            for (name, info), value in zip(infos, feeds.values(), strict=True)
-        ]
-        with np.errstate(all="ignore"):
-            results = plan.run(inputs)
-        return _owned(request.fetches, results, inputs)
+        compiled = self._compiled.get(key)
+        if compiled is None or (compiled.snapshot and not compiled.snapshot.is_current()):
+            compiled = self._compile(key)
+        return compiled.run(feeds.values())
 
     def close(self) -> None:
         """Frees the session's variables and plans."""
         with self._lock:
-            self._runtime = None
-            self._prepared.clear()
+            self._compiler = None
+            self._compiled.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -95,40 +87,36 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _prepare(self, request: _Request) -> _Prepared:
+    def _profile(
+        self, fetches: Sequence[Name], feeds: Mapping[Any, Any]
+    ) -> tuple[list[Value], list[Event]]:
+        """A run's results and its kernels' calls. It is a warm one, unless it has effects."""
+        events: list[Event] = []
         with self._lock:
-            if self._runtime is None:
-                raise FailedPreconditionError("the session is closed")
-            if request not in self._prepared:
-                if len(self._prepared) >= _MAX_CACHED_PLANS:
-                    del self._prepared[next(iter(self._prepared))]
-                self._prepared[request] = self._compile(self._runtime, request)
-            return self._prepared[request]
+            compiled = Compiled(self._open_compiler(), fetches, feeds, (), events)
+        for _ in range(0 if compiled.has_effects else _WARM_UP_RUNS):
+            compiled.run(feeds.values())
+        events.clear()
+        return compiled.run(feeds.values()), events
 
-    def _compile(self, runtime: SessionRuntime, request: _Request) -> _Prepared:
-        feeds = [(str(name), find_input(self.graph, name)) for name in request.feeds]
-        fed = [info.ref for _, info in feeds]
-        for ref in fed:
-            if fed.count(ref) > 1:
-                raise InvalidArgumentError(f"the input {str(ref)!r} is given twice")
-        fetches = [find_tensor(self.graph, name).ref for name in request.fetches]
-        targets = [
-            find_node(self.graph.nodes, Ref.parse(name.removeprefix("^")).node).name
-            for name in request.targets
-        ]
-        return _Prepared(runtime.plan(fed, fetches, targets), feeds)
+    def _variable_value(self, node_name: str) -> Value:
+        (value,) = self.run([node_name])
+        return value.read() if isinstance(value, Variable) else value
 
+    def _open_compiler(self) -> Compiler:
+        if self._compiler is None:
+            raise FailedPreconditionError("the session is closed")
+        return self._compiler
 
-def _owned(names: Sequence[Name], results: list[Value], inputs: Sequence[Value]) -> list[Value]:
-    """Copies each result that is a constant, a variable, a feed, a view or another result."""
-    taken = set(map(id, inputs))
-    for index, result in enumerate(results):
-        if result is DEAD:
-            raise InvalidArgumentError(
-                f"{str(names[index])!r} has no value: it is on a branch that was not taken"
-            )
-        if isinstance(result, np.ndarray):
-            if result.base is not None or id(result) in taken or not result.flags.writeable:
-                results[index] = result.copy()
-            taken.add(id(result))
-    return results
+    def _compile(self, key: _Key) -> Compiled:
+        with self._lock:
+            compiler = self._open_compiler()
+            if known := self._compiled.get(key):
+                if not known.snapshot or known.snapshot.is_current():
+                    return known
+                known.snapshot.count_changes()
+                del self._compiled[key]
+            elif len(self._compiled) >= _MAX_CACHED_PLANS:
+                del self._compiled[next(iter(self._compiled))]
+            compiled = self._compiled[key] = Compiled(compiler, *key)
+            return compiled

@@ -6,6 +6,7 @@ a rule fails or an op is unknown, it reports less.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,7 +21,7 @@ from tfhost.graph.structure import Function, Graph, Node, Nodes, Ref
 from tfhost.graph.traversal import MERGE_OPS, NEXT_ITERATION_OPS, topological_order
 from tfhost.ops.context import RuleContext
 from tfhost.ops.evaluate import evaluate, is_pure
-from tfhost.ops.registry import Op, bind, find_op, flatten
+from tfhost.ops.registry import Op, bind, find_declared_rule, find_op, flatten
 from tfhost.ops.static import MAX_PROPAGATED_ELEMENTS, UNKNOWN, Static, either
 
 _MAX_LOOP_ROUNDS = 8
@@ -56,7 +57,8 @@ class Inference:
         carried: dict[Ref, Static] = {}
         for _ in range(_MAX_LOOP_ROUNDS):
             known = self._sweep(order, nodes, given, carried)
-            if not any([_widen(merge, nodes, known, carried) for merge in loops]):
+            widened = [_widen(merge, nodes, known, carried) for merge in loops]
+            if not any(widened):
                 return known
         unknown = {ref: UNKNOWN for merge in loops for ref in _back_edges(merge, nodes)}
         return self._sweep(order, nodes, given, unknown)
@@ -97,6 +99,9 @@ class Inference:
             results = self._of_call(FunctionAttr(node.op), inputs)
         elif found and signature:
             results = self._apply_rule(found, signature, node, inputs)
+        elif rule := find_declared_rule(node.op):
+            with contextlib.suppress(Error):
+                results = rule(node, inputs)
         if len(results) != len(types):
             return [Static(dtype) for dtype in types]
         outputs = list(map(_with_dtype, results, types))

@@ -39,11 +39,15 @@ from tfhost.graph.catalog import declare, find_signature
 from tfhost.graph.signature import Arg, OpSignature
 from tfhost.graph.spec import parse_signature
 from tfhost.graph.structure import Node
+from tfhost.graph.tensors import Shape
 from tfhost.ops.context import KernelContext, Runtime, Value
+from tfhost.ops.static import Static
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Takes a node's inputs and gives its outputs, both flat.
 BoundKernel = Callable[..., Sequence[Value]]
+# Takes a node and what is known of its inputs, and gives its outputs' shapes, both flat.
+NodeRule = Callable[[Node, Sequence[Static]], Sequence[Shape]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +61,7 @@ class Op:
 
 
 _ops: dict[str, Op] = {}
+_declared_rules: dict[str, NodeRule] = {}
 
 
 def op(*names: str, shape: Callable[..., Any], moves_data: bool = False) -> Callable[[F], F]:
@@ -96,6 +101,15 @@ def register_op(
         return kernel
 
     return register
+
+
+def declare_shape_rule(name: str, rule: NodeRule) -> None:
+    """Gives inference a rule for an op whose kernel is not in this table, such as a plugin's."""
+    _declared_rules.setdefault(name, rule)
+
+
+def find_declared_rule(name: str) -> NodeRule | None:
+    return _declared_rules.get(name)
 
 
 def _add(new: Op) -> None:

@@ -1,0 +1,58 @@
+"""Hands a node, and arrays, to the runtime."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfhost import _program
+from tfhost.abi.native import CData, ffi, lib, to_c
+from tfhost.graph import Node, dtypes
+from tfhost.graph.attrs import encode_attr
+from tfhost.graph.dtypes import Array, DType
+from tfhost.graph.protos.graph_pb2 import NodeDef
+from tfhost.graph.signature import OpSignature
+
+
+class NativeNode:
+    """A node with all its attributes. Its tensors stay out of `encoded`, and are never copied."""
+
+    def __init__(self, node: Node, signature: OpSignature) -> None:
+        attrs = {**signature.defaults, **node.attrs}
+        signature.check_attrs(attrs)
+        self.input_types: list[DType] = []
+        arguments = []
+        for arg in signature.inputs:
+            types = arg.dtypes(attrs)
+            self.input_types += types
+            arguments.append(f"{arg.name}:{len(types)}" if arg.is_list else arg.name)
+        self._arguments = " ".join(arguments)
+        self.output_types = signature.output_dtypes(attrs)
+        self.tensors: dict[str, Array] = {}
+        proto = NodeDef(name=node.name, op=node.op)
+        for name, value in attrs.items():
+            if isinstance(value, np.ndarray):
+                self.tensors[name] = value
+            else:
+                encode_attr(value, proto.attr[name])
+        self.encoded = proto.SerializeToString(deterministic=True)
+        self._inputs = node.inputs
+
+    def to_c(self, producer: int) -> CData:
+        node_def = self.encoded + NodeDef(input=map(str, self._inputs)).SerializeToString()
+        numbers = [dtype.number for dtype in self.input_types + self.output_types]
+        counts = len(self.input_types), len(self.output_types)
+        arguments = to_c(self._arguments)
+        handle = ffi.gc(
+            lib.tfhost_new_node(node_def, len(node_def), numbers, *counts, arguments, producer),
+            lib.tfhost_delete_node,
+        )
+        for name, array in self.tensors.items():
+            lib.tfhost_node_add_tensor(
+                handle, to_c(name), lend(array, dtypes.from_numpy(array.dtype))
+            )
+        return handle
+
+
+def lend(array: Array, dtype: DType) -> CData:
+    """A new `TF_Tensor` that shares the array's memory and keeps it alive."""
+    return ffi.cast("TF_Tensor*", _program.lend(array, (dtype.number, dtype.numpy)))

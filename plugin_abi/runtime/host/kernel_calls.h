@@ -1,0 +1,93 @@
+/* How the host loads kernel plugins, makes their kernels, and runs them. */
+#ifndef TFHOST_RUNTIME_HOST_KERNEL_CALLS_H_
+#define TFHOST_RUNTIME_HOST_KERNEL_CALLS_H_
+
+#include "tfhost/kernels.h"
+#include "tfhost/ops.h"
+
+TFHOST_BEGIN_C
+
+/* --- Registration --- */
+
+/* `list_ops` serves TF_GetAllOpList during the call. */
+TF_CAPI_EXPORT void tfhost_init_kernels(void (*entry)(void), TF_Buffer* (*list_ops)(void),
+                                        TF_Status* status);
+
+/* Each returns a registered builder that it has not returned before, or null. They last for ever.
+ */
+TF_CAPI_EXPORT const TF_KernelBuilder* tfhost_next_kernel(void);
+TF_CAPI_EXPORT const TF_OpDefinitionBuilder* tfhost_next_op(void);
+
+/* Null-terminated "key=value" items. See tfhost/plugins/kernels/registration.py. */
+TF_CAPI_EXPORT TF_Buffer* tfhost_describe_kernel(const TF_KernelBuilder* builder);
+TF_CAPI_EXPORT TF_Buffer* tfhost_describe_op(const TF_OpDefinitionBuilder* builder);
+
+/* --- Nodes --- */
+
+/* `types` has the inputs' types and then the outputs'. `arguments` is like "x values:3", for an
+ * input and a list of three. */
+TF_CAPI_EXPORT TF_OpKernelConstruction* tfhost_new_node(const char* node_def, size_t size,
+                                                        const int* types, int num_inputs,
+                                                        int num_outputs, const char* arguments,
+                                                        int producer);
+/* Adds a tensor attribute without a copy, and takes the handle. */
+TF_CAPI_EXPORT void tfhost_node_add_tensor(TF_OpKernelConstruction* node, const char* name,
+                                           TF_Tensor* tensor);
+TF_CAPI_EXPORT void tfhost_delete_node(TF_OpKernelConstruction* node);
+
+/* `shapes` has each input's rank and then its dimensions, with -1 for what is unknown. The result
+ * has the outputs' in the same way, as int64_t. */
+TF_CAPI_EXPORT TF_Buffer* tfhost_infer_shapes(const TF_OpDefinitionBuilder* op,
+                                              TF_OpKernelConstruction* node, const int64_t* shapes,
+                                              TF_Status* status);
+
+/* --- Kernels and programs. Each keeps alive what it is made from. --- */
+
+/* What the programs of a session share: arenas, and a number of threads (0 for the default). */
+typedef struct TFHost_Executor TFHost_Executor;
+typedef struct TFHost_Kernel TFHost_Kernel;
+typedef struct TFHost_Program TFHost_Program;
+
+TF_CAPI_EXPORT TFHost_Executor* tfhost_new_executor(int threads);
+TF_CAPI_EXPORT void tfhost_delete_executor(TFHost_Executor* executor);
+
+/* Null on failure. `library` is for messages. */
+TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_kernel(TFHost_Executor* executor,
+                                                const TF_KernelBuilder* builder,
+                                                const char* library, TF_OpKernelConstruction* node,
+                                                TF_Status* status);
+/* The runtime's own kernels, for a tensor list op (or null) and for While. */
+TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_list_kernel(TF_OpKernelConstruction* node);
+TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_loop(TF_OpKernelConstruction* node,
+                                              TFHost_Program* condition, TFHost_Program* body,
+                                              int64_t max_iterations);
+TF_CAPI_EXPORT void tfhost_delete_kernel(TFHost_Kernel* kernel);
+
+/* Values are numbered: the inputs, the constants, then each kernel's outputs in turn. `operands`
+ * has each kernel's inputs in turn, and then the results. Takes the constants' handles. */
+TF_CAPI_EXPORT TFHost_Program* tfhost_new_program(TFHost_Executor* executor, int num_inputs,
+                                                  TF_Tensor** constants, int num_constants,
+                                                  TFHost_Kernel** kernels, int num_kernels,
+                                                  const int* operands, int num_results);
+TF_CAPI_EXPORT void tfhost_delete_program(TFHost_Program* program);
+
+typedef struct TFHost_Observer {
+  void* data;
+  /* Asked now and then during a long loop, which ends as TF_CANCELLED if it says so. */
+  bool (*is_interrupted)(void* data);
+  /* Optional. Times are nanoseconds of the monotonic clock. The names last with the program. */
+  void (*record)(void* data, const char* node, const char* op, int64_t start, int64_t end);
+} TFHost_Observer;
+
+/* Takes the inputs' handles, and on success gives a new one for each result. A failure has the
+ * payloads "node", "op" and "library", and "breach" if a plugin broke the ABI's contract. */
+TF_CAPI_EXPORT void tfhost_run_program(TFHost_Program* program, TF_Tensor** inputs,
+                                       TF_Tensor** results, const TFHost_Observer* observer,
+                                       TF_Status* status);
+
+/* Another handle on the same value. */
+TF_CAPI_EXPORT TF_Tensor* tfhost_share_tensor(const TF_Tensor* tensor);
+
+TFHOST_END_C
+
+#endif /* TFHOST_RUNTIME_HOST_KERNEL_CALLS_H_ */

@@ -1,0 +1,224 @@
+#include "program.h"
+
+#include <atomic>
+#include <new>
+#include <numeric>
+
+namespace tfhost {
+namespace {
+
+LayoutCache::Key ShapesOf(const std::vector<TF_Tensor>& tensors) {
+  LayoutCache::Key key;
+  key.reserve(4 * tensors.size());
+  for (const TF_Tensor& tensor : tensors) {
+    key.push_back(tensor.dims.rank());
+    key.insert(key.end(), tensor.dims.begin(), tensor.dims.end());
+  }
+  return key;
+}
+
+// Call only while handling an exception.
+void FailWithException(TF_OpKernelContext& context) {
+  try {
+    throw;
+  } catch (const std::bad_alloc&) {
+    context.Fail(TF_RESOURCE_EXHAUSTED, "out of memory");
+  } catch (...) {
+    TF_Status thrown;
+    SetStatusFromException(&thrown);
+    context.Breach("threw " + thrown.message);
+  }
+}
+
+// Inside a loop, the kernel that failed has named itself already.
+void Blame(const NodeInfo& node, TF_Status* status) {
+  status->payloads.insert({{"node", node.name}, {"op", node.op}, {"library", node.library}});
+}
+
+}  // namespace
+
+Program::Program(const TFHost_Executor& executor, int num_inputs, std::vector<TF_Tensor> constants,
+                 const std::vector<std::shared_ptr<const Kernel>>& kernels, const int* operands,
+                 int num_results)
+    : executor_(executor),
+      num_inputs_(num_inputs),
+      constants_(std::move(constants)),
+      num_registers_(num_inputs) {
+  const int first_computed = num_inputs + static_cast<int>(constants_.size());
+  int num_values = first_computed;
+  int num_operands = num_results;
+  for (const auto& kernel : kernels) {
+    num_values += kernel->node.output_types.size();
+    num_operands += kernel->node.input_types.size();
+  }
+  std::vector<int> uses_left(num_values);
+  for (int i = 0; i < num_operands; ++i) ++uses_left[operands[i]];
+
+  // A register is used again once its value has been read for the last time.
+  std::vector<int> register_of(num_values);
+  std::iota(register_of.begin(), register_of.begin() + num_inputs, 0);
+  std::vector<int> vacant;
+  const auto read = [&]() -> Operand {
+    const int value = *operands++;
+    if (value >= num_inputs && value < first_computed) return {value - num_inputs, true, false};
+    return {register_of[value], false, --uses_left[value] == 0};
+  };
+
+  int value = first_computed;
+  for (const auto& kernel : kernels) {
+    Step& step = steps_.emplace_back(Step{kernel, {}, {}});
+    for (size_t i = 0; i < kernel->node.output_types.size(); ++i, ++value) {
+      if (vacant.empty()) vacant.push_back(num_registers_++);
+      step.outputs.push_back({register_of[value] = vacant.back(), uses_left[value] > 0});
+      vacant.pop_back();
+    }
+    for (size_t i = 0; i < kernel->node.input_types.size(); ++i) {
+      const Operand& input = step.inputs.emplace_back(read());
+      if (input.is_last_use) vacant.push_back(input.index);
+      if (input.is_constant && kernel->NeedsAlignedInputs()) {
+        TF_Tensor& constant = constants_[input.index];
+        if (!TF_TensorIsAligned(&constant)) constant = CopyToHeap(constant);
+      }
+    }
+    for (const Output& output : step.outputs) {
+      if (!output.is_used) vacant.push_back(output.index);
+    }
+    max_operands_ = std::max(max_operands_, step.inputs.size() + step.outputs.size());
+  }
+  for (int i = 0; i < num_results; ++i) results_.push_back(read());
+}
+
+bool Program::Execute(std::vector<TF_Tensor>& values, const Run& run) {
+  const LayoutCache::Key shapes = ShapesOf(values);
+  const auto memory = std::make_shared<RunMemory>(layouts_.Find(shapes), *executor_.arenas);
+  std::vector<TF_Tensor> registers(num_registers_);
+  std::move(values.begin(), values.end(), registers.begin());
+  values.clear();
+
+  std::vector<TF_Tensor*> operands(max_operands_);
+  TF_OpKernelContext context{run, *memory};
+  context.inputs = operands.data();
+  const auto record = run.observer->record;
+  for (const Step& step : steps_) {
+    const NodeInfo& node = step.kernel->node;
+    const int64_t start = record ? Nanoseconds() : 0;
+    RunStep(step, registers, context);
+    if (record)
+      record(run.observer->data, node.name.c_str(), node.op.c_str(), start, Nanoseconds());
+    if (context.failed()) {
+      Blame(node, run.status);
+      return false;
+    }
+  }
+
+  for (const Operand& result : results_) {
+    TF_Tensor& tensor = (result.is_constant ? constants_ : registers)[result.index];
+    values.push_back(result.is_last_use ? std::move(tensor) : tensor);
+  }
+  registers.clear();
+  memory->Finish(layouts_, shapes, *executor_.arenas);
+  return true;
+}
+
+void Program::RunStep(const Step& step, std::vector<TF_Tensor>& registers,
+                      TF_OpKernelContext& context) {
+  context.node = &step.kernel->node;
+  context.outputs = context.inputs + step.inputs.size();
+  context.last_uses = context.forwardable = 0;
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const Operand& input = step.inputs[i];
+    TF_Tensor* tensor = &(input.is_constant ? constants_ : registers)[input.index];
+    context.inputs[i] = tensor;
+    // A value that is several of the inputs must stay as it is.
+    if (input.is_last_use && i < 64 &&
+        std::count(context.inputs, context.inputs + i, tensor) == 0) {
+      context.last_uses |= uint64_t{1} << i;
+      context.forwardable |= uint64_t{tensor->is_sole_owner()} << i;
+    }
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    context.outputs[i] = &registers[step.outputs[i].index];
+  }
+
+  try {
+    step.kernel->Compute(context);
+  } catch (...) {
+    FailWithException(context);
+  }
+  if (!context.failed()) CheckOutputs(step, context);
+
+  for (const Operand& input : step.inputs) {
+    if (input.is_last_use) registers[input.index].storage.reset();
+  }
+  for (const Output& output : step.outputs) {
+    if (!output.is_used) registers[output.index].storage.reset();
+  }
+}
+
+void Program::CheckOutputs(const Step& step, TF_OpKernelContext& context) {
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    if (!step.outputs[i].is_used) continue;
+    const TF_Tensor& output = *context.outputs[i];
+    const TF_DataType expected = context.node->output_types[i];
+    if (!output.storage) {
+      context.Breach("returned without setting output " + std::to_string(i) + " or failing");
+    } else if (output.dtype != expected) {
+      context.Breach("made output " + std::to_string(i) + " " + TypeName(output.dtype) +
+                     ", and the op's definition says " + TypeName(expected));
+    } else if (expected != TF_VARIANT &&
+               ByteSize(expected, output.dims.begin(), output.dims.rank()).value_or(SIZE_MAX) >
+                   output.storage->size) {
+      context.Breach("gave output " + std::to_string(i) + " the shape " + output.dims.text() +
+                     ", which its memory cannot hold");
+    }
+  }
+}
+
+}  // namespace tfhost
+
+TFHost_Executor* tfhost_new_executor(int threads) {
+  return new TFHost_Executor{threads, std::make_shared<tfhost::ArenaPool>()};
+}
+
+void tfhost_delete_executor(TFHost_Executor* executor) { delete executor; }
+
+TFHost_Program* tfhost_new_program(TFHost_Executor* executor, int num_inputs, TF_Tensor** constants,
+                                   int num_constants, TFHost_Kernel** kernels, int num_kernels,
+                                   const int* operands, int num_results) {
+  std::vector<TF_Tensor> values;
+  for (int i = 0; i < num_constants; ++i) {
+    values.push_back(std::move(*constants[i]));
+    delete constants[i];
+  }
+  std::vector<std::shared_ptr<const tfhost::Kernel>> steps;
+  for (int i = 0; i < num_kernels; ++i) steps.push_back(kernels[i]->kernel);
+  return new TFHost_Program{std::make_shared<tfhost::Program>(
+      *executor, num_inputs, std::move(values), steps, operands, num_results)};
+}
+
+void tfhost_delete_program(TFHost_Program* program) { delete program; }
+
+void tfhost_run_program(TFHost_Program* handle, TF_Tensor** inputs, TF_Tensor** results,
+                        const TFHost_Observer* observer, TF_Status* status) {
+  static std::atomic<int64_t> steps{0};
+  tfhost::Program& program = *handle->program;
+  const tfhost::ThreadLimit limit(program.threads());
+  try {
+    std::vector<TF_Tensor> values;
+    values.reserve(program.num_inputs());
+    for (int i = 0; i < program.num_inputs(); ++i) {
+      values.push_back(std::move(*inputs[i]));
+      delete inputs[i];
+    }
+    if (!program.Execute(values, {++steps, observer, status})) return;
+    for (TF_Tensor& value : values) {
+      // A run that departed from its layout can leave a result in an arena, all of which it holds.
+      *results++ =
+          new TF_Tensor(value.storage->in_arena ? tfhost::CopyToHeap(value) : std::move(value));
+    }
+  } catch (const std::bad_alloc&) {
+    TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "out of memory");
+  }
+}
+
+TF_Tensor* tfhost_share_tensor(const TF_Tensor* tensor) { return new TF_Tensor(*tensor); }

@@ -1,0 +1,75 @@
+// A program: kernels that run one after another, with no Python between them.
+#ifndef TFHOST_RUNTIME_PROGRAM_H_
+#define TFHOST_RUNTIME_PROGRAM_H_
+
+#include <chrono>
+
+#include "host/threads.h"
+#include "kernel.h"
+
+namespace tfhost {
+
+inline int64_t Nanoseconds() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
+}
+
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int threads) : previous_(tfhost_set_threads(threads)) {}
+  ~ThreadLimit() { tfhost_set_threads(previous_); }
+
+ private:
+  int previous_;
+};
+
+// Holds no state of a run, so many threads may run one program.
+class Program {
+ public:
+  // The arguments are those of tfhost_new_program.
+  Program(const TFHost_Executor& executor, int num_inputs, std::vector<TF_Tensor> constants,
+          const std::vector<std::shared_ptr<const Kernel>>& kernels, const int* operands,
+          int num_results);
+
+  // Replaces the inputs in `values` with the results. Returns whether it succeeded.
+  bool Execute(std::vector<TF_Tensor>& values, const Run& run);
+
+  int threads() const { return executor_.threads; }
+  int num_inputs() const { return num_inputs_; }
+
+ private:
+  struct Operand {
+    int index;  // Of a register, or of a constant.
+    bool is_constant;
+    bool is_last_use;
+  };
+  struct Output {
+    int index;
+    bool is_used;
+  };
+  struct Step {
+    std::shared_ptr<const Kernel> kernel;
+    std::vector<Operand> inputs;
+    std::vector<Output> outputs;
+  };
+
+  void RunStep(const Step& step, std::vector<TF_Tensor>& registers, TF_OpKernelContext& context);
+  static void CheckOutputs(const Step& step, TF_OpKernelContext& context);
+
+  const TFHost_Executor executor_;
+  const int num_inputs_;
+  std::vector<TF_Tensor> constants_;
+  std::vector<Step> steps_;
+  std::vector<Operand> results_;
+  int num_registers_;
+  size_t max_operands_ = 0;
+  LayoutCache layouts_;
+};
+
+}  // namespace tfhost
+
+struct TFHost_Program {
+  std::shared_ptr<tfhost::Program> program;
+};
+
+#endif  // TFHOST_RUNTIME_PROGRAM_H_
