@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from tfhost.worker.remote import Worker
 
 Path = str | os.PathLike[str]
+
+# Eager ops look for a plugin's op in these hosts, oldest first, and are told when to look again.
+live_hosts: weakref.WeakKeyDictionary[Host, None] = weakref.WeakKeyDictionary()
+plugin_listeners: list[Callable[[], None]] = []
 
 
 class Host:
@@ -49,6 +54,7 @@ class Host:
             "fs_options": fs_options,
         }
         self._loaded: list[str] = []
+        live_hosts[self] = None
         self._passes: list[Pass] = []
 
     @cached_property
@@ -90,12 +96,17 @@ class Host:
         """Loads one library now. `PluginError` says what is wrong with it."""
         self._plugins.load(os.fspath(path))
         self._loaded.append(os.path.abspath(path))
-        self._router.refresh()
+        self._plugins_changed()
 
     def rescan(self) -> None:
         """Searches the plugin directories again, for libraries that are new, changed or gone."""
         self._plugins.rescan()
+        self._plugins_changed()
+
+    def _plugins_changed(self) -> None:
         self._router.refresh()
+        for listener in plugin_listeners:
+            listener()
 
     def register_filesystem(self, scheme: str, filesystem: Any) -> None:
         """Serves a scheme with an fsspec filesystem."""
