@@ -46,7 +46,7 @@ if TYPE_CHECKING:
         uint32,
         uint64,
     )
-    from tfhost.graph.dtypes import bool_ as bool
+    from tfhost.graph.dtypes import bool_ as bool  # noqa: F401
     from tfhost.host import Host, default_host
     from tfhost.ops.registry import register_op
 
@@ -61,7 +61,6 @@ __all__ = [
     "Variable",
     "async_scope",
     "bfloat16",
-    "bool",
     "check_gradient",
     "cluster",
     "complex64",
@@ -107,7 +106,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    # `bool` stays out of `__all__`, where a star import would hide the built-in.
+    if name not in (*__all__, "bool"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name in _MODULES:
         return importlib.import_module(f"{__name__}.{name}")

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from distributed import Client, Future, KilledWorker, get_worker
 
@@ -20,6 +21,9 @@ _SECONDS_A_TASK = 0.25
 _MAX_FILES_A_TASK = 64
 _TASKS_A_THREAD = 2
 _SECONDS_WITHOUT_WORKERS = 60
+
+if TYPE_CHECKING:
+    _Task = Future[tuple[list[Outcome], float]]
 
 _runners: dict[str, Runner] = {}
 _runners_lock = threading.Lock()
@@ -48,7 +52,7 @@ class _Dispatcher:
         self._files_a_task = 1
         self._threads = 0
         self._counted_at = self._workers_seen_at = time.monotonic()
-        self._in_flight: dict[Future, list[str]] = {}
+        self._in_flight: dict[_Task, list[str]] = {}
         self._progressed = threading.Event()
         # Files whose task was on a worker each time that one died.
         self._suspects: list[str] = []
@@ -96,15 +100,14 @@ class _Dispatcher:
             )
         return self._threads
 
-    def _finished(self) -> list[Future]:
+    def _finished(self) -> list[_Task]:
         if self._client.status != "running":
             raise UnavailableError("the scheduler is gone; the same command will go on from here")
         self._progressed.wait(timeout=1)
         self._progressed.clear()
         return [future for future in self._in_flight if future.done()]
 
-    def _outcomes(self, future: Future) -> list[Outcome]:
-        outcomes: list[Outcome]
+    def _outcomes(self, future: _Task) -> list[Outcome]:
         outcomes, seconds = future.result()
         fitting = int(_SECONDS_A_TASK / max(seconds, 1e-6))
         self._files_a_task = max(1, min(fitting, 2 * self._files_a_task, _MAX_FILES_A_TASK))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Worker, WorkerPlugin
+from distributed import Client, SchedulerPlugin, Worker, WorkerPlugin
 
 from tfhost.abi import installed
 from tfhost.errors import FailedPreconditionError
@@ -96,8 +96,8 @@ class HostPlugin(WorkerPlugin):
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _configure(self, host: Host) -> None:
-        for own, shipped in zip(host._router.settings, pickle.loads(self._settings), strict=True):
-            own.update(shipped)
+        for name, shipped in pickle.loads(self._settings)._asdict().items():
+            getattr(host._router.settings, name).update(shipped)
         host.rescan()
 
 
@@ -114,13 +114,17 @@ def _pickled(settings: Settings) -> bytes:
 def ship(client: Client, host: Host) -> str:
     """Returns the name by which `host_on` finds the host's twin on a worker."""
     plugin = HostPlugin(host)
+    register(client, plugin)
+    return plugin.name
+
+
+def register(client: Client, plugin: WorkerPlugin | SchedulerPlugin) -> None:
     try:
         client.register_plugin(plugin)
     except ModuleNotFoundError as error:
         raise FailedPreconditionError(
             f"the scheduler and each worker need the package {error.name} installed"
         ) from None
-    return plugin.name
 
 
 def host_on(worker: Worker, name: str) -> Host:

@@ -55,3 +55,8 @@ def current_tasks(dask_scheduler: Scheduler) -> dict[int, Task]:
     table = dask_scheduler.plugins[TaskTable.name]
     assert isinstance(table, TaskTable)
     return table.tasks(dask_scheduler)
+
+
+def live_clients(dask_scheduler: Scheduler) -> list[str]:
+    """For `Client.run_on_scheduler`."""
+    return list(dask_scheduler.clients)
