@@ -109,18 +109,20 @@ def __getattr__(name: str) -> Any:
     # `bool` stays out of `__all__`, where a star import would hide the built-in.
     if name not in (*__all__, "bool"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name in _MODULES:
-        return importlib.import_module(f"{__name__}.{name}")
     value = globals()[name] = _load(name)
     return value
 
 
 def _load(name: str) -> Any:
+    if name in _MODULES:
+        return _module(name)
     if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    from tfhost.graph import dtypes
+        return getattr(_module(_HOMES[name]), name)
+    return _module("graph.dtypes").find(name) or getattr(_module("eager"), name)
 
-    return dtypes.find(name) or getattr(importlib.import_module(f"{__name__}.eager"), name)
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{name}")
 
 
 def __dir__() -> list[str]:
