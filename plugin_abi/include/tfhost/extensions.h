@@ -1,0 +1,30 @@
+/* What tfhost offers kernels beyond TensorFlow's ABI. All of it is optional: a plugin that should
+   also load in TensorFlow declares these functions weak, and tests their addresses. */
+#ifndef TFHOST_EXTENSIONS_H_
+#define TFHOST_EXTENSIONS_H_
+
+#include "tfhost/macros.h"
+
+TFHOST_BEGIN_C
+
+/* The most threads that a TFHost_ParallelFor from this thread will use, counting this one. It does
+   not change during a call of a kernel, and is 1 inside a task. */
+TF_CAPI_EXPORT int TFHost_ThreadCount(void);
+
+/* `slot` is less than the caller's TFHost_ThreadCount(), and no two tasks of one loop have the same
+   slot at the same time, so it can index scratch memory. A task must not throw. */
+typedef void (*TFHost_Task)(void* data, int64_t index, int slot);
+
+/* Calls `task` for each index in [0, count), and returns when all calls have. Each thread starts on
+   its own run of neighbouring indices, then helps the others. Tasks may also run one after another,
+   so none may wait for another. Any number of threads may call this at once. */
+TF_CAPI_EXPORT void TFHost_ParallelFor(int64_t count, TFHost_Task task, void* data);
+
+/* Call this in TF_InitKernel, before registering. The plugin's kernels then get arrays and
+   constants without a copy: an input is aligned only for its elements, and a tensor attribute not
+   at all. */
+TF_CAPI_EXPORT void TFHost_AcceptUnalignedTensors(void);
+
+TFHOST_END_C
+
+#endif /* TFHOST_EXTENSIONS_H_ */
