@@ -1,0 +1,42 @@
+"""Rewrites a simplified graph into the fused ops of `tfhost.ops.fused`, when a session prepares it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from tfhost.graph import Graph, Ref
+from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, ELEMENTWISE, LAYER_NORM
+from tfhost.optimize.fusions import activations, chains, epilogues, layer_norm, layers
+from tfhost.rewrite import Rewriter
+
+# Each is one sweep, and lists its rules by the op that they make. Chains come last, since they
+# would swallow the pieces of every other pattern.
+_SWEEPS = (
+    {
+        DEPTHWISE: (layers.depthwise, layers.one_group_a_channel),
+        CONV: (layers.convolution, layers.gate),
+        DENSE: (layers.dense, layers.einsum_dense, layers.tensordot),
+        LAYER_NORM: layer_norm.RULES,
+        ELEMENTWISE: activations.RULES,
+        None: epilogues.RULES,
+    },
+    {ELEMENTWISE: chains.RULES},
+)
+
+
+def fuse(
+    graph: Graph,
+    fetches: Sequence[Ref],
+    feeds: Collection[Ref] = (),
+    targets: Collection[str] = (),
+    *,
+    available: Collection[str],
+) -> Graph:
+    """Makes only fused ops that are `available`. Fetched, fed and target nodes keep their names."""
+    if not any(name in available for name in _SWEEPS[0]):
+        return graph
+    rewriter = Rewriter(graph, fetches, feeds, targets)
+    for sweep in _SWEEPS:
+        groups = [rules for name, rules in sweep.items() if name is None or name in available]
+        rewriter.apply([rule for rules in groups for rule in rules])
+    return rewriter.graph

@@ -1,0 +1,134 @@
+"""Turns convolutions and products with constant weights into fused ops, for others to extend."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tfhost.graph import Node, Ref
+from tfhost.graph.dtypes import Array
+from tfhost.ops.fused import CONV, DENSE, DEPTHWISE
+from tfhost.optimize.fusions.reshapes import restores_leading_dims
+from tfhost.optimize.fusions.terms import inputs_of, is_float
+from tfhost.rewrite import Replacement, Site, constant, op, rule
+
+# Each fused node packs its own copy, which for a long unrolled loop would be too many.
+_MAX_DUPLICATED_BYTES = 32 << 20
+
+_WINDOW_ATTRS = ("strides", "padding", "explicit_paddings", "dilations")
+
+
+def _can_pack(site: Site, weights: Array) -> bool:
+    copies = site.body.uses(site.root.inputs[1].node) - 1
+    if copies * weights.nbytes > _MAX_DUPLICATED_BYTES:
+        return False
+    return is_float(site.root) and weights.dtype == np.float32 and weights.size > 0
+
+
+def _neutral(channels: int) -> dict[str, Array]:
+    return {"scale": np.ones(channels, np.float32), "bias": np.zeros(channels, np.float32)}
+
+
+def _window(site: Site, filter: Array) -> dict[str, Any] | None:
+    attrs = site.root.attrs
+    if not _can_pack(site, filter) or filter.ndim != 4 or attrs["data_format"] != "NHWC":
+        return None
+    return {name: attrs[name] for name in _WINDOW_ATTRS}
+
+
+def _groups(site: Site, x: Ref, filter: Array) -> int | None:
+    shape = site.static(x).shape
+    if not shape or not shape[-1]:
+        return None
+    groups, left_over = divmod(shape[-1], filter.shape[2])
+    return None if left_over or filter.shape[3] % groups else groups
+
+
+@rule(op("Conv2D", "x", constant("filter")))
+def convolution(site: Site, x: Ref, filter: Array) -> Replacement:
+    if not (window := _window(site, filter)) or not (groups := _groups(site, x, filter)):
+        return None
+    sizes = (site.static(site.root.output()).shape or (None,) * 4)[1:3]
+    attrs = {"groups": groups, "pixels_hint": math.prod(size or 0 for size in sizes), **window}
+    return site.emit(CONV, [x], filter=filter, **attrs, **_neutral(filter.shape[3]))
+
+
+@rule(op("Conv2D", "x", constant("filter")))
+def one_group_a_channel(site: Site, x: Ref, filter: Array) -> Replacement:
+    if not (window := _window(site, filter)) or not (groups := _groups(site, x, filter)):
+        return None
+    if groups == 1 or filter.shape[2] > 1:
+        return None
+    each = filter.reshape(*filter.shape[:2], groups, -1)
+    return site.emit(DEPTHWISE, [x], filter=each, **window, **_neutral(filter.shape[3]))
+
+
+@rule(op("DepthwiseConv2dNative", "x", constant("filter")))
+def depthwise(site: Site, x: Ref, filter: Array) -> Replacement:
+    if (window := _window(site, filter)) is None:
+        return None
+    channels = math.prod(filter.shape[2:])
+    return site.emit(DEPTHWISE, [x], filter=filter, **window, **_neutral(channels))
+
+
+@rule(op(("MatMul", "BatchMatMulV2"), "x", constant("weights")))
+def dense(site: Site, x: Ref, weights: Array) -> Replacement:
+    attrs, is_batched = site.root.attrs, site.root.op != "MatMul"
+    flips_x, flips = ("adj_x", "adj_y") if is_batched else ("transpose_a", "transpose_b")
+    # The fused op takes any rank, and must not hide that the stock one would not.
+    rank = site.static(x).rank
+    if rank is None or rank < 2 or (rank > 2 and not is_batched):
+        return None
+    if not _can_pack(site, weights) or weights.ndim != 2 or attrs[flips_x]:
+        return None
+    channels = weights.shape[not attrs[flips]]
+    return site.emit(DENSE, [x], weights=weights, transpose=attrs[flips], **_neutral(channels))
+
+
+@rule(op("Einsum", "x", constant("weights")))
+def einsum_dense(site: Site, x: Ref, weights: Array) -> Replacement:
+    """Keras's EinsumDense, as in "abc,cde->abde" and "abcd,cde->abe"."""
+    operands, _, result = site.root.attrs["equation"].partition("->")
+    left, _, right = operands.partition(",")
+    axes = sum(label in left for label in right)
+    leading, made = left[: len(left) - axes], right[axes:]
+    if not (0 < axes < len(right) == weights.ndim and _can_pack(site, weights)):
+        return None
+    labels = leading + right
+    if (left, result) != (leading + right[:axes], leading + made) or not labels.isalpha():
+        return None
+    if len(set(labels)) < len(labels) or site.static(x).rank != len(left):
+        return None
+    channels = math.prod(weights.shape[axes:])
+    return site.emit(DENSE, [x], weights=weights, axes=axes, **_neutral(channels))
+
+
+@rule(op("Reshape", op(DENSE, op("Reshape", "x", "_", shared=True), name="layer"), "sizes"))
+def tensordot(site: Site, x: Ref, layer: Node, sizes: Ref) -> Replacement:
+    """`tf.tensordot` flattens its operand to a matrix, and computes the shape to restore."""
+    weights = layer.attrs["weights"]
+    if weights.ndim != 2:
+        return None
+    depth, channels = weights.shape[::-1] if layer.attrs["transpose"] else weights.shape
+    before, after = site.static(x).shape, site.static(site.root.output()).shape
+    if not before or not after or (before[-1], after[-1]) != (depth, channels):
+        return None
+    return site.emit_like(layer, [x]) if restores_leading_dims(site, x, sizes) else None
+
+
+@rule(op(CONV, "product"))
+def gate(site: Site, product: Ref) -> Replacement:
+    """Squeeze-and-excite scales the channels of each image just before a pointwise convolution."""
+    attrs, operands = site.root.attrs, inputs_of(site, product, "Mul")
+    if attrs["filter"].shape[:2] != (1, 1) or attrs["groups"] != 1:
+        return None
+    if not site.is_sole_use(product):
+        return None
+    for x, factors in zip(operands, reversed(operands), strict=True):
+        shape = site.static(factors).shape
+        is_gate = shape is not None and shape[1:] == (1, 1, attrs["filter"].shape[2])
+        if is_gate and site.static(x).rank == 4 and site.value(factors) is None:
+            return site.emit_like(site.root, [x, factors], num_gates=1)
+    return None

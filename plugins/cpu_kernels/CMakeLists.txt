@@ -1,0 +1,37 @@
+# The bundled float32 kernels. simd/ is built for each instruction set and the rest only for the
+# baseline, so the library loads on any processor.
+
+add_compile_options(-ffp-contract=off -fno-math-errno)
+include_directories(.)
+
+file(GLOB sources CONFIGURE_DEPENDS compute/*.cc ops/*.cc)
+add_library(cpu_kernels MODULE ${sources} simd/choose.cc)
+target_link_libraries(cpu_kernels PRIVATE tfhost::plugin)
+target_compile_options(cpu_kernels PRIVATE -O2 -ftree-vectorize)
+# The files are short and share their headers.
+set_target_properties(cpu_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(group compute ops)
+  file(GLOB members ${group}/*.cc)
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+install(TARGETS cpu_kernels DESTINATION ${TFHOST_PLUGIN_INSTALL_DIR})
+
+function(add_routines name lanes)
+  add_library(cpu_kernels_${name} OBJECT simd/routines.cc)
+  target_compile_definitions(cpu_kernels_${name} PRIVATE ROUTINES=k${name} LANES=${lanes})
+  # Without the last flag, GCC reorders a tile's arithmetic until it no longer fits in registers.
+  target_compile_options(cpu_kernels_${name} PRIVATE
+    ${ARGN} -O2 $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+  if(TFHOST_SANITIZE)
+    # Unrolled loops with a check on every access take minutes to compile.
+    target_compile_definitions(cpu_kernels_${name} PRIVATE KEEP_LOOPS)
+    target_compile_options(cpu_kernels_${name} PRIVATE -O1 -g1)
+  endif()
+  target_link_libraries(cpu_kernels PRIVATE cpu_kernels_${name})
+endfunction()
+
+add_routines(Baseline 4)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_routines(Avx2 8 -mavx2 -mfma)
+  add_routines(Avx512 16 -mavx512f -mavx512dq -mavx512vl -mfma)
+endif()

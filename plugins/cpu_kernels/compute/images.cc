@@ -1,0 +1,53 @@
+#include "compute/images.h"
+
+#include "compute/parallel.h"
+
+namespace cpu {
+namespace {
+
+Index PaddedLength(const Axis& axis) {
+  const Index reach = (axis.outputs - 1) * axis.stride + (axis.extent - 1) * axis.dilation + 1;
+  return std::max(reach, axis.before + axis.size);
+}
+
+}  // namespace
+
+bool IsPadded(const Images& images) {
+  return PaddedLength(images.y) > images.y.size || PaddedLength(images.x) > images.x.size;
+}
+
+Index PaddedSize(const Images& images, Index repeats) {
+  return Dims{images.batch, PaddedLength(images.y), PaddedLength(images.x), images.channels,
+              repeats}
+      .Elements();
+}
+
+Images PadInto(const Images& images, Index repeats, float* copy) {
+  Images padded = images;
+  padded.data = copy;
+  padded.channels *= repeats;
+  for (Axis* axis : {&padded.y, &padded.x}) {
+    axis->size = PaddedLength(*axis);
+    axis->before = 0;
+  }
+  ParallelRanges(padded.batch * padded.y.size, padded.row_size(), [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) {
+      float* to = copy + row * padded.row_size();
+      float* const row_end = to + padded.row_size();
+      const Index image = row / padded.y.size, y = row % padded.y.size - images.y.before;
+      if (0 <= y && y < images.y.size) {
+        const float* from = images.data + image * images.image_size() + y * images.row_size();
+        to = std::fill_n(to, images.x.before * padded.channels, 0.0f);
+        if (repeats == 1) {
+          to = std::copy_n(from, images.row_size(), to);
+        } else {
+          for (Index i = 0; i < images.row_size(); ++i) to = std::fill_n(to, repeats, from[i]);
+        }
+      }
+      std::fill(to, row_end, 0.0f);
+    }
+  });
+  return padded;
+}
+
+}  // namespace cpu

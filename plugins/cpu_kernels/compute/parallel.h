@@ -1,0 +1,40 @@
+// Loops on the host's thread pool, or on this thread where the host has none.
+#ifndef CPU_KERNELS_COMPUTE_PARALLEL_H_
+#define CPU_KERNELS_COMPUTE_PARALLEL_H_
+
+#include "compute/dims.h"
+
+namespace cpu {
+
+// Work is counted in floats read or written. This much takes a few microseconds, and repays a task.
+constexpr Index kWorkOfATask = 1 << 14;
+// With several tasks each, the threads that are ahead can take over from one that is delayed.
+constexpr Index kTasksPerThread = 4;
+
+// How many threads are worth using.
+Index ThreadsFor(double work);
+
+// Rethrows what a task threw.
+void RunTasks(Index count, void (*task)(const void* closure, Index index), const void* closure);
+
+template <typename Task>
+void ParallelFor(Index count, const Task& task) {
+  const auto call = [](const void* closure, Index i) { (*static_cast<const Task*>(closure))(i); };
+  RunTasks(count, call, &task);
+}
+
+// Calls `task(begin, end)` on ranges that cover [0, count).
+template <typename Task>
+void ParallelRanges(Index count, double work_of_each, const Task& task) {
+  const double work = count * work_of_each;
+  const Index threads = ThreadsFor(work);
+  const bool is_long = threads > 1 && work >= threads * kTasksPerThread * kWorkOfATask;
+  const Index parts = std::min(count, is_long ? threads * kTasksPerThread : threads);
+  ParallelFor(parts, [&](Index part) {
+    task(PartStart(count, parts, part), PartStart(count, parts, part + 1));
+  });
+}
+
+}  // namespace cpu
+
+#endif  // CPU_KERNELS_COMPUTE_PARALLEL_H_

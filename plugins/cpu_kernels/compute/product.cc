@@ -1,0 +1,180 @@
+#include "compute/product.h"
+
+#include "compute/parallel.h"
+
+namespace cpu {
+namespace {
+
+constexpr Index kSlabDepth = 384;
+// A block of left rows takes up to this many floats of the second-level cache.
+constexpr Index kBlockFloats = 50 << 10;
+constexpr Index kMaxBlockRows = 240;
+// Panels this small all stay near at hand, so the output is best written a whole row at a time.
+constexpr Index kResidentFloats = 16 << 10;
+
+void ListRows(const LeftRows& left, Index first, Index count, const float** rows) {
+  Index x = first % left.width, y = first / left.width % left.height;
+  Index image = first / left.width / left.height;
+  for (Index i = 0; i < count; ++i) {
+    rows[i] = left.data + image * left.image_stride + y * left.y_stride + x * left.x_stride;
+    if (++x < left.width) continue;
+    x = 0;
+    if (++y < left.height) continue;
+    y = 0;
+    ++image;
+  }
+}
+
+// Leads the rows to gated copies of them.
+void GateRows(const Routines& routines, const LeftRows& left, Index first, Index count, Index depth,
+              const float** rows, float* copies) {
+  const Step& multiply = FindStep(routines, "Mul");
+  for (Index i = 0; i < count; ++i, copies += depth) {
+    multiply.apply(rows[i], left.gate + (first + i) / (left.height * left.width) * depth, copies,
+                   depth);
+    rows[i] = copies;
+  }
+}
+
+}  // namespace
+
+void MultiplyPanel(const Routines& routines, Tile tile, Index vectors, Index count,
+                   const float* upcoming, Index upcoming_floats) {
+  // Rows are dealt evenly, since a tile with few of them is slow.
+  const int tiles = static_cast<int>(count + routines.tile_rows - 1) / routines.tile_rows;
+  const int fewest = static_cast<int>(count) / tiles, with_more = static_cast<int>(count) % tiles;
+  Index depth = 0;
+  for (const Segment* part = tile.segments; part != tile.segments_end; ++part)
+    depth += part->length;
+  const Index most = vectors * routines.lanes;
+  tile.prefetch = reinterpret_cast<uintptr_t>(upcoming);
+  if (upcoming_floats > 0) {
+    tile.prefetch_step = std::min(most, CeilDiv(upcoming_floats * sizeof(float), tiles * depth));
+  }
+  for (int index = 0; index < tiles; ++index) {
+    const int rows = fewest + (index < with_more);
+    routines.multiply[rows - 1][vectors - 1](tile);
+    if (index + 1 == tiles) break;
+    tile.rows += rows;
+    tile.out += rows * tile.out_stride;
+    if (tile.addend) tile.addend += rows * tile.addend_stride;
+    tile.prefetch += tile.prefetch_step * depth;
+  }
+}
+
+Product::Product(const Routines& routines, const Panels& right,
+                 const std::vector<Segment>& segments)
+    : routines_(routines), right_(right) {
+  const Index depth = std::max<Index>(right.depth(), 1);
+  const Index slab_depth = RoundUp(CeilDiv(depth, CeilDiv(depth, kSlabDepth)), 4);
+  slabs_.push_back({0, 0, 0, 0});
+  for (Segment rest : segments) {
+    while (rest.length > 0) {
+      if (const Slab last = slabs_.back(); last.depth == slab_depth) {
+        slabs_.push_back({last.end_segment, last.end_segment, last.first_row + last.depth, 0});
+      }
+      const Index length = std::min(rest.length, slab_depth - slabs_.back().depth);
+      segments_.push_back({rest.offset, length});
+      ++slabs_.back().end_segment;
+      slabs_.back().depth += length;
+      rest = {rest.offset + length, rest.length - length};
+    }
+  }
+  block_rows_ = std::min(kBlockFloats / slab_depth, kMaxBlockRows);
+}
+
+void Product::Run(const LeftRows& left, const Epilogue& epilogue, float* out,
+                  Index out_stride) const {
+  const Index rows = left.count(), columns = right_.columns(), panels = right_.count();
+  if (rows == 0 || columns == 0) return;
+  // Even for one row, every weight must be read.
+  const double products = std::max<double>(rows, 4) * columns * (right_.depth() + 8);
+  const Index threads = ThreadsFor(products / kProductsPerWork);
+  const Index tiles = CeilDiv(rows, routines_.tile_rows);
+
+  // Each thread reads all of one matrix and a share of the other, which should be the larger.
+  const bool panels_share_well = panels % threads == 0 || panels >= 8 * threads;
+  const bool by_rows = tiles >= 2 * threads && (rows * 4 >= columns * 4 || !panels_share_well);
+  Index row_parts = 1, panel_parts = 1;
+  if (threads > 1 && by_rows) {
+    const Index per_thread = std::clamp<Index>(tiles / (16 * threads), 1, 8);
+    row_parts = threads * per_thread;
+  } else if (threads > 1) {
+    const Index per_thread = std::clamp<Index>(panels / (4 * threads), 1, 4);
+    panel_parts = std::min(panels, threads * per_thread);
+    row_parts = std::min(tiles, CeilDiv(threads, panel_parts));
+  }
+  ParallelFor(row_parts * panel_parts, [&](Index task) {
+    const Index row_part = task % row_parts, panel_part = task / row_parts;
+    const auto first_row = [&](Index part) {
+      return tiles < 64 ? PartStart(rows, row_parts, part)
+                        : std::min(PartStart(tiles, row_parts, part) * routines_.tile_rows, rows);
+    };
+    const Range some_rows{first_row(row_part), first_row(row_part + 1)};
+    const Range some_panels{PartStart(panels, panel_parts, panel_part),
+                            PartStart(panels, panel_parts, panel_part + 1)};
+    const Index corner = some_rows.begin * out_stride + right_.first_column(some_panels.begin);
+    Epilogue of_part = epilogue;
+    if (of_part.addend) of_part.addend += corner;
+    RunPart(left, some_rows, some_panels, of_part, out + corner, out_stride);
+  });
+}
+
+void Product::RunPart(const LeftRows& left, Range rows, Range panels, const Epilogue& epilogue,
+                      float* out, Index out_stride) const {
+  const Index total = rows.end - rows.begin, depth = right_.depth();
+  const Index columns = right_.first_column(panels.end) - right_.first_column(panels.begin);
+  const Index most = depth * columns <= kResidentFloats ? 4 * routines_.tile_rows : block_rows_;
+  const Index block =
+      std::min(kMaxBlockRows, RoundUp(CeilDiv(total, CeilDiv(total, most)), routines_.tile_rows));
+  const Scratch gated(left.gate ? block * depth : 0);
+  const float* pointers[kMaxBlockRows];
+  for (Index done = 0; done < total; done += block) {
+    const Index first = rows.begin + done, count = std::min(block, total - done);
+    ListRows(left, first, count, pointers);
+    if (left.gate) GateRows(routines_, left, first, count, depth, pointers, gated.data());
+    Epilogue of_block = epilogue;
+    if (of_block.addend) of_block.addend += done * out_stride;
+    RunBlock(pointers, count, panels, of_block, out + done * out_stride, out_stride);
+    epilogue.activation.Finish(out + done * out_stride, count, columns, out_stride);
+  }
+}
+
+void Product::RunBlock(const float* const* rows, Index count, Range panels,
+                       const Epilogue& epilogue, float* out, Index out_stride) const {
+  const Index first_column = right_.first_column(panels.begin);
+  const bool is_resident = right_.depth() * right_.columns() <= kResidentFloats;
+  Tile tile{};
+  tile.rows = rows;
+  tile.out_stride = tile.addend_stride = out_stride;
+  for (const Slab& slab : slabs_) {
+    const bool is_first = &slab == &slabs_.front(), is_last = &slab == &slabs_.back();
+    tile.segments = segments_.data() + slab.first_segment;
+    tile.segments_end = segments_.data() + slab.end_segment;
+    tile.clamp = is_last ? epilogue.activation.clamp() : Clamp{};
+    for (Index panel = panels.begin; panel < panels.end; ++panel) {
+      const Index column = right_.first_column(panel);
+      const float* addend = is_first ? epilogue.addend : out;
+      tile.panel = right_.at(panel, slab.first_row);
+      tile.panel_stride = right_.stride(panel);
+      tile.columns = right_.columns(panel);
+      tile.bias = is_first && epilogue.bias ? epilogue.bias + column : nullptr;
+      tile.addend = addend ? addend + (column - first_column) : nullptr;
+      tile.out = out + (column - first_column);
+
+      // Weights usually come from main memory, so each piece is fetched during the one before.
+      const float* upcoming = right_.at(panels.end % right_.count(), 0);
+      if (panel + 1 < panels.end) {
+        upcoming = right_.at(panel + 1, slab.first_row);
+      } else if (!is_last) {
+        upcoming = right_.at(panels.begin, slab.first_row + slab.depth);
+      }
+      const Index vectors = right_.vectors(panel);
+      const bool fetches = !is_resident && count > 2;
+      MultiplyPanel(routines_, tile, vectors, count, upcoming,
+                    fetches ? slab.depth * vectors * routines_.lanes : 0);
+    }
+  }
+}
+
+}  // namespace cpu

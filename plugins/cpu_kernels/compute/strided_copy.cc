@@ -1,0 +1,111 @@
+#include "compute/strided_copy.h"
+
+#include <cstring>
+
+#include "compute/parallel.h"
+
+namespace cpu {
+namespace {
+
+// A square of this side stays in the cache while it is read one way and written the other.
+constexpr Index kSquare = 32;
+
+// The two axes that the inner loops cover.
+struct Plane {
+  Index rows, columns;
+  Index from_row, from_column, to_row, to_column;
+};
+
+void TransposeFourByFour(const uint32_t* from, Index from_stride, uint32_t* to, Index to_stride) {
+  using Four = uint32_t __attribute__((vector_size(16)));
+  Four lines[4];
+  for (int i = 0; i < 4; ++i) std::memcpy(&lines[i], from + i * from_stride, sizeof(Four));
+  const auto low = [](Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; };
+  const auto high = [](Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; };
+  const Four a = low(lines[0], lines[2]), b = low(lines[1], lines[3]);
+  const Four c = high(lines[0], lines[2]), d = high(lines[1], lines[3]);
+  const Four turned[] = {low(a, b), high(a, b), low(c, d), high(c, d)};
+  for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_stride, &turned[i], sizeof(Four));
+}
+
+template <typename Word>
+void CopyPlane(const Plane& plane, const Word* from, Word* to) {
+  const auto [rows, columns, from_row, from_column, to_row, to_column] = plane;
+  Index row = 0;
+  if (from_column == 1 && to_column == 1) {
+    for (; row < rows; ++row) {
+      std::memcpy(to + row * to_row, from + row * from_row, columns * sizeof(Word));
+    }
+  }
+  if constexpr (sizeof(Word) == 4) {
+    for (; from_row == 1 && to_column == 1 && columns >= 4 && row + 4 <= rows; row += 4) {
+      for (Index next = 0; next < columns; next += 4) {
+        const Index column = std::min(next, columns - 4);
+        TransposeFourByFour(from + row + column * from_column, from_column,
+                            to + row * to_row + column, to_row);
+      }
+    }
+  }
+  for (; row < rows; ++row) {
+    for (Index column = 0; column < columns; ++column) {
+      std::memcpy(to + row * to_row + column * to_column,
+                  from + row * from_row + column * from_column, sizeof(Word));
+    }
+  }
+}
+
+template <typename Word>
+void CopyWords(Dims& shape, const Word* from, Dims& from_strides, Word* to, Dims& to_strides) {
+  // The plane has the last axis, and the one along which the source is contiguous if that differs.
+  const int last = shape.size() - 1;
+  int across = last - 1;
+  for (int axis = 0; axis < last; ++axis) {
+    if (from_strides[axis] == 1) across = axis;
+  }
+  Plane whole{1, shape[last], 0, from_strides[last], 0, to_strides[last]};
+  if (across >= 0) {
+    whole.rows = shape[across];
+    whole.from_row = from_strides[across];
+    whole.to_row = to_strides[across];
+  }
+  const bool is_transpose = whole.from_row == 1 && whole.from_column > 1;
+  const Index width = std::min(whole.columns, is_transpose ? kSquare : kWorkOfATask);
+  const Index height = std::min(whole.rows, CeilDiv(kSquare * kSquare, width));
+
+  // What remains is a loop over pieces of planes.
+  const auto cut = [&](int axis, Index size) {
+    shape[axis] = CeilDiv(shape[axis], size);
+    from_strides[axis] *= size;
+    to_strides[axis] *= size;
+  };
+  cut(last, width);
+  if (across >= 0) cut(across, height);
+  const Index pieces_per_row = across >= 0 ? shape.From(across + 1).Elements() : 1;
+  const Index row_pieces = across >= 0 ? shape[across] : 1;
+  ParallelRanges(shape.Elements(), width * height, [&](Index begin, Index end) {
+    for (Index piece = begin; piece < end; ++piece) {
+      Plane plane = whole;
+      plane.rows = std::min(height, whole.rows - piece / pieces_per_row % row_pieces * height);
+      plane.columns = std::min(width, whole.columns - piece % shape[last] * width);
+      CopyPlane(plane, from + OffsetAt(piece, shape, from_strides),
+                to + OffsetAt(piece, shape, to_strides));
+    }
+  });
+}
+
+}  // namespace
+
+void CopyStrided(Dims shape, Index element_size, const void* from, Dims from_strides, void* to,
+                 Dims to_strides) {
+  if (shape.Elements() == 0) return;
+  Coalesce(shape, from_strides, to_strides);
+  if (element_size == 4) {
+    CopyWords(shape, static_cast<const uint32_t*>(from), from_strides, static_cast<uint32_t*>(to),
+              to_strides);
+  } else {
+    CopyWords(shape, static_cast<const uint64_t*>(from), from_strides, static_cast<uint64_t*>(to),
+              to_strides);
+  }
+}
+
+}  // namespace cpu

@@ -1,0 +1,15 @@
+// The copy behind transposes, slices, padding and concatenation.
+#ifndef CPU_KERNELS_COMPUTE_STRIDED_COPY_H_
+#define CPU_KERNELS_COMPUTE_STRIDED_COPY_H_
+
+#include "compute/dims.h"
+
+namespace cpu {
+
+// Elements have 4 or 8 bytes. Strides count elements, and those of the source may be negative or 0.
+void CopyStrided(Dims shape, Index element_size, const void* from, Dims from_strides, void* to,
+                 Dims to_strides);
+
+}  // namespace cpu
+
+#endif  // CPU_KERNELS_COMPUTE_STRIDED_COPY_H_

@@ -1,0 +1,206 @@
+#include "compute/winograd.h"
+
+#include <atomic>
+
+#include "compute/parallel.h"
+
+namespace cpu {
+namespace {
+
+// How many squares are multiplied at once. More reuse the filter better, but leave the cache.
+constexpr Index kMaxSquares = 48;
+constexpr Index kBlockInputFloats = 100 << 10;
+constexpr Index kMaxPanelWidth = kMaxPanelVectors * kMaxLanes;
+
+// Evaluates three taps at the six points, for `count` filters side by side.
+void SpreadTaps(const float* taps, Index tap_stride, float* __restrict out, Index out_stride,
+                Index count) {
+  constexpr float kNear = kWinogradNear, kNear2 = kNear * kNear;
+  constexpr float kFar = kWinogradFar, kFar2 = kFar * kFar;
+  constexpr float kAtZero = 1 / (kNear2 * kFar2);
+  constexpr float kAtNear = 1 / (2 * kNear2 * (kNear2 - kFar2));
+  constexpr float kAtFar = 1 / (2 * kFar2 * (kFar2 - kNear2));
+  constexpr float kWeights[kWinogradInputs][3] = {{kAtZero, 0, 0},
+                                                  {kAtNear, kAtNear * kNear, kAtNear * kNear2},
+                                                  {kAtNear, -kAtNear * kNear, kAtNear * kNear2},
+                                                  {kAtFar, kAtFar * kFar, kAtFar * kFar2},
+                                                  {kAtFar, -kAtFar * kFar, kAtFar * kFar2},
+                                                  {0, 0, 1}};
+  for (int point = 0; point < kWinogradInputs; ++point) {
+    const auto [a, b, c] = kWeights[point];
+    for (Index i = 0; i < count; ++i) {
+      out[point * out_stride + i] =
+          a * taps[i] + b * taps[tap_stride + i] + c * taps[2 * tap_stride + i];
+    }
+  }
+}
+
+// Planes that lie a power of two apart would compete for the same sets of the cache.
+Index PlaneStride(Index floats) { return RoundUp(floats, 2 * kMaxLanes) + kMaxLanes; }
+
+}  // namespace
+
+bool WinogradConvolution::Wins(const Filter& filter, Index pixels) {
+  if (filter.height != 3 || filter.width != 3) return false;
+  // With few channels the transforms cost more than they save. With small images, so does reading
+  // a filter that has grown fourfold.
+  if (filter.depth < kMaxLanes || filter.count < kMaxLanes) return false;
+  return pixels > 0 ? pixels >= 100 : filter.depth * filter.count <= 256 * 256;
+}
+
+WinogradConvolution::WinogradConvolution(const Routines& routines, const Filter& filter)
+    : routines_(routines),
+      depth_(filter.depth),
+      panels_(routines, kWinogradPlanes * filter.depth, filter.count),
+      packed_(panels_.packed_size()),
+      zeros_(filter.depth) {
+  std::fill_n(zeros_.data(), depth_, 0.0f);
+  panels_.UsePacked(packed_.data());
+  ParallelFor(panels_.count(), [&](Index panel) {
+    const Index first = panels_.first_column(panel), width = panels_.stride(panel);
+    float taps[3][3][kMaxPanelWidth] = {}, columns[kWinogradInputs][3][kMaxPanelWidth];
+    for (Index channel = 0; channel < depth_; ++channel) {
+      for (int tap = 0; tap < 9; ++tap) {
+        const UnalignedFloat* from = filter.data + (tap * depth_ + channel) * filter.count + first;
+        for (Index i = 0; i < panels_.columns(panel); ++i) {
+          taps[tap / 3][tap % 3][i] = from[i] * filter.scale[first + i];
+        }
+      }
+      for (int x = 0; x < 3; ++x) {
+        SpreadTaps(taps[0][x], 3 * kMaxPanelWidth, columns[0][x], 3 * kMaxPanelWidth, width);
+      }
+      for (int y = 0; y < kWinogradInputs; ++y) {
+        float* to = packed_.data() + panels_.offset(panel, y * kWinogradInputs * depth_ + channel);
+        SpreadTaps(&columns[y][0][0], kMaxPanelWidth, to, depth_ * width, width);
+      }
+    }
+  });
+}
+
+// One run. The output is cut into squares, numbered across the batch, and taken in blocks.
+class WinogradConvolution::Job {
+ public:
+  Job(const WinogradConvolution& convolution, const Images& images, const Epilogue& epilogue,
+      float* out)
+      : self_(convolution),
+        images_(images),
+        epilogue_(epilogue),
+        out_(out),
+        across_(CeilDiv(images.x.outputs, kWinogradOutputs)),
+        down_(CeilDiv(images.y.outputs, kWinogradOutputs)) {}
+
+  bool Run() {
+    const Index squares = images_.batch * down_ * across_, panels = self_.panels_.count();
+    const Index threads =
+        ThreadsFor(static_cast<double>(squares) * self_.packed_.size() / kProductsPerWork);
+    const Index most =
+        std::clamp<Index>(kBlockInputFloats / self_.panels_.depth(), 30, kMaxSquares);
+    Index blocks = CeilDiv(squares, most);
+    // With enough squares, each thread takes blocks of its own. Otherwise they share each block.
+    const bool apart = 3 * squares >= 2 * most * threads;
+    if (apart) blocks = RoundUp(blocks, threads);
+    const auto run_block = [&](Index block) {
+      const Index first = PartStart(squares, blocks, block);
+      const Index count = PartStart(squares, blocks, block + 1) - first;
+      const Index stride = PlaneStride(count * self_.depth_);
+      const Scratch planes(kWinogradPlanes * stride);
+      ParallelRanges(count, self_.panels_.depth(), [&](Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+          TransformInput(first + i, planes.data() + i * self_.depth_, stride);
+        }
+      });
+      ParallelFor(panels, [&](Index panel) { Finish(first, count, planes.data(), stride, panel); });
+    };
+    if (apart) {
+      ParallelFor(blocks, run_block);
+    } else {
+      for (Index block = 0; block < blocks; ++block) run_block(block);
+    }
+    return is_finite_;
+  }
+
+ private:
+  struct Corner {
+    Index image, y, x;
+  };
+
+  Corner CornerOf(Index square) const {
+    return {square / across_ / down_, square / across_ % down_ * kWinogradOutputs,
+            square % across_ * kWinogradOutputs};
+  }
+
+  void TransformInput(Index square, float* planes, Index plane_stride) const {
+    const Corner corner = CornerOf(square);
+    const float* image = images_.data + corner.image * images_.image_size();
+    const float* pixels[kWinogradPlanes];
+    for (int i = 0; i < kWinogradPlanes; ++i) {
+      const Index y = corner.y + i / kWinogradInputs - images_.y.before;
+      const Index x = corner.x + i % kWinogradInputs - images_.x.before;
+      const bool inside = 0 <= y && y < images_.y.size && 0 <= x && x < images_.x.size;
+      pixels[i] = inside ? image + (y * images_.x.size + x) * self_.depth_ : self_.zeros_.data();
+    }
+    self_.routines_.winograd_input(pixels, self_.depth_, planes, plane_stride);
+  }
+
+  // Computes one panel's channels of a block's output.
+  void Finish(Index first, Index count, const float* planes, Index plane_stride, Index panel) {
+    const Panels& panels = self_.panels_;
+    const Index depth = self_.depth_, width = panels.stride(panel);
+    const Index product_stride = PlaneStride(count * width);
+    const Scratch products(kWinogradPlanes * product_stride);
+    const float* rows[kMaxSquares];
+    for (Index i = 0; i < count; ++i) rows[i] = planes + i * depth;
+    Tile tile{};
+    tile.rows = rows;
+    tile.panel_stride = tile.out_stride = tile.columns = width;
+    for (Index plane = 0; plane < kWinogradPlanes; ++plane) {
+      const Segment segment{plane * plane_stride, depth};
+      tile.segments = &segment;
+      tile.segments_end = &segment + 1;
+      tile.panel = panels.at(panel, plane * depth);
+      tile.out = products.data() + plane * product_stride;
+      MultiplyPanel(self_.routines_, tile, panels.vectors(panel), count, tile.panel + depth * width,
+                    depth * width);
+    }
+    for (Index i = 0; i < count; ++i) {
+      TransformOutput(first + i, products.data() + i * width, product_stride, panel);
+    }
+  }
+
+  void TransformOutput(Index square, const float* products, Index plane_stride, Index panel) {
+    const Corner corner = CornerOf(square);
+    const Index channels = self_.panels_.columns(), column = self_.panels_.first_column(panel);
+    const Index row_stride = images_.x.outputs * channels;
+    const Index offset =
+        (corner.image * images_.y.outputs + corner.y) * row_stride + corner.x * channels + column;
+    const WinogradOutput output{products,
+                                plane_stride,
+                                epilogue_.bias + column,
+                                epilogue_.addend ? epilogue_.addend + offset : nullptr,
+                                out_ + offset,
+                                row_stride,
+                                channels,
+                                std::min<Index>(kWinogradOutputs, images_.y.outputs - corner.y),
+                                std::min<Index>(kWinogradOutputs, images_.x.outputs - corner.x),
+                                self_.panels_.columns(panel),
+                                epilogue_.activation.clamp()};
+    if (!self_.routines_.winograd_output(output)) is_finite_ = false;
+    for (Index y = 0; y < output.height; ++y) {
+      epilogue_.activation.Finish(output.out + y * row_stride, output.width, output.channels,
+                                  channels);
+    }
+  }
+
+  const WinogradConvolution& self_;
+  const Images& images_;
+  const Epilogue& epilogue_;
+  float* const out_;
+  const Index across_, down_;
+  std::atomic<bool> is_finite_{true};
+};
+
+bool WinogradConvolution::Run(const Images& images, const Epilogue& epilogue, float* out) const {
+  return Job(*this, images, epilogue, out).Run();
+}
+
+}  // namespace cpu

@@ -1,0 +1,169 @@
+// Reductions, softmax and layer normalisation.
+#include "compute/parallel.h"
+#include "ops/kernel.h"
+
+namespace cpu {
+namespace {
+
+// Long axes are reduced in pieces, and then the pieces are. That bounds rounding errors, and gives
+// threads work to share. The pieces do not depend on their number, so neither does the result.
+constexpr Index kPieceOfRow = 8192;
+constexpr Index kPieceOfColumn = 128;
+constexpr Index kColumnsOfATask = 256;
+
+// Reduces the middle axis of [outer, length, inner].
+void ReduceMiddle(const Reducer& reducer, const float* x, Index outer, Index length, Index inner,
+                  float* out) {
+  const Index piece = inner == 1 ? kPieceOfRow : kPieceOfColumn;
+  const Index pieces = std::max<Index>(CeilDiv(length, piece), 1);
+  const Index bands = CeilDiv(inner, kColumnsOfATask);
+  const Floats partial = pieces > 1 ? Floats(outer * pieces * inner) : Floats();
+  float* const results = pieces > 1 ? partial.data() : out;
+  const double work = std::min(length, piece) * std::min(inner, kColumnsOfATask);
+  ParallelRanges(outer * pieces * bands, work, [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      const Index result = task / bands, column = task % bands * kColumnsOfATask;
+      const Index start = result % pieces * piece, count = std::min(piece, length - start);
+      const float* from = count > 0 ? x + (result / pieces * length + start) * inner + column : x;
+      if (inner == 1) {
+        results[result] = reducer.along_row(from, count);
+      } else {
+        reducer.down_columns(from, count, inner, results + result * inner + column,
+                             std::min(kColumnsOfATask, inner - column));
+      }
+    }
+  });
+  if (pieces > 1) ReduceMiddle(reducer, results, outer, pieces, inner, out);
+}
+
+// Reduces one run of neighbouring axes after another.
+void ReduceAxes(const Reducer& reducer, const float* x, Dims shape, Dims is_reduced, float* out) {
+  int end = shape.size();
+  while (end > 0 && !is_reduced[end - 1]) --end;
+  int begin = end;
+  while (begin > 0 && is_reduced[begin - 1]) --begin;
+  const Index outer = shape.Before(begin).Elements(), inner = shape.From(end).Elements();
+  const Index length = shape.Before(end).From(begin).Elements();
+  is_reduced = is_reduced.Before(begin);
+  if (is_reduced == Dims::Filled(begin, false)) {
+    return ReduceMiddle(reducer, x, outer, length, inner, out);
+  }
+  const Floats partial(outer * inner);
+  ReduceMiddle(reducer, x, outer, length, inner, partial.data());
+  ReduceAxes(reducer, partial.data(), shape.Before(begin).Then({inner}), is_reduced.Then({false}),
+             out);
+}
+
+class Reduction : public Kernel {
+ public:
+  explicit Reduction(const Node& node)
+      : reducer_(node.op() == "Max"   ? routines_.max
+                 : node.op() == "Min" ? routines_.min
+                                      : routines_.sum),
+        is_mean_(node.op() == "Mean"),
+        keeps_dims_(node.Bool("keep_dims")) {}
+
+  void Compute(const Context& context) const override {
+    const Tensor input = context.Input(0);
+    const Dims axes = context.Input(1).Ints();
+    Dims is_reduced = Dims::Filled(input.rank(), false), shape;
+    Index count = 1;
+    for (Index given : axes) {
+      const int axis = PositiveAxis(given, input.rank());
+      Require(!is_reduced[axis], "the axes ", axes, " name one dimension twice");
+      is_reduced[axis] = true;
+      count *= input.shape()[axis];
+    }
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (!is_reduced[axis] || keeps_dims_) {
+        shape.push_back(is_reduced[axis] ? 1 : input.shape()[axis]);
+      }
+    }
+    const Tensor output = context.Output(shape);
+    float* out = output.floats();
+    const Index size = output.size();
+    if (input.size() == 0) {
+      std::fill_n(out, size, reducer_.along_row(nullptr, 0));
+    } else {
+      ReduceAxes(reducer_, input.floats(), input.shape(), is_reduced, out);
+    }
+    for (Index i = 0; is_mean_ && i < size; ++i) out[i] /= static_cast<float>(count);
+  }
+
+ private:
+  const Routines& routines_ = ChooseRoutines();
+  const Reducer& reducer_;
+  bool is_mean_, keeps_dims_;
+};
+
+// Calls `compute(row, out, length)` along the last axis.
+template <typename Compute>
+void ForEachRow(const Tensor& input, const Tensor& output, const Compute& compute) {
+  if (input.size() == 0) return;
+  const Index length = input.shape().back();
+  const float* x = input.floats();
+  float* out = output.floats();
+  ParallelRanges(input.size() / length, 3 * length, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) compute(x + row * length, out + row * length, length);
+  });
+}
+
+class Softmax : public Kernel {
+ public:
+  explicit Softmax(const Node& node) : is_log_(node.op() == "LogSoftmax") {}
+
+  void Compute(const Context& context) const override {
+    const Tensor logits = context.Input(0);
+    Require(logits.rank() > 0, "the logits must have rank 1 or more");
+    if (is_log_) return ForEachRow(logits, context.Output(logits.shape()), routines_.log_softmax);
+    const int first = 0;
+    ForEachRow(logits, context.OutputOver(&first, 1, logits.shape()), routines_.softmax);
+  }
+
+ private:
+  const Routines& routines_ = ChooseRoutines();
+  bool is_log_;
+};
+
+class LayerNorm : public Kernel {
+ public:
+  explicit LayerNorm(const Node& node) : epsilon_(node.Float("epsilon")) {
+    const Tensor scale = node.Constant("scale"), bias = node.Constant("bias");
+    Require(scale.rank() == 1 && bias.shape() == scale.shape(),
+            "scale and bias must be vectors of one length");
+    channels_ = scale.size();
+    scale_ = Floats(scale.unaligned_floats(), channels_);
+    bias_ = Floats(bias.unaligned_floats(), channels_);
+  }
+
+  void Compute(const Context& context) const override {
+    const Tensor input = context.Input(0);
+    Require(input.rank() > 0 && input.shape().back() == channels_, "expected ", channels_,
+            " channels, not ", input.shape());
+    const int first = 0;
+    ForEachRow(input, context.OutputOver(&first, 1, input.shape()),
+               [&](const float* row, float* out, Index length) {
+                 routines_.layer_norm(row, scale_.data(), bias_.data(), epsilon_, out, length);
+               });
+  }
+
+ private:
+  const Routines& routines_ = ChooseRoutines();
+  float epsilon_;
+  Index channels_;
+  Floats scale_, bias_;
+};
+
+}  // namespace
+
+void RegisterReductions() {
+  REGISTER_KERNEL("Sum", Reduction, Types::kFloat);
+  REGISTER_KERNEL("Mean", Reduction, Types::kFloat);
+  REGISTER_KERNEL("Max", Reduction, Types::kFloat);
+  REGISTER_KERNEL("Min", Reduction, Types::kFloat);
+  REGISTER_KERNEL("Softmax", Softmax, Types::kFloat);
+  REGISTER_KERNEL("LogSoftmax", Softmax, Types::kFloat);
+  REGISTER_KERNEL("_HostLayerNorm", LayerNorm, Types::kNone);
+}
+
+}  // namespace cpu

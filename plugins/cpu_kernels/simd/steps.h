@@ -1,0 +1,85 @@
+// The elementwise functions, by the names that fused ops use for them.
+#ifndef CPU_KERNELS_SIMD_STEPS_H_
+#define CPU_KERNELS_SIMD_STEPS_H_
+
+#include "simd/functions.h"
+
+namespace cpu {
+namespace {
+
+ALWAYS_INLINE Vec Sub(Vec x, Vec y) { return x - y; }
+ALWAYS_INLINE Vec Mul(Vec x, Vec y) { return x * y; }
+ALWAYS_INLINE Vec RealDiv(Vec x, Vec y) { return x / y; }
+ALWAYS_INLINE Vec Square(Vec x) { return x * x; }
+ALWAYS_INLINE Vec SquaredDifference(Vec x, Vec y) { return Square(x - y); }
+ALWAYS_INLINE Vec Neg(Vec x) { return -x; }
+ALWAYS_INLINE Vec Reciprocal(Vec x) { return 1 / x; }
+ALWAYS_INLINE Vec Rsqrt(Vec x) { return 1 / Sqrt(x); }
+ALWAYS_INLINE Vec Relu(Vec x) { return AtLeast(x, Vec{}); }
+ALWAYS_INLINE Vec Relu6(Vec x) { return Clamped(x, {0, 6}); }
+ALWAYS_INLINE Vec LeakyRelu(Vec x, Vec alpha) { return x > 0 ? x : x * alpha; }
+ALWAYS_INLINE Vec Elu(Vec x) { return x > 0 ? x : Expm1(x); }
+ALWAYS_INLINE Vec HardSwish(Vec x) { return x * (Relu6(x + 3) * (1.0f / 6)); }
+
+// Calls `compute(load)` for each vector of the output, where `load(operand)` gives its inputs.
+template <typename Compute>
+ALWAYS_INLINE void Map(float* out, Index count, Compute compute) {
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    Store(out + i, compute([i](const float* x) { return Load(x + i); }));
+  }
+  if (const Index left = count - i) {
+    StoreFirst(out + i, compute([=](const float* x) { return LoadFirst(x + i, left); }), left);
+  }
+}
+
+template <Vec (*function)(Vec)>
+__attribute__((flatten)) void Unary(const float* x, const float*, float* out, Index count) {
+  Map(out, count, [=](auto load) { return function(load(x)); });
+}
+
+template <Vec (*function)(Vec, Vec)>
+void WithScalar(const float* x, const float* scalar, float* out, Index count) {
+  Map(out, count, [x, y = Splat(*scalar)](auto load) { return function(load(x), y); });
+}
+
+template <Vec (*function)(Vec, Vec)>
+void Binary(const float* x, const float* y, float* out, Index count) {
+  Map(out, count, [=](auto load) { return function(load(x), load(y)); });
+}
+
+constexpr Step kSteps[] = {
+    {"Abs", Step::kOne, Unary<Abs>},
+    {"Add", Step::kTwo, Binary<Add>},
+    {"Elu", Step::kOne, Unary<Elu>},
+    {"Erf", Step::kOne, Unary<Erf>},
+    {"Erfc", Step::kOne, Unary<Erfc>},
+    {"Exp", Step::kOne, Unary<Exp>},
+    {"Gelu", Step::kOne, Unary<Gelu>},
+    {"GeluTanh", Step::kOne, Unary<GeluTanh>},
+    {"HardSwish", Step::kOne, Unary<HardSwish>},
+    {"LeakyRelu", Step::kOneAndScalar, WithScalar<LeakyRelu>},
+    {"Log", Step::kOne, Unary<Log>},
+    {"Maximum", Step::kTwo, Binary<Maximum>},
+    {"Minimum", Step::kTwo, Binary<Minimum>},
+    {"Mul", Step::kTwo, Binary<Mul>},
+    {"Neg", Step::kOne, Unary<Neg>},
+    {"RealDiv", Step::kTwo, Binary<RealDiv>},
+    {"Reciprocal", Step::kOne, Unary<Reciprocal>},
+    {"Relu", Step::kOne, Unary<Relu>},
+    {"Relu6", Step::kOne, Unary<Relu6>},
+    {"Rsqrt", Step::kOne, Unary<Rsqrt>},
+    {"Sigmoid", Step::kOne, Unary<Sigmoid>},
+    {"Softplus", Step::kOne, Unary<Softplus>},
+    {"Sqrt", Step::kOne, Unary<Sqrt>},
+    {"Square", Step::kOne, Unary<Square>},
+    {"SquaredDifference", Step::kTwo, Binary<SquaredDifference>},
+    {"Sub", Step::kTwo, Binary<Sub>},
+    {"Swish", Step::kOne, Unary<Swish>},
+    {"Tanh", Step::kOne, Unary<Tanh>},
+};
+
+}  // namespace
+}  // namespace cpu
+
+#endif  // CPU_KERNELS_SIMD_STEPS_H_
