@@ -2,16 +2,12 @@
 #include <string>
 #include <vector>
 
+#include "grappler_item.h"
 #include "host/graph_calls.h"
 #include "status.h"
 
 using tfhost::Guarded;
 using Names = std::vector<std::string>;
-
-struct TF_GrapplerItem {
-  Names fetches;
-  Names preserved;
-};
 
 namespace {
 
@@ -61,7 +57,9 @@ void TF_GetFetchNodesList(const TF_GrapplerItem* item, char** values, size_t* le
   CopyNames(item->fetches, values, lengths, num_values, storage, storage_size, status);
 }
 
-TF_GrapplerItem* tfhost_new_item() { return new TF_GrapplerItem; }
+TF_GrapplerItem* tfhost_new_item(uint64_t graph_id) {
+  return new TF_GrapplerItem{graph_id, {}, {}};
+}
 
 void tfhost_item_add_fetch(TF_GrapplerItem* item, const char* name) {
   item->fetches.emplace_back(name);

@@ -6,6 +6,7 @@ Discovery imports this module to register a plugin, so graphs and NumPy load onl
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -13,15 +14,21 @@ from typing import TYPE_CHECKING
 from tfhost.abi.calls import Gate
 from tfhost.abi.native import CData, ffi, lib, take_bytes, to_c, to_text
 from tfhost.errors import AbortedError, Error, OpError, PluginError
+from tfhost.plugins import graph_answers
 from tfhost.plugins.record import Library
 
 if TYPE_CHECKING:
-    from tfhost.graph import Graph
+    from tfhost.graph import Graph, Node
+    from tfhost.graph.structure import Nodes
     from tfhost.optimize.protocol import PassContext
+
+# Plugins expect a graph that has been placed, and look for "CPU" in each node's device.
+_PLACEMENT = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 class GraphRegistration:
     def __init__(self, gate: Gate, entry: CData) -> None:
+        graph_answers.install()
         self.gate = gate
         self.optimizer = _new_sized("TP_Optimizer", "destroy_func")
         self.configs = _new_sized("TP_OptimizerConfigs", "scoped_allocator_optimization")
@@ -40,10 +47,23 @@ class GraphRegistration:
     def as_pass(self, library: Library) -> PluginPass:
         return PluginPass(self, library)
 
-    def optimize(self, graph: bytes, fetches: Iterable[str], preserved: Iterable[str]) -> bytes:
+    def switched_off(self) -> tuple[str, ...]:
+        """The fields of TP_OptimizerConfigs by which the plugin turns a pass off."""
+        configs, off = self.configs, []
+        for name, field in ffi.typeof(configs).item.fields:
+            # This one field is named for what it prevents.
+            value = lib.TF_TriState_On if name == "disable_model_pruning" else lib.TF_TriState_Off
+            is_set = field.type.kind == "enum" and field.offset < configs.struct_size
+            if is_set and getattr(configs, name) == value:
+                off.append(name)
+        return tuple(off)
+
+    def optimize(
+        self, graph: bytes, graph_id: int, fetches: Iterable[str], preserved: Iterable[str]
+    ) -> bytes:
         """One round of create, optimize and destroy on a serialized GraphDef."""
         call, optimizer = self.gate.call, self.optimizer
-        item = ffi.gc(lib.tfhost_new_item(), lib.tfhost_delete_item)
+        item = ffi.gc(lib.tfhost_new_item(graph_id), lib.tfhost_delete_item)
         for name in fetches:
             lib.tfhost_item_add_fetch(item, to_c(name))
         for name in preserved:
@@ -71,24 +91,61 @@ class PluginPass:
         self._registration = registration
         self.library = library
         self.name = os.path.basename(library.path).removeprefix("lib").partition(".so")[0]
+        self.device_type = registration.device_type
+        self.switched_off = registration.switched_off()
 
     def run(self, graph: Graph, context: PassContext) -> Graph | None:
         from tfhost.graph import parse_graph, serialize_graph
+        from tfhost.optimize.properties import GraphProperties
 
         fetches = dict.fromkeys(ref.node for ref in context.fetches)
-        before = serialize_graph(graph)
+        preserved = sorted(context.preserved)
+        placed = {name: _placed(node) for name, node in graph.nodes.items()}
+        before = serialize_graph(dataclasses.replace(graph, nodes=placed), with_defaults=True)
         try:
-            after = self._registration.optimize(before, fetches, sorted(context.preserved))
+            with graph_answers.answering_for(GraphProperties(graph, context.feeds)) as graph_id:
+                after = self._registration.optimize(before, graph_id, fetches, preserved)
         except AbortedError:
             return None
         except OpError as error:
             failure = f"optimize_func failed with {error.code.name}: {error}"
             raise PluginError(f"{self.library.path}: {failure}") from error
+        if after == before:
+            return None
         try:
-            return None if after == before else parse_graph(after)
+            return _as_it_was_given(parse_graph(after), graph)
         except Error as error:
             failure = f"optimize_func returned no valid GraphDef: {error}"
             raise PluginError(f"{self.library.path}: {failure}") from error
+
+
+def _placed(node: Node) -> Node:
+    is_placed = node.device and "cpu" not in node.device
+    return node if is_placed else dataclasses.replace(node, device=_PLACEMENT)
+
+
+def _as_it_was_given(result: Graph, given: Graph) -> Graph:
+    """Takes out again the devices and default attributes that were put in for the plugin."""
+
+    def restored(nodes: Nodes, originals: Nodes) -> Nodes:
+        return {name: _restored(node, originals.get(name)) for name, node in nodes.items()}
+
+    functions = {
+        name: dataclasses.replace(function, nodes=restored(function.nodes, original.nodes))
+        for name, function in result.functions.items()
+        if (original := given.functions.get(name))
+    }
+    nodes = restored(result.nodes, given.nodes)
+    return dataclasses.replace(result, nodes=nodes, functions={**result.functions, **functions})
+
+
+def _restored(node: Node, original: Node | None) -> Node:
+    device, defaulted = node.device, node.defaulted
+    if device == _PLACEMENT:
+        device = original.device if original and _placed(original).device == device else ""
+    if original and original.op == node.op:
+        defaulted |= original.defaulted
+    return dataclasses.replace(node, device=device, defaulted=defaulted)
 
 
 def _new_sized(struct: str, last_field: str) -> CData:

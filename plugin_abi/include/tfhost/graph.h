@@ -99,6 +99,51 @@ TF_CAPI_EXPORT void TF_GetFetchNodesList(const TF_GrapplerItem* item, char** val
                                          size_t* lengths, int num_values, void* storage,
                                          size_t storage_size, TF_Status* status);
 
+/* The inferred type, shape and value of each tensor in the item's graph. The plugin deletes it, and
+ * can ask it questions until optimize_func returns. */
+typedef struct TF_GraphProperties TF_GraphProperties;
+
+TF_CAPI_EXPORT TF_GraphProperties* TF_NewGraphProperties(const TF_GrapplerItem* item);
+TF_CAPI_EXPORT void TF_DeleteGraphProperties(TF_GraphProperties* graph_properties);
+
+/* Call this first; until then every list is empty. With `assume_valid_feeds`, a fed tensor is taken
+ * to have the shape that it would have had unfed. A placeholder always has its declared shape. */
+TF_CAPI_EXPORT void TF_InferStatically(TF_GraphProperties* graph_properties,
+                                       TF_Bool assume_valid_feeds,
+                                       TF_Bool aggressive_shape_inference,
+                                       TF_Bool include_input_tensor_values,
+                                       TF_Bool include_output_tensor_values, TF_Status* status);
+
+/* Ask for the size of a node's list, then pass that many buffers from TF_NewBuffer. Each receives a
+ * serialized OpInfo.TensorProperties, in which an unknown dimension is -1. */
+TF_CAPI_EXPORT void TF_GetInputPropertiesListSize(TF_GraphProperties* graph_properties,
+                                                  const char* name, int* num_values,
+                                                  TF_Status* status);
+TF_CAPI_EXPORT void TF_GetInputPropertiesList(TF_GraphProperties* graph_properties,
+                                              const char* name, TF_Buffer** properties,
+                                              int num_values, TF_Status* status);
+TF_CAPI_EXPORT void TF_GetOutputPropertiesListSize(TF_GraphProperties* graph_properties,
+                                                   const char* name, int* num_values,
+                                                   TF_Status* status);
+TF_CAPI_EXPORT void TF_GetOutputPropertiesList(TF_GraphProperties* graph_properties,
+                                               const char* name, TF_Buffer** properties,
+                                               int num_values, TF_Status* status);
+
+/* The functions of a serialized GraphDef, and every op that the host knows. The plugin deletes it,
+ * at any time; it does not need `graph_buf` to last. */
+typedef struct TF_FunctionLibraryDefinition TF_FunctionLibraryDefinition;
+
+TF_CAPI_EXPORT TF_FunctionLibraryDefinition* TF_NewFunctionLibraryDefinition(
+    const TF_Buffer* graph_buf, TF_Status* status);
+TF_CAPI_EXPORT void TF_DeleteFunctionLibraryDefinition(TF_FunctionLibraryDefinition* fn_lib);
+
+/* Fills a buffer from TF_NewBuffer with the serialized OpDef, or sets TF_NOT_FOUND. */
+TF_CAPI_EXPORT void TF_LookUpOpDef(TF_FunctionLibraryDefinition* fn_lib, const char* name,
+                                   TF_Buffer* buf, TF_Status* status);
+
+/* 1 if the op is stateful, and otherwise 0. Sets TF_NOT_FOUND for an unknown op. */
+TF_CAPI_EXPORT int TF_OpIsStateful(const char* op_type, TF_Status* status);
+
 TFHOST_END_C
 
 #endif /* TFHOST_GRAPH_H_ */

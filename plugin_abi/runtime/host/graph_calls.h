@@ -17,7 +17,7 @@ TF_CAPI_EXPORT void tfhost_graph_optimize(const TP_Optimizer* optimizer, void* s
 TF_CAPI_EXPORT void tfhost_graph_destroy(const TP_Optimizer* optimizer, void* state,
                                          TF_Status* status);
 
-TF_CAPI_EXPORT TF_GrapplerItem* tfhost_new_item(void);
+TF_CAPI_EXPORT TF_GrapplerItem* tfhost_new_item(uint64_t graph_id);
 TF_CAPI_EXPORT void tfhost_item_add_fetch(TF_GrapplerItem* item, const char* name);
 TF_CAPI_EXPORT void tfhost_item_add_preserved(TF_GrapplerItem* item, const char* name);
 TF_CAPI_EXPORT void tfhost_delete_item(TF_GrapplerItem* item);
