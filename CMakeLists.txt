@@ -36,9 +36,10 @@ install(FILES cmake/tfhostConfig.cmake cmake/tfhostPlugin.cmake
 
 add_subdirectory(examples/posix_fs)
 add_subdirectory(examples/strip_debug)
+add_subdirectory(examples/scaled_square)
 install(TARGETS posix_fs DESTINATION ${TFHOST_PLUGIN_INSTALL_DIR})
 # `tfhost plugins new` starts a project from these sources.
-install(DIRECTORY examples/posix_fs examples/strip_debug
+install(DIRECTORY examples/posix_fs examples/strip_debug examples/scaled_square
         DESTINATION ${TFHOST_INSTALL_ROOT}share/examples FILES_MATCHING REGEX "\\.[ch]$")
 
 file(GLOB bundled_plugins CONFIGURE_DEPENDS plugins/*/CMakeLists.txt)

@@ -58,6 +58,12 @@ def _runtime() -> CData:
     return open_library(installed.RUNTIME_SONAME, globally=True)
 
 
+def has_real_names() -> bool:
+    """Whether TensorFlow's names lead to the runtime that Python uses, as they do in a worker."""
+    ours = find_symbol(_runtime(), "Sg_NewStatus")
+    return bool(find_symbol(ffi.NULL, "TF_NewStatus") == ours)
+
+
 def _supplied_as(symbol: str) -> str | None:
     name = private_name(symbol)
     return name if name and find_symbol(_runtime(), name) else None

@@ -9,15 +9,13 @@ import numpy as np
 
 from tfhost.conformance.filesystem import Outcome
 from tfhost.conformance.filesystem_sandbox import Mismatch
-from tfhost.conformance.results import expect_close
+from tfhost.conformance.results import FLOAT, expect_close
 from tfhost.errors import Error, UnimplementedError
-from tfhost.graph import Graph, Node, Ref, dtypes, make_constant, make_node
+from tfhost.graph import Graph, Node, Ref, make_constant, make_node
 from tfhost.graph.dtypes import Array
 from tfhost.graph.traversal import check_structure
 from tfhost.host import Host
 from tfhost.optimize.protocol import Pass, PassContext
-
-_FLOAT = dtypes.from_numpy(np.dtype(np.float32))
 
 
 class Sample(NamedTuple):
@@ -86,10 +84,10 @@ def _samples() -> Iterator[Sample]:
         return make_constant(name, values(*shape))
 
     def placeholder(name: str, *shape: int) -> Node:
-        return make_node("Placeholder", name, dtype=_FLOAT, shape=shape)
+        return make_node("Placeholder", name, dtype=FLOAT, shape=shape)
 
     def node(op: str, name: str, *inputs: str, **attrs: object) -> Node:
-        return make_node(op, name, inputs, controls=(), device="", T=_FLOAT, **attrs)
+        return make_node(op, name, inputs, controls=(), device="", T=FLOAT, **attrs)
 
     dense = [
         placeholder("input", 3, 8),
@@ -134,7 +132,7 @@ def _samples() -> Iterator[Sample]:
         node("Maximum", "larger", "total", "right"),
         node("Tanh", "bounded", "larger"),
         node("Sigmoid", "gate", "sum"),
-        make_node("Mul", "output", ["bounded", "gate"], controls=["difference"], T=_FLOAT),
+        make_node("Mul", "output", ["bounded", "gate"], controls=["difference"], T=FLOAT),
     ]
     feeds = {"left": values(2, 3), "right": values(3)}
     yield Sample("arithmetic", Graph.of(arithmetic), feeds, ["output", "total"])

@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tfhost.conformance.filesystem_sandbox import Mismatch
+from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array
 
+FLOAT = dtypes.from_numpy(np.dtype(np.float32))
 _TOLERANCE = 1e-4  # Of the largest expected magnitude.
 
 

@@ -7,9 +7,9 @@ import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from tfhost.conformance import filesystem
+from tfhost.conformance import filesystem, kernels, passes
 from tfhost.conformance.filesystem import Outcome
 from tfhost.conformance.filesystem_sandbox import Sandbox
 from tfhost.errors import Error, InvalidArgumentError, UnimplementedError
@@ -22,6 +22,7 @@ from tfhost.plugins.child import HUNG
 from tfhost.plugins.placement import InProcess, Placement
 from tfhost.worker.pool import InWorkers
 
+_Result = TypeVar("_Result")
 _EXIT_SUMMARY = "the process exits with status 0, even with files left open"
 
 
@@ -52,10 +53,7 @@ class Checker:
         """Which versions of TensorFlow the filesystem table suits, if there is one."""
         if self._scheme is None:
             return None
-        describe = partial(_layout, self.library, self._scheme)
-        if self._workers:
-            return str(self._workers.worker_for(self.library).call(describe))
-        return describe()
+        return self._beside_plugin(partial(_layout, self.library, self._scheme))
 
     def run(self, rules: Collection[str] = ()) -> Iterator[Outcome]:
         """The outcome of each of `rules`, or of all that apply."""
@@ -101,13 +99,9 @@ class Checker:
             for name, rule in filesystem.RULES.items():
                 checks[name] = Check(rule.summary, partial(self._check_filesystem, name))
         if "graph" in self.library.provides:
-            from tfhost.conformance import passes
-
             for name, pass_rule in passes.RULES.items():
                 checks[name] = Check(pass_rule.summary, partial(self._check_pass, name))
         if "kernel" in self.library.provides:
-            from tfhost.conformance import kernels
-
             for name, kernel_rule in kernels.RULES.items():
                 checks[name] = Check(kernel_rule.summary, partial(self._check_kernels, name))
         checks["exit"] = Check(_EXIT_SUMMARY, self._check_exit)
@@ -132,6 +126,17 @@ class Checker:
         host.load_plugin(self.library.path)
         return host
 
+    @cached_property
+    def _kernel_samples(self) -> list[kernels.Sample]:
+        return self._beside_plugin(partial(kernels.samples, self.library))
+
+    def _beside_plugin(self, function: Callable[[], _Result]) -> _Result:
+        """Calls a function in the process that has the library."""
+        if not self._workers:
+            return function()
+        result: _Result = self._workers.worker_for(self.library).call(function)
+        return result
+
     def _process_id(self) -> int:
         return (
             self._workers.worker_for(self.library).process().pid if self._workers else os.getpid()
@@ -141,14 +146,10 @@ class Checker:
         return filesystem.check_rule(rule, self._backend, self._directory, process=self._process_id)
 
     def _check_pass(self, rule: str) -> Outcome:
-        from tfhost.conformance import passes
-
         return passes.check_rule(rule, self._placement.graph_pass(self.library), self._host)
 
     def _check_kernels(self, rule: str) -> Outcome:
-        from tfhost.conformance import kernels
-
-        return kernels.check_rule(rule, self.library, self._host)
+        return kernels.check_rule(rule, self._kernel_samples, self._host)
 
     def _check_exit(self) -> Outcome:
         if not self._workers:

@@ -13,14 +13,21 @@ import threading
 import time
 from typing import Any
 
+from tfhost.abi import installed
 from tfhost.errors import PluginError
 from tfhost.plugins.channel import Channel
 from tfhost.plugins.limits import TimeLimit
 
-_START = (
-    "import sys; sys.path[:] = sys.argv[5:]; "
-    "from tfhost.plugins.child_main import main; main(*sys.argv[1:5])"
-)
+# The runtime with real names must come first, or importing tfhost.plugins would load the other.
+_START = """
+import sys
+module, descriptor, parent, real_runtime, *sys.path[:] = sys.argv[1:]
+if real_runtime:
+    import ctypes
+    ctypes.CDLL(real_runtime, ctypes.RTLD_GLOBAL)
+from tfhost.plugins.child_main import main
+main(module, int(descriptor), int(parent))
+"""
 HUNG = "hung past the time limit"
 _OUTPUT_KEPT = 2000
 _LINES_SHOWN = 10
@@ -56,7 +63,12 @@ class Child:
         self._tail = b""
         self._fate = ""
         self._lock = threading.RLock()
-        settings = [module, str(theirs.fileno()), str(os.getpid()), "real" if real_names else ""]
+        settings = [
+            module,
+            str(theirs.fileno()),
+            str(os.getpid()),
+            installed.REAL_RUNTIME if real_names else "",
+        ]
         try:
             # A session of its own keeps Ctrl-C away, and lets us end whatever a plugin starts.
             self._process = subprocess.Popen(

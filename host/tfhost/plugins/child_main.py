@@ -9,18 +9,12 @@ import socket
 import threading
 import time
 
-from tfhost.abi import installed
 from tfhost.plugins.channel import Channel
 
 
-def main(module: str, descriptor: str, parent: str, real_names: str) -> None:
-    threading.Thread(target=_end_with_parent, args=[int(parent)], daemon=True).start()
-    if real_names:
-        import ctypes
-
-        # Before tfhost._native, which would bring in the runtime with private names alone.
-        ctypes.CDLL(installed.REAL_RUNTIME, os.RTLD_GLOBAL)
-    connection = socket.socket(fileno=int(descriptor))
+def main(module: str, descriptor: int, parent: int) -> None:
+    threading.Thread(target=_end_with_parent, args=[parent], daemon=True).start()
+    connection = socket.socket(fileno=descriptor)
     connection.set_inheritable(False)
     importlib.import_module(module).serve(Channel(connection))
 

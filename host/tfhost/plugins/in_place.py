@@ -7,20 +7,22 @@ stand-ins answer for TensorFlow's libraries, unless the plugin needs C++ code fr
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 
 from tfhost.abi import binding, installed
 from tfhost.abi.elf import SharedLibrary
-from tfhost.abi.native import CData, ffi
+from tfhost.abi.native import CData
 from tfhost.errors import PluginError
 from tfhost.plugins import vendors
 
 _FRAMEWORK = "libtensorflow_framework.so.2"
+_OWN_CODE = re.compile("10tensorflow|3tsl")
 
 
 def open_in_place(path: str, library: SharedLibrary) -> CData:
-    if not binding.find_symbol(ffi.NULL, "TF_NewStatus"):
+    if not binding.has_real_names():
         raise PluginError("it is made of several libraries, so it can load only in a worker")
     vendors.prepare_process(path)
     stand_ins = {name: f"{installed.STUB_DIR}/{name}" for name in os.listdir(installed.STUB_DIR)}
@@ -31,15 +33,16 @@ def open_in_place(path: str, library: SharedLibrary) -> CData:
 
 
 def _framework_imports(library: SharedLibrary) -> list[str]:
+    """The C++ symbols that only TensorFlow's own library could supply, if there are any."""
     if all(name.text != _FRAMEWORK for name in library.needed):
         return []
-    return [
-        symbol.text
-        for symbol in library.imports
-        if not symbol.weak
-        and not symbol.text.startswith("TF_")
-        and (symbol.source == _FRAMEWORK or "10tensorflow" in symbol.text or "3tsl" in symbol.text)
-    ]
+    imports = [each for each in library.imports if not each.weak and each.text.startswith("_Z")]
+    wanted = {
+        each.text for each in imports if each.source == _FRAMEWORK or _OWN_CODE.search(each.text)
+    }
+    if wanted:  # Abseil's names hold its version, which is what tells TensorFlow's versions apart.
+        wanted.update(each.text for each in imports if each.text.startswith("_ZN4absl"))
+    return sorted(wanted)
 
 
 def _find_framework(path: str, library: SharedLibrary, wanted: list[str]) -> str:

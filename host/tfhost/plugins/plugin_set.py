@@ -84,8 +84,14 @@ class PluginSet:
             library._replace(state="loaded")
             if library.state == "ready" and self._place(library).is_loaded(library)
             else library
-            for library in self._examined(None)
+            for library in self._with_wheels(self._examined(None))
         ]
+
+    def _with_wheels(self, found: list[Library]) -> list[Library]:
+        listed = {os.path.realpath(library.path) for library in found}
+        paths = dict.fromkeys(wheels.installed_plugins().values())
+        others = (path for path in paths if os.path.realpath(path) not in listed)
+        return [*found, *filter(None, (self._describe(path, chosen=False) for path in others))]
 
     def providing(self, kind: str) -> list[Library]:
         """The usable libraries of a kind, in order of precedence. Warns once of each other one."""

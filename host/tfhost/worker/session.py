@@ -56,11 +56,8 @@ class RemoteSession(Session):
         feeds: Mapping[Any, Any] | None = None,
         targets: Sequence[str] | str = (),
     ) -> Any:
-        remote = self._remote
-        if remote is None:
-            raise FailedPreconditionError("the session is closed")
         arguments = fetches, dict(feeds or {}), targets
-        results = remote.call("run", *arguments)
+        results = self._call("run", *arguments)
         if self._setup is not None:
             self._setup.append(arguments)
         return results
@@ -69,6 +66,18 @@ class RemoteSession(Session):
         remote, self._remote = self._remote, None
         if remote:
             remote.latest.close()
+
+    def _profile(self, fetches: Sequence[Name], feeds: Mapping[Any, Any]) -> Any:
+        return self._call("_profile", fetches, dict(feeds))
+
+    def _variable_value(self, node_name: str) -> Any:
+        return self._call("_variable_value", node_name)
+
+    def _call(self, method: str, *args: object) -> Any:
+        remote = self._remote
+        if remote is None:
+            raise FailedPreconditionError("the session is closed")
+        return remote.call(method, *args)
 
 
 def _python_ops(graph: Graph) -> list[OpSignature]:
