@@ -95,6 +95,18 @@ def test_equality_of_shapes_that_do_not_broadcast(op):
     check_op(op, "a", "a")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_distribution_functions(dtype):
+    sizes = np.array([0.01, 0.5, 1, 3, 24, 26, 70], dtype)
+    for op in ("BesselI0", "BesselI0e"):
+        for x in (*sizes, -sizes[:3]):
+            check_op(op, x)
+    for op in ("Igamma", "Igammac"):
+        check_op(op, sizes[:, None], np.array([*sizes, 0, -1, np.nan], dtype), tolerance=1e-4)
+    a, b, x = np.meshgrid(sizes, sizes, np.array([0, 0.1, 0.5, 0.9, 1, 2], dtype))
+    check_op("Betainc", a, b, x, tolerance=1e-4 if dtype == "float32" else None)
+
+
 @pytest.mark.parametrize(("op", "exact"), [("Erf", math.erf), ("Erfc", math.erfc)])
 def test_error_functions_keep_their_relative_accuracy(op, exact):
     x = np.concatenate([np.linspace(-9, 9, 70_001), np.geomspace(1e-30, 1, 99)]).astype(np.float32)

@@ -99,7 +99,8 @@ class ConcreteFunction:
     def _call(self) -> GraphCall:
         """The body as an optimized graph of its own."""
         function = self._function
-        inputs = list(map(_input_node, function.args, [*self._specs, *self._captured]))
+        sources: list[TensorSpec | Tensor] = [*self._specs, *self._captured]
+        inputs = list(map(_input_node, function.args, sources))
         body = [node for node in function.nodes.values() if node.op != "_Arg"]
         names, effects = Names(function.nodes), list(function.control_results.values())
         types = function.signature.output_dtypes({})

@@ -18,8 +18,8 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.ops.limits import checked_shape
 
 _PYTHON_KINDS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
-# TensorFlow's kernels need this of memory that they are lent through DLPack.
-_ALIGNMENT = 64
+# TensorFlow's kernels abort on memory, lent through DLPack, that is less aligned than this.
+ALIGNMENT = 64
 
 
 def constant(
@@ -32,18 +32,18 @@ def constant(
     wanted = wanted or declared_type(value) or python_type(value)
     array = as_array(value, wanted)
     sizes = array.shape if shape is None else checked_shape(shape, array.dtype)
-    result = _allocate(sizes, array.dtype)
+    result = aligned_empty(sizes, array.dtype)
     if array.size not in (1, result.size):
         raise InvalidArgumentError(f"{array.size} values cannot fill the shape {list(sizes)}")
     result[...] = array.reshape(() if array.size == 1 else sizes)
     return _tensor_of(result, wanted, name)
 
 
-def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     if dtype.hasobject:
         return np.empty(shape, dtype)
-    memory = np.empty(int(np.prod(shape)) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _ALIGNMENT)
+    memory = np.empty(int(np.prod(shape)) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % ALIGNMENT)
 
 
 def _tensor_of(array: Array, dtype: DType, name: str | None = None) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfhost.eager.conversion import ALIGNMENT, aligned_empty
 from tfhost.eager.tensor import Tensor
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
@@ -41,10 +42,14 @@ def _type_fields(capsule: Any) -> Any:
 def to_capsule(array: Array, **request: Any) -> Any:
     """`Tensor.__dlpack__`."""
     is_versioned = (request.get("max_version") or (0,))[0] >= 1
-    # TensorFlow refuses strides, and a consumer from before versions cannot be told not to write.
-    is_shareable = array.flags.c_contiguous and (array.flags.writeable or is_versioned)
-    if not is_shareable and request.get("copy") is not False:
-        array = array.copy()
+    # A consumer from before versions cannot be told not to write. It may also be TensorFlow,
+    # which takes neither strides nor ordinary alignment.
+    suits_any = (
+        array.flags.writeable and array.flags.c_contiguous and not array.ctypes.data % ALIGNMENT
+    )
+    if not (is_versioned or suits_any or request.get("copy") is False):
+        original, array = array, aligned_empty(array.shape, array.dtype)
+        array[...] = original
     is_bfloat = array.dtype.name == "bfloat16"
     try:
         capsule = (array.view(np.uint16) if is_bfloat else array).__dlpack__(**request)

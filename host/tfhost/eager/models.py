@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from tfhost.eager.concrete import conforming
 from tfhost.eager.context import context
@@ -12,7 +12,7 @@ from tfhost.eager.devices import HOST
 from tfhost.eager.dispatch import execute_on
 from tfhost.eager.operations import Operation
 from tfhost.eager.recording import is_recorded, record
-from tfhost.eager.replay import Replay, Values
+from tfhost.eager.replay import Replay, Values, refuse_loop
 from tfhost.eager.tensor import Tensor, TensorSpec
 from tfhost.eager.variables import Variable
 from tfhost.errors import UnimplementedError
@@ -49,19 +49,15 @@ def call_signature(signature: Signature, given: Mapping[str, Any]) -> dict[str, 
     order = _varying_nodes(graph, feeds, fetches) if is_seen else []
     loop = next((node for node in order if node.op in ENTER_OPS), None)
     if loop and context.trace:
-        _refuse_loop(loop)
+        refuse_loop(loop)
     if loop or not is_seen:
         outputs = execute_on(context.queue or HOST, _SignatureCall(signature), inputs)
-        record(inputs, outputs, partial(_refuse_loop, loop))
+        record(inputs, outputs, partial(refuse_loop, loop))
     else:
         values: Values = {**_fixed_values(model, order, feeds, fetches), **feeds}
         Replay(graph.functions).nodes(order, values)
         outputs = [values[ref] for ref in fetches]
     return dict(zip(signature.outputs, outputs, strict=True))
-
-
-def _refuse_loop(node: Node | None, *_: object) -> NoReturn:
-    raise UnimplementedError(f"{node} is part of a TF1 loop, which has no gradient and no trace")
 
 
 def _type_of(graph: Graph, ref: Ref) -> DType:

@@ -1,27 +1,46 @@
-"""Which host's plugins serve an eager op."""
+"""Which host's plugins serve an eager op or a traced function.
+
+The default host serves all that it can. An op that it lacks goes to the newest host that has it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
 
+from tfhost.abi import installed
 from tfhost.graph import Graph
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.signature import OpSignature
-from tfhost.host import Host, default_host
-
-on_change: list[Callable[[], None]] = []
+from tfhost.host import Host, default_host, live_hosts
+from tfhost.ops.registry import find_op
 
 
 def signature_of(op: str) -> OpSignature | None:
+    if find_signature(op) is None and (host := host_for(op)):
+        from tfhost.plugins.kernels import declare_ops
+
+        host._plugins.registrations("kernel")
+        declare_ops()
     return find_signature(op)
 
 
 def host_for(op: str) -> Host | None:
+    """None where the op is left to its NumPy kernel, which starts sooner than a bundled one."""
+    if find_op(op) is None:
+        hosts = [default_host(), *reversed(list(live_hosts))]
+        return next((host for host in hosts if host._can_run(op)), None)
+    for library in default_host()._plugins.providing("kernel"):
+        is_bundled = os.path.dirname(library.path) == os.fspath(installed.PLUGIN_DIR)
+        if op in library.provides["kernel"] and not is_bundled:
+            return default_host()
     return None
 
 
 def host_for_graph(graph: Graph) -> Host:
-    return default_host()
+    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
+    ops = {node.op for nodes in bodies for node in nodes.values()} - {"_Arg", *graph.functions}
+    hosts = (host_for(op) for op in sorted(ops) if not default_host()._can_run(op))
+    return next(filter(None, hosts), default_host())
 
 
 def optimized(graph: Graph, outputs: list[str]) -> Graph:

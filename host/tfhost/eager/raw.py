@@ -20,6 +20,7 @@ from tfhost.graph.catalog import known_ops
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import Arg, Attr, OpSignature
 from tfhost.graph.traversal import suggestions
+from tfhost.host import plugin_listeners
 
 _MAX_CACHED_VARIANTS = 1024
 _REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
@@ -46,9 +47,9 @@ class _RawOp:
         self._takes_lists = any(arg.is_list for arg in signature.inputs)
         self._gives_one = len(signature.outputs) == 1 and not signature.outputs[0].is_list
         names = [arg.name for arg in signature.outputs]
-        self._result = namedtuple(signature.name, names, rename=True) if names[1:] else None  # type: ignore[misc]
+        self._result = namedtuple(signature.name, names, rename=True) if names[1:] else None
         self._variants: dict[Hashable, Primitive] = {}
-        providers.on_change.append(self._variants.clear)
+        plugin_listeners.append(self._variants.clear)
 
     def __call__(self, /, *given: Any, name: str | None = None, **attrs: Any) -> Any:
         if self._aliases:

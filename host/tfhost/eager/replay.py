@@ -6,9 +6,10 @@ gives that value, which is how a function is frozen, or is run again as it ran b
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NoReturn
 
 from tfhost.eager import control_flow, custom
 from tfhost.eager.context import context
@@ -17,9 +18,15 @@ from tfhost.eager.dispatch import apply
 from tfhost.eager.operations import Primitive
 from tfhost.eager.providers import signature_of
 from tfhost.eager.raw import raw_ops
+from tfhost.eager.recording import is_recorded
 from tfhost.eager.tensor import Symbolic, Tensor
 from tfhost.eager.tracing import Library
-from tfhost.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from tfhost.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    TfhostWarning,
+    UnimplementedError,
+)
 from tfhost.execute.runtime import MAX_CALL_DEPTH
 from tfhost.graph import Function, Node, Ref, dtypes
 from tfhost.graph.attrs import FunctionAttr
@@ -29,6 +36,10 @@ from tfhost.graph.traversal import topological_order
 Values = dict[Ref, Any]
 
 _PASSED_ON = frozenset({"Identity", "IdentityN", "PlaceholderWithDefault"})
+_CUSTOM_GRADIENT_IGNORED = (
+    "the model was built with tf.custom_gradient (as swish is); "
+    "its forward ops are differentiated instead"
+)
 
 
 class Replay:
@@ -74,15 +85,20 @@ class Replay:
             case "PartitionedCall":
                 return self.call(attrs["f"], inputs)
             case "If":
-                pair = [attrs["then_branch"], attrs["else_branch"]]
-                branches = [partial(self.call, branch, inputs[1:]) for branch in pair]
-                return list(control_flow.cond(inputs[0], *branches))
+                if_true = partial(self.call, attrs["then_branch"], inputs[1:])
+                if_false = partial(self.call, attrs["else_branch"], inputs[1:])
+                return list(control_flow.cond(inputs[0], if_true, if_false))
             case "Case":
-                return self._case(attrs["branches"], inputs[0], inputs[1:])
+                return list(self._case(attrs["branches"], inputs[0], inputs[1:]))
             case "While":
                 return self._loop(attrs["cond"], attrs["body"], inputs)
             case "Switch" | "RefSwitch":
                 return [None, inputs[0]] if _known_predicate(inputs[1]) else [inputs[0], None]
+            case "Enter" | "RefEnter":
+                refuse_loop(node)
+            case "IdentityN" if "_gradient_op_type" in attrs and is_recorded(inputs):
+                warnings.warn(_CUSTOM_GRADIENT_IGNORED, TfhostWarning, stacklevel=1)
+                return inputs
             case "NoOp":
                 return []
             case op if op in _PASSED_ON:
@@ -111,6 +127,10 @@ class Replay:
             [inputs[position] for position in varying],
         )
         return substituted(inputs, varying, final)
+
+
+def refuse_loop(node: Node | None, *_: object) -> NoReturn:
+    raise UnimplementedError(f"{node} is part of a TF1 loop, which has no gradient and no trace")
 
 
 def substituted(items: Sequence[Any], positions: Sequence[int], new: Sequence[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tfhost.eager import nest
 from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import convert
+from tfhost.eager.conversion import convert, declared_type
 from tfhost.eager.operators import Operand
 from tfhost.eager.raw import raw_ops
 from tfhost.eager.recording import Recording, carries_gradient
@@ -104,15 +104,15 @@ def _tracked_for(source: Any) -> Tensor:
             f"a tape works on tensors and variables, not on {type(source).__name__}: "
             "use tfhost.constant"
         )
-    tensor: Tensor = getattr(source, "handle", source)
-    return tensor
+    return convert(getattr(source, "handle", source))
 
 
 def _seeds(target: Any, output_gradients: Any) -> list[tuple[Tensor, Tensor]]:
     targets = nest.flatten(target)
     if output_gradients is None:
         weights = [None] * len(targets)
-    elif isinstance(target, Operand) and not isinstance(output_gradients, list | tuple):
+    elif isinstance(target, Operand) and target.shape != () and not declared_type(output_gradients):
+        # A list of numbers is then one gradient, not several.
         weights = [output_gradients]
     else:
         weights = nest.flatten(output_gradients)

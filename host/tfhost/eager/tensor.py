@@ -57,7 +57,11 @@ class Tensor(Operand):
 
     def _static(self) -> Static:
         """What a trace may assume of the tensor."""
-        return Static(self.dtype, self.shape)
+        is_at_hand = self._device is HOST and not self.dtype.is_handle
+        return Static(self.dtype, self.shape, self._handle if is_at_hand else None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self._array(), self.dtype)
 
     def __repr__(self) -> str:
         if self._device is not HOST or self.dtype.is_handle:

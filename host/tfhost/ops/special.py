@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -12,18 +12,22 @@ import numpy as np
 from tfhost.graph.dtypes import Array
 from tfhost.ops.operands import in_float32
 from tfhost.ops.registry import op
-from tfhost.ops.static import unchanged
+from tfhost.ops.static import broadcast, unchanged
 
 # Past these, float32 holds erf as 1 and erfc as 0.
 _ERF_LIMIT = 4.0
 _ERFC_LIMIT = 10.5
 # A formula of many steps runs on pieces that stay in the processor's cache.
 _PIECE = 1 << 15
+# Series converge in about the square root of their largest parameter.
+_MAX_TERMS = 10_000
+_EPSILON = 1e-16
 
 
-def _each(function: Callable[[float], float], x: Array) -> Array:
-    values = map(function, x.ravel().tolist())
-    return np.fromiter(values, np.float64, x.size).reshape(x.shape).astype(x.dtype, copy=False)
+def _each(function: Callable[..., float], *operands: Array) -> Array:
+    spread = np.broadcast_arrays(*operands)
+    values = map(function, *(x.ravel().tolist() for x in spread))
+    return np.fromiter(values, np.float64).reshape(spread[0].shape).astype(spread[0].dtype)
 
 
 def _in_pieces(formula: Callable[[Array], Array], x: Array) -> Array:
@@ -128,3 +132,105 @@ def digamma(x: Array) -> Any:
     return np.select([given > 0, given == 0], [result, -np.inf], result - reflection).astype(
         x.dtype
     )
+
+
+def _scaled_bessel(x: float) -> float:
+    """I0(x) exp(-|x|): its power series, and for a large x its asymptotic one."""
+    x = abs(x)
+    if x < 25:
+        ratios, scale = ((x / (2 * k)) ** 2 for k in range(1, 60)), math.exp(-x)
+    else:
+        ratios = ((2 * k - 1) ** 2 / (8 * k * x) for k in range(1, 30))
+        scale = 1 / math.sqrt(2 * math.pi * x)
+    return scale * _series(ratios)
+
+
+def _series(ratios: Iterable[float]) -> float:
+    """The sum that starts at 1, given the ratio of each term to the last."""
+    total = term = 1.0
+    for ratio in ratios:
+        term *= ratio
+        total += term
+        if term < _EPSILON * total:
+            break
+    return total
+
+
+def _continued_fraction(first: float, terms: Iterable[tuple[float, float]]) -> float:
+    """first + a1 / (b1 + a2 / (b2 + ...)), by Lentz's method."""
+    tiny = 1e-300
+    value = upper = first or tiny
+    lower = 0.0
+    for a, b in terms:
+        upper, lower = b + a / upper or tiny, 1 / (b + a * lower or tiny)
+        value *= upper * lower
+        if abs(upper * lower - 1) <= 4 * _EPSILON:
+            break
+    return value
+
+
+@op("BesselI0e", shape=unchanged)
+@in_float32
+def bessel_i0e(x: Array) -> Array:
+    return _each(_scaled_bessel, x)
+
+
+@op("BesselI0", shape=unchanged)
+@in_float32
+def bessel_i0(x: Array) -> Any:
+    return _each(_scaled_bessel, x) * np.exp(np.abs(x))
+
+
+def _gamma_tails(a: float, x: float) -> tuple[float, float]:
+    """The shares of the gamma distribution below and above x."""
+    if not (0 < a < math.inf and x >= 0):
+        return math.nan, math.nan
+    if x in (0, math.inf):
+        return float(x > 0), float(x == 0)
+    density = math.exp(min(a * math.log(x) - x - _log_gamma(a), 700))
+    steps = range(1, _MAX_TERMS)
+    if x < a + 1:
+        below = density / a * _series(x / (a + k) for k in steps)
+        return below, 1 - below
+    terms = ((k * (a - k), x + 2 * k + 1 - a) for k in steps)
+    above = density / _continued_fraction(x + 1 - a, terms)
+    return 1 - above, above
+
+
+@op("Igamma", shape=broadcast)
+@in_float32
+def igamma(a: Array, x: Array) -> Array:
+    return _each(lambda a, x: _gamma_tails(a, x)[0], a, x)
+
+
+@op("Igammac", shape=broadcast)
+@in_float32
+def igammac(a: Array, x: Array) -> Array:
+    return _each(lambda a, x: _gamma_tails(a, x)[1], a, x)
+
+
+def _beta_share(a: float, b: float, x: float) -> float:
+    if not (0 < a < math.inf and 0 < b < math.inf and 0 <= x <= 1):
+        return math.nan
+    if x in (0, 1):
+        return x
+    # The fraction converges quickly below the mean, so the other side is found by symmetry.
+    is_mirrored = x > (a + 1) / (a + b + 2)
+    if is_mirrored:
+        a, b, x = b, a, 1 - x
+
+    def numerator(step: int) -> float:
+        m = step // 2
+        factor = -(a + m) * (a + b + m) if step % 2 else m * (b - m)
+        return factor * x / ((a + step - 1) * (a + step))
+
+    log_beta = _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b)
+    density = math.exp(min(a * math.log(x) + b * math.log1p(-x) - log_beta, 700))
+    fraction = _continued_fraction(1, ((numerator(step), 1) for step in range(1, _MAX_TERMS)))
+    share = density / (a * fraction)
+    return 1 - share if is_mirrored else share
+
+
+@op("Betainc", shape=broadcast)
+def betainc(a: Array, b: Array, x: Array) -> Array:
+    return _each(_beta_share, a, b, x)

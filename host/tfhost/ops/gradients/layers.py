@@ -106,7 +106,8 @@ def convolution(ops: Emitter, op: Applied, g: Tensor) -> list[Tensor]:
         return to_filter(x, ops.Shape(weights), y, **attrs)
 
     if op.type == family[0]:
-        return op.each(lambda: of_input(*op.inputs, g), lambda: of_filter(*op.inputs, g))
+        x, weights = op.inputs
+        return op.each(lambda: of_input(x, weights, g), lambda: of_filter(x, weights, g))
     x, weights, y = op.inputs
     if op.type == family[1]:
         return op.each(None, lambda: of_filter(g, weights, y), lambda: forward(g, weights, **attrs))
