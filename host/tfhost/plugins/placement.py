@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from tfhost.errors import PluginError
 from tfhost.fs.backend import Backend
-from tfhost.plugins import loading
+from tfhost.plugins import loading, vendors
 from tfhost.plugins.kinds import Registration
 from tfhost.plugins.record import Library
 
@@ -40,7 +40,12 @@ class InProcess:
         return backend
 
     def graph_pass(self, library: Library) -> Pass:
-        found: Pass = self.registration(library, "graph").as_pass(library)
+        registration = self.registration(library, "graph")
+        if vendors.vendor_of(library.path):
+            from tfhost.plugins.vendor_passes import vendor_pass
+
+            return vendor_pass(registration, library)
+        found: Pass = registration.as_pass(library)
         return found
 
 
