@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ import click
 
 from tfhost.cli.options import comma_separated, model_options
 from tfhost.execute import array_files
+from tfhost.fs import uri as uris
 from tfhost.graph.formats import is_graph_file, write_model
 from tfhost.graph.tensors import Shape
 from tfhost.host import Host
@@ -84,6 +86,7 @@ def _list_passes(context: click.Context, _: click.Parameter, wanted: bool) -> No
 @click.pass_obj
 def command(
     host: Host,
+    /,
     model: str,
     output: str,
     inputs: str | None,
@@ -114,12 +117,14 @@ def command(
         graph_def=is_graph_file(output),
         allow_io=allow_io,
     )
-    write_model(files, result.model, output)
+    with contextlib.ExitStack() as stack:
+        # Neither file is replaced unless both can be written.
+        if report:
+            if (folder := uris.dirname(report)) and not files.exists(folder):
+                files.make_dirs(folder)
+            page = result.report.to_html(f"Optimization of {model}")
+            stack.enter_context(files.replacing_file(report)).write(page.encode(errors="replace"))
+        write_model(files, result.model, output)
     click.echo(result.report)
     size = f" ({files.stat(output).size:,} bytes)" if is_graph_file(output) else ""
-    click.echo(f"wrote {output}{size}")
-    if report:
-        page = result.report.to_html(f"Optimization of {model}")
-        with files.replacing_file(report) as stream:
-            stream.write(page.encode(errors="replace"))
-        click.echo(f"wrote {report}")
+    click.echo(f"wrote {output}{size}" + (f" and {report}" if report else ""))

@@ -58,9 +58,9 @@ class Manager:
         steps = [step for step in steps if step.kind != "built-in" or step.name not in off]
 
         # Wherever it is listed, it comes first, since it decides what the others must keep.
-        if any(step.work is None for step in steps):
-            self._freeze(next(step for step in steps if step.work is None))
-        steps = [step for step in steps if step.work]
+        if freezing := [step for step in steps if step.work is None]:
+            self._freeze(freezing[0])
+        steps = [step for step in steps if step not in freezing]
         context = self._context_of(self.model)
         is_pruned = bool(steps) and steps[0].name == "prune"
         check_nodes((is_pruned and prune(self.model.graph, context)) or self.model.graph)

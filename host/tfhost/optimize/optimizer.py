@@ -126,22 +126,24 @@ def _prepare(
         only = next(iter(given.signatures))
         signature = only if len(given.signatures) == 1 else DEFAULT_SIGNATURE
     model, targets = boundary.choose_interface(given, outputs, signature)
-    notes, placeholders = [], {}
-    if cuts:
-        model, placeholders = apply_cuts(model, cuts)
-        keys = {key for each in given.signatures.values() for key in each.inputs}
-        for name, ref in placeholders.items():
-            if ref != Ref.parse(name) and name not in keys:
-                notes.append(f"the cut at {name!r} is an input named {str(ref)!r}")
-            elif name in keys and is_by_signature:
-                placeholders[name] = Ref(name)
-    if inputs:
-        inputs = {str(placeholders.get(key, key)): value for key, value in inputs.items()}
+    keys = {key for each in given.signatures.values() for key in each.inputs}
+    model, placeholders = apply_cuts(model, cuts) if cuts else (model, {})
+    renames = {
+        name: str(ref)
+        for name, ref in placeholders.items()
+        if not (is_by_signature and name in keys)
+    }
+    notes = [
+        f"the cut at {name!r} is an input named {new!r}"
+        for name, new in renames.items()
+        if Ref.parse(name) != Ref(new)
+    ]
+    inputs = inputs and {renames.get(key, key): value for key, value in inputs.items()}
 
     if is_by_signature:
         return _Job(_named_by_keys(model, notes) if graph_def else model, (), (), inputs, notes)
     inputs = inputs and {str(Ref.parse(key)): value for key, value in inputs.items()}
-    model = boundary.with_inputs(model, [*map(str, placeholders.values()), *(inputs or ())])
+    model = boundary.with_inputs(model, [*renames.values(), *(inputs or ())])
     if not (model.restore or model.init_targets):
         model = replace(model, init_targets=tuple(boundary.initialisers(model)))
     feeds = [ref for ref in boundary.optional_inputs(model) if ref not in model.assets]

@@ -130,13 +130,13 @@ class Verification:
     def is_complete(self) -> bool:
         return bool(self.outputs) and not any(check.reason for check in self.outputs)
 
-    def name(self, check: OutputCheck) -> str:
-        has_several = any(other.signature != check.signature for other in self.outputs)
+    def _name(self, check: OutputCheck) -> str:
+        has_several = self.outputs[0].signature != self.outputs[-1].signature
         return f"{check.output!r} of {check.signature!r}" if has_several else repr(check.output)
 
     def successes(self) -> list[str]:
         return [
-            f"verified {self.name(check)} on {check.inputs} inputs: error {check.error:.2g}, "
+            f"verified {self._name(check)} on {check.inputs} inputs: error {check.error:.2g}, "
             f"tolerance {check.tolerance:g}{', but for near-ties' * check.has_near_ties}"
             for check in self.outputs
             if not check.reason
@@ -146,7 +146,7 @@ class Verification:
         reasons: dict[str, list[str]] = {}
         for check in self.outputs:
             if check.reason:
-                reasons.setdefault(check.reason, []).append(self.name(check))
+                reasons.setdefault(check.reason, []).append(self._name(check))
         return [f"cannot verify {', '.join(names)}: {why}" for why, names in reasons.items()]
 
 

@@ -24,7 +24,7 @@ _SWITCHES = {
     "remapping": ("batch_norm", "padding"),
     "arithmetic_optimization": ("algebra",),
     "common_subgraph_elimination": ("duplicates",),
-    "loop_optimization": ("branches",),
+    "loop_optimization": ("captures", "branches"),
 }
 
 

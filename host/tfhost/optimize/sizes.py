@@ -7,6 +7,9 @@ import numpy as np
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import is_repeated_value
 
+# About what a node takes, so a graph that gains this much and loses a node has not grown.
+NODE_BYTES = 256
+
 
 def stored_bytes(value: Array) -> int:
     if is_repeated_value(value):

@@ -88,7 +88,7 @@ def _initialiser(variable: Node, value: Array, names: Names) -> list[Node]:
     name, inputs = names.fresh(f"{variable.name}/initialize"), [variable.output(), first.output()]
     if variable.op == "VarHandleOp":
         return [first, make_node("AssignVariableOp", name, inputs, dtype=dtype)]
-    return [first, make_node("Assign", name, inputs, T=dtype, validate_shape=False)]
+    return [first, make_node("Assign", name, inputs, T=dtype)]
 
 
 def state_behind(graph: Graph, roots: Iterable[str]) -> dict[tuple[str, str], Node]:

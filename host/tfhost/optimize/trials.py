@@ -11,10 +11,10 @@ import numpy as np
 from tfhost.errors import Error, InvalidArgumentError, UnimplementedError
 from tfhost.execute.feeds import convert_feed
 from tfhost.execute.model import Model, Signature
-from tfhost.graph import Graph, Ref
+from tfhost.graph import Graph, Node, Ref
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import SignatureDef, TensorInfo
-from tfhost.graph.traversal import called_functions, suggestions, topological_order
+from tfhost.graph.traversal import called_functions, predecessors, suggestions, topological_order
 from tfhost.optimize.comparison import difference, is_inexact
 from tfhost.optimize.samples import sample, shape_guesses
 
@@ -108,9 +108,7 @@ class _Planner:
             for key in keys:
                 self._trials.obstacles[self._name, key] = f"the original {problem}: {error}"
             return False
-        for key in keys:
-            if obstacle := self._obstacle(key, runs):
-                self._trials.obstacles[self._name, key] = obstacle
+        self._find_obstacles(runs)
         self._trials.runs.extend(runs)
         return True
 
@@ -135,17 +133,24 @@ class _Planner:
                 return runs
         raise failures[0] if failures else UnimplementedError("its inputs are too large to make up")
 
-    def _obstacle(self, key: str, runs: list[Trial]) -> str | None:
-        first, fetch = runs[0].expected[key], self._outputs[key].ref
-        if not isinstance(first, np.ndarray):
-            return "it is a handle, not an array"
-        ancestry = _ancestry(self._model.definition.graph, fetch, runs[0].feeds)
-        if ancestry.is_random:
-            self._trials.random.add((self._name, key))
-            # The random op may be on a branch that is not taken, as dropout is.
-            if not is_inexact(first) or difference(runs[0].run(self._model)[key], first).error:
-                return "it is random"
-        return _vacuity(key, runs) or (None if ancestry.is_fed else "it is constant")
+    def _find_obstacles(self, runs: list[Trial]) -> None:
+        first = runs[0]
+        influences = _Influences(self._model.definition.graph, first)
+        random = {key for key, ref in first.fetches.items() if influences.is_random(ref)}
+        self._trials.random.update((self._name, key) for key in random)
+        # A random op may be on a branch that is not taken, as dropout is.
+        again = first.run(self._model) if random else {}
+        for key, value in first.expected.items():
+            if not isinstance(value, np.ndarray):
+                obstacle: str | None = "it is a handle, not an array"
+            elif key in random and (not is_inexact(value) or difference(again[key], value).error):
+                obstacle = "it is random"
+            elif not (obstacle := _vacuity(key, runs)) and not influences.is_fed(
+                first.fetches[key]
+            ):
+                obstacle = "it is constant: no input leads to it"
+            if obstacle:
+                self._trials.obstacles[self._name, key] = obstacle
 
 
 def _most_specific(in_graph: TensorInfo, declared: TensorInfo) -> TensorInfo:
@@ -169,20 +174,42 @@ def _vacuity(key: str, runs: Sequence[Trial]) -> str | None:
     return "it is constant for the inputs tried" if is_constant else None
 
 
-@dataclass(frozen=True)
-class _Ancestry:
-    is_random: bool
-    is_fed: bool
+class _Influences:
+    """The tensors that a feed leads to, and those that a random op does."""
+
+    def __init__(self, graph: Graph, trial: Trial) -> None:
+        self._feeds = trial.feeds
+        self._fed: set[str] = set()
+        self._random: set[str] = set()
+        roots = [ref.node for ref in trial.fetches.values() if ref not in trial.feeds]
+        order = topological_order(graph.nodes, roots, trial.feeds)
+        random_functions = {
+            function.name
+            for function in called_functions(order, graph.functions)
+            if any(map(_is_random, function.nodes.values()))
+        }
+        users: dict[str, list[str]] = {}
+        for node in order:
+            for name in predecessors(node, trial.feeds):
+                users.setdefault(name, []).append(node.name)
+            if not trial.feeds.keys().isdisjoint(node.inputs):
+                self._fed.add(node.name)
+            called = called_functions([node], graph.functions) if random_functions else ()
+            if _is_random(node) or any(function.name in random_functions for function in called):
+                self._random.add(node.name)
+        for reached in (self._fed, self._random):
+            pending = list(reached)
+            while pending:
+                fresh = set(users.get(pending.pop(), ())) - reached
+                reached |= fresh
+                pending.extend(fresh)
+
+    def is_fed(self, ref: Ref) -> bool:
+        return ref in self._feeds or ref.node in self._fed
+
+    def is_random(self, ref: Ref) -> bool:
+        return ref not in self._feeds and ref.node in self._random
 
 
-def _ancestry(graph: Graph, fetch: Ref, feeds: Mapping[Ref, Array]) -> _Ancestry:
-    if fetch in feeds:
-        return _Ancestry(is_random=False, is_fed=True)
-    nodes = topological_order(graph.nodes, [fetch.node], feeds)
-    is_fed = any(ref in feeds for node in nodes for ref in node.inputs)
-    for function in called_functions(nodes, graph.functions):
-        nodes.extend(function.nodes.values())
-    is_random = any(
-        "seed2" in node.attrs or node.op in ("Timestamp", "NonDeterministicInts") for node in nodes
-    )
-    return _Ancestry(is_random, is_fed)
+def _is_random(node: Node) -> bool:
+    return "seed2" in node.attrs or node.op in ("Timestamp", "NonDeterministicInts")

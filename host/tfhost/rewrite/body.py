@@ -22,6 +22,7 @@ from tfhost.rewrite.effects import (
     CONTROL_FLOW_OPS,
     ENTER_OPS,
     EXIT_OPS,
+    INPLACE_OPS,
     PLACEHOLDER_OPS,
     Effects,
     gives_reference,
@@ -50,6 +51,14 @@ def facts_of_feeds(graph: Graph, feeds: Iterable[Ref]) -> dict[Ref, Static]:
     return facts
 
 
+def _facts_of_resized_variables(nodes: Nodes) -> dict[Ref, Static]:
+    return {
+        node.inputs[0]: Static(node.attrs["T"])
+        for node in nodes.values()
+        if node.op == "Assign" and not node.attrs["validate_shape"]
+    }
+
+
 class Body:
     def __init__(
         self,
@@ -72,6 +81,8 @@ class Body:
         self._graph = graph
         self._feeds = feeds
         self._fed = {ref.node for ref in feeds}
+        # Results that an op overwrites must go on being made afresh in each run.
+        self._overwritten = {n.inputs[0].node for n in nodes.values() if n.op in INPLACE_OPS}
         self._facts: Inferred | None = None
         self.names = Names(nodes)
         # Where the users of a replaced output must look now. None drops a control edge.
@@ -117,7 +128,8 @@ class Body:
 
     def is_opaque(self, node: Node) -> bool:
         """No rule sees a fed node, nor one whose result depends on when it reads a variable."""
-        return node.name in self._fed or node.op == "_Arg" or self._reads_volatile(node)
+        is_replaced = node.name in self._fed or node.name in self._overwritten
+        return is_replaced or node.op == "_Arg" or self._reads_volatile(node)
 
     def producer(self, ref: Ref) -> Node | None:
         """The node that computes the tensor, if it is stateless and rules may look into it."""
@@ -128,7 +140,7 @@ class Body:
 
     def value(self, ref: Ref) -> Array | None:
         node = self.nodes[ref.node]
-        if node.op != "Const" or ref.port != 0 or node.name in self._fed:
+        if node.op != "Const" or ref.port != 0 or self.is_opaque(node):
             return None
         value = node.attrs.get("value")
         return value if isinstance(value, np.ndarray) else None
@@ -144,8 +156,9 @@ class Body:
         if (value := self.value(ref)) is not None:
             return Static(self.nodes[ref.node].attrs.get("dtype"), value.shape, value)
         if self._facts is None:
-            given = facts_of_feeds(self._graph, self._feeds)
-            self._facts = self.inference.of_nodes(self.snapshot(), given)
+            nodes = self.snapshot()
+            given = _facts_of_resized_variables(nodes) | facts_of_feeds(self._graph, self._feeds)
+            self._facts = self.inference.of_nodes(nodes, given)
         return self._facts[ref]
 
     def snapshot(self) -> dict[str, Node]:

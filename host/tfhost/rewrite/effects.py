@@ -22,13 +22,17 @@ CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 IF_OPS = frozenset({"If", "StatelessIf"})
 CASE_OPS = frozenset({"Case", "StatelessCase"})
 WHILE_OPS = frozenset({"While", "StatelessWhile"})
+INPLACE_OPS = frozenset({"InplaceAdd", "InplaceSub", "InplaceUpdate"})
 
 # As stateful as the functions that they call, whatever their signatures say.
 _FUNCTIONAL_OPS = CALL_OPS | IF_OPS | CASE_OPS | WHILE_OPS
-_UNDECLARED_STATEFUL_OPS = frozenset(
-    {"ReadFile", "MatchingFiles", "InplaceAdd", "InplaceSub", "InplaceUpdate", "Abort"}
-    | {"PyFuncStateless", "FakeParam"}
-)
+_UNDECLARED_STATEFUL_OPS = INPLACE_OPS | {
+    "ReadFile",
+    "MatchingFiles",
+    "Abort",
+    "PyFuncStateless",
+    "FakeParam",
+}
 # Stateful, but nothing changes if they do not run.
 _OBSERVING_OPS = frozenset(
     {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarHandleOp"}

@@ -4,6 +4,7 @@ from tfhost.optimize.passes import (
     algebra,
     batch_norm,
     branches,
+    captures,
     constants,
     controls,
     debug,
@@ -31,5 +32,6 @@ BUILT_IN: tuple[GraphPass | RulePass, ...] = (
     padding.PASS,
     algebra.PASS,
     duplicates.PASS,
+    captures.PASS,
     branches.PASS,
 )

@@ -127,9 +127,7 @@ def cast_to_same_type(site: Site, x: Ref) -> Replacement:
 
 @rule(op("Cast", op("Cast", "x", name="widening", shared=True)))
 def cast_there_and_back(site: Site, x: Ref, widening: Node) -> Replacement:
-    narrow, wide = widening.attrs.get("SrcT"), widening.attrs.get("DstT")
-    if not (isinstance(narrow, DType) and isinstance(wide, DType)):
-        return None
+    narrow, wide = widening.attrs["SrcT"], widening.attrs["DstT"]
     if site.root.attrs.get("DstT") is not narrow or site.root.attrs.get("Truncate"):
         return None
     holds_all = (narrow.name, wide.name) in (("float16", "float32"), ("float32", "float64")) or (

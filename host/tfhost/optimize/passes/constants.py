@@ -14,22 +14,26 @@ from tfhost.graph.dtypes import Array
 from tfhost.ops.evaluate import evaluate, is_pure
 from tfhost.ops.static import Static
 from tfhost.optimize.rule_pass import RulePass
-from tfhost.optimize.sizes import compacted, stored_bytes
+from tfhost.optimize.sizes import NODE_BYTES, compacted, stored_bytes
 from tfhost.rewrite import ANY_NODE, Replacement, Rule, Site
 
 # A result larger than this and than its inputs is not computed, even if it would store well.
 MAX_EXPANDED_BYTES = 16 << 20
+_VARIED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Folder:
-    # How many more bytes a fold may store than it frees. The default is about what a node takes.
-    max_growth: int = 256
+    # How many more bytes a fold may store than it frees.
+    max_growth: int = NODE_BYTES
     # How many times the size of its inputs a result past MAX_EXPANDED_BYTES may be.
     max_expansion: int = 1
 
     def fold(self, site: Site) -> Replacement:
         root = site.root
+        # It is what a node of several outputs is folded to, when its name must stay.
+        if root.op == "IdentityN":
+            return None
         inputs = []
         for ref in root.inputs:
             if (value := site.value(ref)) is None:
@@ -54,6 +58,10 @@ class Folder:
             size += math.prod(output.full_shape or ()) * output.dtype.numpy.itemsize
         limit = max(MAX_EXPANDED_BYTES, self.max_expansion * sum(x.nbytes for x in inputs))
         if not expected or size > limit:
+            return ()
+        # Only a result of one repeated value could be stored, and varied inputs will not give one.
+        is_varied = any(stored_bytes(x) > _VARIED_BYTES for x in inputs)
+        if is_varied and size > _freed_bytes(site) + self.max_growth:
             return ()
         results = [output.value for output in expected if output.value is not None]
         if len(results) < len(expected):

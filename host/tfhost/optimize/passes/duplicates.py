@@ -9,7 +9,7 @@ import numpy as np
 
 from tfhost.errors import Error
 from tfhost.graph import Node
-from tfhost.graph.attrs import FunctionAttr
+from tfhost.graph.attrs import Attrs, FunctionAttr
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import is_repeated_value
@@ -23,63 +23,55 @@ _IGNORED_ATTRS = ("_output_shapes", "_class")
 _SAMPLED_ELEMENTS = 64
 
 
-class _Contents:
-    """An array as a dict key. Most arrays differ in a few samples, and are never read in full."""
+class _Index:
+    """The first node of each kind that a sweep has met."""
 
-    __slots__ = ("_digest", "_sample", "array")
+    def __init__(self, body: Body) -> None:
+        self.names: dict[Hashable, str] = {}
+        self._first_with_sample: dict[Hashable, Array] = {}
+        self._first_digests: dict[Hashable, bytes] = {}
 
-    def __init__(self, array: Array) -> None:
-        self.array = array
-        sample = array.flat[:: max(1, array.size // _SAMPLED_ELEMENTS)]
-        self._sample = (array.dtype, array.shape, _bits(sample))
-        self._digest = b""
+    def key(self, node: Node) -> Hashable:
+        inputs = tuple(sorted(node.inputs)) if is_commutative(node) else node.inputs
+        attrs = self._attrs_key(node.attrs)
+        return node.op, inputs, attrs, frozenset(node.controls), node.device
 
-    def __hash__(self) -> int:
-        return hash(self._sample)
+    def _attrs_key(self, attrs: Attrs) -> Hashable:
+        return frozenset([(k, self._key(v)) for k, v in attrs.items() if k not in _IGNORED_ATTRS])
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Contents) or self._sample != other._sample:
-            return False
-        is_all_sampled = self.array.size < 2 * _SAMPLED_ELEMENTS
-        if is_all_sampled or self.array is other.array:
-            return True
-        if is_repeated_value(self.array) and is_repeated_value(other.array):
-            return True
-        return self.digest() == other.digest()
+    def _key(self, value: object) -> Hashable:
+        if isinstance(value, np.ndarray):
+            return self._array_key(value)
+        if isinstance(value, float):
+            return value.hex()
+        if isinstance(value, tuple):
+            return tuple(map(self._key, value))
+        if isinstance(value, FunctionAttr):
+            return value.name, self._attrs_key(value.attrs)
+        return value
 
-    def digest(self) -> bytes:
-        if not self._digest:
-            digest = hashlib.sha256()
-            for start in range(0, self.array.size, 1 << 20):
-                digest.update(_bits(self.array.flat[start : start + (1 << 20)]))
-            self._digest = digest.digest()
-        return self._digest
+    def _array_key(self, array: Array) -> Hashable:
+        """Most arrays differ in a few samples, and are never read in full."""
+        step = max(1, array.size // _SAMPLED_ELEMENTS)
+        sample = array.dtype, array.shape, _bits(array.flat[::step])
+        first = self._first_with_sample.setdefault(sample, array)
+        if step == 1 or first is array or (is_repeated_value(first) and is_repeated_value(array)):
+            return sample
+        if sample not in self._first_digests:
+            self._first_digests[sample] = _digest(first)
+        digest = _digest(array)
+        return sample if digest == self._first_digests[sample] else (sample, digest)
+
+
+def _digest(array: Array) -> bytes:
+    digest = hashlib.sha256()
+    for start in range(0, array.size, 1 << 20):
+        digest.update(_bits(array.flat[start : start + (1 << 20)]))
+    return digest.digest()
 
 
 def _bits(flat: Array) -> bytes:
     return repr(flat.tolist()).encode() if flat.dtype == object else flat.tobytes()
-
-
-def _attr_key(value: object) -> Hashable:
-    if isinstance(value, np.ndarray):
-        return _Contents(value)
-    if isinstance(value, float):
-        return value.hex()
-    if isinstance(value, tuple):
-        return tuple(map(_attr_key, value))
-    if isinstance(value, FunctionAttr):
-        return value.name, frozenset((k, _attr_key(item)) for k, item in value.attrs.items())
-    return value
-
-
-def _key(node: Node) -> Hashable:
-    inputs = tuple(sorted(node.inputs)) if is_commutative(node) else node.inputs
-    attrs = [(k, _attr_key(value)) for k, value in node.attrs.items() if k not in _IGNORED_ATTRS]
-    return node.op, inputs, frozenset(attrs), frozenset(node.controls), node.device
-
-
-def _first_of_each(body: Body) -> dict[Hashable, str]:
-    return {}
 
 
 @rule(ANY_NODE)
@@ -88,7 +80,8 @@ def duplicate(site: Site) -> Replacement:
     signature = find_signature(root.op)
     if signature is None or body.producer(root.output()) is None:
         return None
-    seen, key = site.memo(_first_of_each), _key(root)
+    index = site.memo(_Index)
+    seen, key = index.names, index.key(root)
     twin = body.nodes.get(seen.setdefault(key, root.name))
     if twin is None:
         seen[key] = root.name

@@ -44,7 +44,7 @@ def freeze(graph: Graph, context: PassContext, value_of: ValueOf) -> Graph | Non
     values: dict[str, Array] = {}
     types: dict[Place, DType] = {}
     for variables, places in VariableFlow(graph, context).read_only_groups():
-        dtype = variables[0].attrs["dtype"]
+        dtype: DType = variables[0].attrs["dtype"]
         if dtype.is_handle or any(node.attrs["dtype"] is not dtype for node in variables):
             continue
         found = {node.name: value_of(node.name) for node in variables}
@@ -91,7 +91,7 @@ def _retyped_function(function: Function, types: Mapping[Place, DType]) -> Funct
 
 def _retyped_nodes(scope: str, nodes: Nodes, types: Mapping[Place, DType]) -> dict[str, Node]:
     names = Names(nodes)
-    result = {}
+    result: dict[str, Node] = {}
     for node in nodes.values():
         inputs = [types.get(Place(scope, ref)) for ref in node.inputs]
         if node.op in READING_OPS and inputs[0]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from tfhost.graph import Node, Ref
+import dataclasses
+
+from tfhost.graph import Ref
 from tfhost.graph.catalog import find_signature
+from tfhost.graph.traversal import MERGE_OPS
 from tfhost.optimize.rule_pass import RulePass
-from tfhost.rewrite import Replacement, Site, op, rule
-from tfhost.rewrite.pattern import OpPattern
+from tfhost.rewrite import ANY_NODE, Replacement, Site, op, rule
 
 # No rule sees a fed node, so a PlaceholderWithDefault that gets here always gives its default.
 _IDENTITY_OPS = (
@@ -31,19 +33,34 @@ def identity_n(site: Site) -> Replacement:
     return None if is_barrier else inputs
 
 
-@rule(op("Identity", OpPattern(None, None, name="source")))
-def named_identity(site: Site, source: Node) -> Replacement:
+@rule(op("Identity", "x"))
+def named_identity(site: Site, x: Ref) -> Replacement:
     """An identity that must keep its name gives it to the node that it alone reads."""
-    signature = find_signature(source.op)
-    if signature is None or site.root.name not in site.body.named:
+    source = site.producer(x)
+    if source is None or site.root.name not in site.body.named or not site.is_sole_use(x):
         return None
-    if len(signature.outputs) != 1 or signature.outputs[0].is_list:
+    signature = find_signature(source.op)
+    if signature is None or len(signature.outputs) != 1 or signature.outputs[0].is_list:
         return None
     return site.emit_like(source, source.inputs)
 
 
+@rule(ANY_NODE)
+def waiting_identity(site: Site) -> Replacement:
+    """An identity that is there only for its control edges hands them to its one reader."""
+    root = site.root
+    if site.body.is_free(root.name) or root.op in MERGE_OPS or not find_signature(root.op):
+        return None
+    inputs = []
+    for ref in root.inputs:
+        source = site.producer(ref)
+        is_carrier = source and source.op == "Identity" and site.is_sole_use(ref)
+        inputs.append(source.inputs[0] if source and is_carrier else ref)
+    return None if tuple(inputs) == root.inputs else dataclasses.replace(root, inputs=tuple(inputs))
+
+
 PASS = RulePass(
     "identities",
-    [identity, identity_n, named_identity],
+    [identity, identity_n, named_identity, waiting_identity],
     "Remove Identity, StopGradient and the like",
 )

@@ -25,7 +25,7 @@ from tfhost.rewrite.effects import CALL_OPS, CONTROL_FLOW_OPS, ENTER_OPS, Effect
 from tfhost.rewrite.names import Names
 
 # Limits for a function that is called from several places, over all of its copies.
-_MAX_COPIED_NODES = 50_000
+_MAX_COPIED_NODES = 20_000
 _MAX_COPIED_BYTES = 1 << 16
 
 
@@ -153,7 +153,8 @@ class _Inliner:
                 copy = dataclasses.replace(
                     node, inputs=tuple(map(own, node.inputs)), attrs=_own_attrs(node, start)
                 )
-            is_gated = not (node.inputs if gates_all else self._effects.is_stateless(node))
+            is_source = not (node.inputs or node.controls)
+            is_gated = is_source if gates_all else not self._effects.is_stateless(node)
             controls = (*(renamed[name] for name in node.controls), *[start] * is_gated)
             device = node.device or call.device
             nodes.append(
