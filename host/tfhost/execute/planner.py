@@ -1,4 +1,4 @@
-"""Turns the part of a graph that a run needs into a schedule, and checks it before anything runs."""
+"""Checks the part of a graph that a run needs, and turns it into a schedule of kernels."""
 
 from __future__ import annotations
 

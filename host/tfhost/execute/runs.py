@@ -42,7 +42,7 @@ class Schedule(NamedTuple):
 def schedule(steps: Sequence[Step], constants: Constants, results: Sequence[Ref]) -> Schedule:
     """Takes steps in a valid order. Those that run in Python keep theirs, and so do their effects.
 
-    Each step gets the earliest phase that follows its predecessors: even for Python, odd for native.
+    Each gets the earliest phase that follows its predecessors: even for Python, odd for native.
     """
     phase_of: dict[str, int] = {}
     aliases: dict[Ref, Ref] = {}

@@ -24,6 +24,9 @@ from tfhost.ops.evaluate import evaluate, is_pure
 from tfhost.ops.registry import Op, bind, find_declared_rule, find_op, flatten
 from tfhost.ops.static import MAX_PROPAGATED_ELEMENTS, UNKNOWN, Static, either
 
+# An attribute of an argument in a session's own copy of a function: what its one caller passes.
+ARGUMENT_FACTS = "_facts"
+
 _MAX_LOOP_ROUNDS = 8
 _MAX_CALL_DEPTH = 32
 # Calls that branch can multiply without bound; past this many nodes in bodies they are unknown.
@@ -88,6 +91,8 @@ class Inference:
         """One entry for each output; none at all where the op or its attributes are unknown."""
         if node.op == "Const" and isinstance(value := node.attrs.get("value"), np.ndarray):
             return [Static(node.attrs.get("dtype"), value.shape, value)]
+        if node.op == "_Arg" and isinstance(known := node.attrs.get(ARGUMENT_FACTS), Static):
+            return [known]
         signature = self._graph.signature_of(node)
         try:
             types = signature.output_dtypes(node.attrs) if signature else []
