@@ -5,12 +5,12 @@ import json
 import os
 import socket
 import subprocess
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from random import Random
 
 import pytest
 
-from support import needs
+from support import needs, servers
 from support.cli import run_tfhost
 from support.public_plugins import isolated_host, run_script
 from tfhost import errors
@@ -69,7 +69,10 @@ BROKEN_RULES = {
 )
 def test_a_rule_that_the_bare_plugin_breaks(request, pair, scheme, rule):
     store = request.getfixturevalue(scheme)
-    assert check_rule(rule, pair(store)[0], store.root).status == "fail"
+    bare, mended = pair(store)
+    # The bare Azure plugin can take ten seconds to make a directory.
+    setup = (mended, store.root) if scheme == "az" else None
+    assert check_rule(rule, bare, store.root, setup=setup).status == "fail"
 
 
 @pytest.mark.parametrize(
@@ -116,6 +119,44 @@ def test_s3_read_at_the_end(s3, key, pair):
     assert read(pair(s3)[1], s3.uri(key), 5, 1) == b""
 
 
+def test_s3_reads_survive_our_own_overwrites(s3, key):
+    script = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        backend, uri = tfhost.Host()._plugins.schemes()["s3"].open(), root + "/{key}"
+        def overwrite(times):
+            for number in range(times):
+                writer = backend.open_writer(uri)
+                writer.append(b"x" * (number % 2 * 20))
+                writer.close()
+        def read(_):
+            return backend.open_reader(uri).read(8, 100)
+        overwrite(1)
+        with ThreadPoolExecutor(4) as pool:
+            writing = pool.submit(overwrite, 20)
+            assert set(pool.map(read, range(60))) <= {{b"", b"x" * 12}}
+            writing.result()
+    """
+    run_script(s3, script)
+
+
+def test_s3_hangs_in_a_forked_child(s3, key):
+    """test_processes.py shows the child working, which it does in a worker."""
+    s3.put(key, b"data")
+    script = f"""
+        import signal
+        from tfhost.plugins.filesystem import custody
+        reader = bare().open_reader(root + "/{key}")
+        reader.read(0, 1)
+        custody._libraries[-1].fork_hazard = None
+        if os.fork() == 0:
+            signal.alarm(1)
+            reader.read(1, 1)
+            os._exit(0)
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGALRM
+    """
+    run_script(s3, script)
+
+
 def test_s3_copy_keeps_a_tiny_last_part(s3, key):
     data = bytes(20 << 20) + b"!"
     s3.put(key, data)
@@ -125,12 +166,28 @@ def test_s3_copy_keeps_a_tiny_last_part(s3, key):
         assert s3.get(f"{key}-copy") == expected
 
 
+def test_s3_close_after_a_failed_flush_does_not_empty_the_object(s3, pair, key):
+    for backend, expected in zip(reversed(pair(s3)), (b"old", b""), strict=True):
+        bucket = servers.S3(s3.port, f"late-{len(expected)}")
+        writer = backend.open_writer(bucket.uri(key))
+        writer.append(b"new")
+        with pytest.raises(errors.NotFoundError):
+            writer.flush()
+        bucket.create_bucket()
+        bucket.put(key, b"old")
+        with pytest.raises(errors.DataLossError) if expected else nullcontext():
+            writer.close()
+        assert bucket.get(key) == expected
+
+
 def test_s3_stat_tells_a_refusal_from_a_missing_file(s3, http):
     """nginx stands in for a server that refuses the credentials: its /secret/ is the bucket."""
     for workarounds, error in [(False, errors.NotFoundError), (True, errors.PermissionDeniedError)]:
-        with plugin(s3, workarounds, S3_ENDPOINT=f"{http.endpoint}/secret") as backend:
-            with pytest.raises(error):
-                backend.stat(s3.uri("f"))
+        with (
+            plugin(s3, workarounds, S3_ENDPOINT=f"{http.endpoint}/secret") as backend,
+            pytest.raises(error),
+        ):
+            backend.stat(s3.uri("f"))
 
 
 @pytest.fixture
@@ -143,12 +200,13 @@ def dead_endpoint():
 
 def test_s3_stat_tells_a_dead_server_from_a_missing_file(s3, dead_endpoint):
     variables = {"S3_ENDPOINT": dead_endpoint, "AWS_MAX_ATTEMPTS": "1"}
-    with plugin(s3, False, AWS_RETRY_MODE="standard", **variables) as bare:
-        with pytest.raises(errors.NotFoundError):
-            bare.stat(s3.uri("f"))
-    with plugin(s3, True, **variables) as mended:
-        with pytest.raises(errors.UnavailableError):
-            mended.stat(s3.uri("f"))
+    with (
+        plugin(s3, False, AWS_RETRY_MODE="standard", **variables) as bare,
+        pytest.raises(errors.NotFoundError),
+    ):
+        bare.stat(s3.uri("f"))
+    with plugin(s3, True, **variables) as mended, pytest.raises(errors.UnavailableError):
+        mended.stat(s3.uri("f"))
 
 
 def test_s3_aborts_at_exit_unless_it_is_cleaned_up(s3):
@@ -248,9 +306,11 @@ def test_az_writer_tells_its_position(az, key, pair):
 
 def test_az_tells_a_refusal_from_a_missing_file(az):
     for workarounds, error in [(False, errors.NotFoundError), (True, errors.PermissionDeniedError)]:
-        with plugin(az, workarounds, TF_AZURE_STORAGE_KEY="d3Jvbmc=") as backend:
-            with pytest.raises(error):
-                backend.stat(az.uri("f"))
+        with (
+            plugin(az, workarounds, TF_AZURE_STORAGE_KEY="d3Jvbmc=") as backend,
+            pytest.raises(error),
+        ):
+            backend.stat(az.uri("f"))
 
 
 def test_az_survives_an_exception_at_close(az):

@@ -1,5 +1,6 @@
 """TensorFlow I/O's plugins in the user's own process: being found, forks, and the exit."""
 
+import importlib.util
 import json
 import shutil
 
@@ -78,6 +79,12 @@ def test_a_renamed_copy_in_a_plugin_directory_is_mended_too(gs, tmp_path):
     run_tfhost(*listing, gs.uri("no-such-folder"), env=gs.environment, status=1)
 
 
+def test_installed_wheels_are_listed(gs):
+    listing = run_tfhost("plugins", "list", env=gs.plugin_environment).stdout
+    assert str(gs.library) in listing
+    assert "az://" in listing
+
+
 def test_the_working_directory_is_not_searched_for_wheels(gs):
     variables = gs.environment | {"TFHOST_FS": "gs=plugin"}
     folder = needs.dependency("tensorflow-io")
@@ -86,7 +93,8 @@ def test_the_working_directory_is_not_searched_for_wheels(gs):
 
 
 def test_all_four_work_beside_tensorflow(s3, gs, az, http):
-    needs.module("tensorflow")
+    if not importlib.util.find_spec("tensorflow"):
+        needs.missing("needs TensorFlow")
     stores = s3, gs, az, http
     for each in stores:
         each.put("beside", each.scheme.encode())

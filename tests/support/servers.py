@@ -56,6 +56,7 @@ class Store:
     library_name = S3_PLUGIN
 
     def __init__(self, port, root, **environment):
+        self.port = port
         self.endpoint = f"http://127.0.0.1:{port}"
         self.root = root
         self.scheme = root.partition(":")[0]
@@ -83,10 +84,11 @@ class S3(Store):
         ("Authorization", "AWS4-HMAC-SHA256 Credential=testing/0/us-east-1/s3/aws4_request"),
     )
 
-    def __init__(self, port):
+    def __init__(self, port, bucket=BUCKET):
+        self.bucket = bucket
         super().__init__(
             port,
-            f"s3://{BUCKET}",
+            f"s3://{bucket}",
             S3_ENDPOINT=f"http://127.0.0.1:{port}",
             AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}",
             AWS_ACCESS_KEY_ID="testing",
@@ -95,17 +97,17 @@ class S3(Store):
             AWS_EC2_METADATA_DISABLED="true",
         )
 
-    def create_bucket(self, name=BUCKET):
-        _request("PUT", f"{self.endpoint}/{name}", b"", self._SIGNED)
+    def create_bucket(self):
+        _request("PUT", f"{self.endpoint}/{self.bucket}", b"", self._SIGNED)
 
     def put(self, key, data):
-        _request("PUT", f"{self.endpoint}/{BUCKET}/{_quote(key)}", data, self._SIGNED)
+        _request("PUT", f"{self.endpoint}/{self.bucket}/{_quote(key)}", data, self._SIGNED)
 
     def get(self, key):
-        return _request("GET", f"{self.endpoint}/{BUCKET}/{_quote(key)}", None, self._SIGNED)
+        return _request("GET", f"{self.endpoint}/{self.bucket}/{_quote(key)}", None, self._SIGNED)
 
     def keys(self, prefix=""):
-        url = f"{self.endpoint}/{BUCKET}?list-type=2&prefix={_quote(prefix)}"
+        url = f"{self.endpoint}/{self.bucket}?list-type=2&prefix={_quote(prefix)}"
         return _texts(
             _request("GET", url, None, self._SIGNED), "{http://s3.amazonaws.com/doc/2006-03-01/}Key"
         )

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 
 from tfhost.errors import (
+    DataLossError,
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
@@ -59,6 +60,9 @@ class Bucket(PartialBackend):
         return names
 
     def open_reader(self, uri: str) -> Reader:
+        return self.open_sized(uri)
+
+    def open_sized(self, uri: str) -> SizedReader:
         if self._is_root(self._checked(uri)):
             raise IsDirectoryError.at(uri)
         reader = self.plugin.open_reader(uri)
@@ -263,6 +267,7 @@ class Upload:
         self._bucket = bucket
         self._uri = uri
         self._size = 0
+        self._failure: BaseException | None = None
         self._writer = bucket.open_plugin_writer(uri)
         self._writer.append(b"")  # Or S3's makes no object.
 
@@ -272,7 +277,7 @@ class Upload:
         self._size += memoryview(data).nbytes
 
     def tell(self) -> int:
-        self._writer.append(b"")  # Raises if the file is closed.
+        self.append(b"")  # Raises if the file is closed.
         return self._size
 
     def flush(self) -> None:
@@ -285,21 +290,26 @@ class Upload:
         try:
             self._send(self._writer.close)
         finally:
+            self._failure = None
             self._bucket.after_upload()
 
     @contextmanager
     def abandoned_on_failure(self) -> Iterator[None]:
-        """Otherwise closing would put what there is of the file in the old object's place."""
+        """Closing would put part of the file in the old object's place, or on S3 none of it."""
+        if self._failure:
+            raise DataLossError(f"{self._uri}: not saved, after this failure: {self._failure}")
         try:
             yield
         except ClosedFileError:
             raise
-        except BaseException:
+        except BaseException as error:
+            self._failure = error
             self._writer.abandon()
             raise
 
     def _send(self, operation: Callable[[], None]) -> None:
-        with self._bucket.translated(), self._bucket.replacing(self._uri):
+        bucket = self._bucket
+        with self.abandoned_on_failure(), bucket.translated(), bucket.replacing(self._uri):
             operation()
 
 

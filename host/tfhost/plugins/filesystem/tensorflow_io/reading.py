@@ -49,6 +49,9 @@ class SizedReader:
         self._closed = True
         self._release()
 
+    def doubt_size(self) -> None:
+        self._trusted_until = 0
+
     def _available(self, offset: int, size: int) -> int:
         if self._closed:
             raise ClosedFileError(f"{self._uri}: the file is closed")

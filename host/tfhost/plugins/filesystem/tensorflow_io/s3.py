@@ -10,9 +10,9 @@ from contextlib import contextmanager
 
 from tfhost.errors import Code, Error, NotFoundError, UnavailableError
 from tfhost.fs.backend import FileStat, Reader
-from tfhost.fs.layer import stat_of
 from tfhost.plugins.filesystem.backend import PluginBackend
 from tfhost.plugins.filesystem.tensorflow_io.buckets import Bucket
+from tfhost.plugins.filesystem.tensorflow_io.reading import SizedReader
 
 _DEFAULT_PART_SIZE = 50 << 20
 _FLOAT_PRECISION = 22  # Bits, with a margin.
@@ -30,7 +30,9 @@ class S3Bucket(Bucket):
         self._lock = threading.Lock()
 
     def open_reader(self, uri: str) -> Reader:
-        return _TurnTakingReader(super().open_reader(uri), self._turns_at(uri))
+        turns = self._turns_at(uri)
+        with turns.reading():
+            return _TurnTakingReader(self.open_sized(uri), turns)
 
     @contextmanager
     def replacing(self, uri: str) -> Iterator[None]:
@@ -70,6 +72,7 @@ class _Turns:
         self._condition = threading.Condition()
         self._readers = 0
         self._writers = 0
+        self.version = 0
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -94,25 +97,34 @@ class _Turns:
         finally:
             with self._condition:
                 self._writers -= 1
+                self.version += 1
                 self._condition.notify_all()
 
 
 class _TurnTakingReader:
-    def __init__(self, inner: Reader, turns: _Turns) -> None:
+    def __init__(self, inner: SizedReader, turns: _Turns) -> None:
         self._inner = inner
         self._turns = turns
-        self.stat = stat_of(inner)
+        self._version = turns.version
+        self.stat = inner.stat
 
     def read(self, offset: int, size: int) -> bytes:
-        with self._turns.reading():
+        with self._turn():
             return self._inner.read(offset, size)
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
-        with self._turns.reading():
+        with self._turn():
             return self._inner.read_into(offset, buffer)
 
     def close(self) -> None:
         self._inner.close()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._turns.reading():
+            if self._turns.version != self._version:
+                self._inner.doubt_size()
+            yield
 
 
 mend = S3Bucket

@@ -141,6 +141,8 @@ def _request_for_one_byte(url: str) -> urllib.request.Request:
     """Not HEAD, for which a signed URL is not valid."""
     parts = urllib.parse.urlsplit(url)
     credentials, _, host = parts.netloc.rpartition("@")
+    if not host:
+        raise ValueError("the URL names no host")
     address = parts._replace(netloc=host).geturl()
     request = urllib.request.Request(
         address, headers={"Range": "bytes=0-0", "User-Agent": "tfhost"}
