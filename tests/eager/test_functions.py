@@ -51,6 +51,18 @@ def test_input_signature():
         total(constant([[1, 2]]))
 
 
+def test_calling_one_trace():
+    x = constant([1.0])
+    function = tfhost.function(lambda pair, n, y: pair["a"] * n - y, autograph=False)
+    concrete = function.get_concrete_function({"a": x}, 3, x)
+    for result in (concrete({"a": [2]}, 3, x), concrete({"a": [2]}, y=x), concrete([2], x)):
+        assert result.numpy() == 5
+    with pytest.raises(errors.InvalidArgumentError, match="'n' must be like 3, not 4"):
+        concrete({"a": x}, 4, x)
+    with pytest.raises(errors.InvalidArgumentError, match="takes the tensors"):
+        concrete({"a": x})
+
+
 def test_structures():
     Pair = collections.namedtuple("Pair", "low high")
 

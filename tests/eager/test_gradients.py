@@ -352,6 +352,11 @@ def test_corners_follow_tensorflow(tf):
         same_gradients(tf, op, x, y)
     for op in ("Abs", "Relu", "Sqrt", "Floor", "Ceil", "Round", "StopGradient", "ZerosLike"):
         same_gradients(tf, op, x)
+    same_gradients(tf, "FakeQuantWithMinMaxArgs", 6 * single(20))
+    for op, shape in [("FakeQuantWithMinMaxVars", ()), ("FakeQuantWithMinMaxVarsPerChannel", (2,))]:
+        for bound in (0.0, 0.7):
+            limits = (np.full(shape, sign * bound, np.float32) for sign in (-1, 1))
+            same_gradients(tf, op, single(9, 2), *limits)
     same_gradients(tf, "Max", np.array([2.0, 2, 1]), 0)
     same_gradients(tf, "SoftmaxCrossEntropyWithLogits", real(2, 3), fraction(2, 3))
 
@@ -384,6 +389,6 @@ def test_every_gradient_is_in_the_table():
         *("TensorListFromTensor", "TensorListGetItem", "TensorListSetItem", "TensorListStack"),
     }
     tested = {all_gradients()[name] for name in {case.op for case in CASES} | elsewhere}
-    tested.add(all_gradients()["Floor"])
+    tested |= {all_gradients()[name] for name in ("Floor", "FakeQuantWithMinMaxArgs")}
     built_in = {f for f in all_gradients().values() if f.__module__.startswith("tfhost.ops")}
     assert built_in <= tested

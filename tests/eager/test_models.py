@@ -89,9 +89,11 @@ def test_through_a_saved_loop_over_tensor_lists(tf, host, tmp_path):
     tf.saved_model.save(module, str(tmp_path), signatures=recurrent)
     x = sample(4, 2, 3)
     signature = host.load_model(tmp_path).signatures["serving_default"]
-    with pytest.warns(errors.TfhostWarning, match="custom_gradient"):
-        found = gradient_of_best(tfhost, signature, tfhost.constant(x))
-    assert_matches(found.numpy(), gradient_of_best(tf, recurrent, tf.constant(x)).numpy())
+    expected = gradient_of_best(tf, recurrent, tf.constant(x)).numpy()
+    for wrap in (lambda f: f, tfhost.function):
+        with pytest.warns(errors.TfhostWarning, match="custom_gradient"):
+            found = wrap(lambda x: gradient_of_best(tfhost, signature, x))(tfhost.constant(x))
+        assert_matches(found.numpy(), expected)
     traced = tfhost.function(signature)(tfhost.constant(x))
     assert_matches(traced["y"].numpy(), recurrent(x)["y"].numpy())
 

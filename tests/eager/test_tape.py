@@ -65,7 +65,7 @@ def test_what_is_watched():
 def test_misuse():
     x = constant([1.0, 2.0])
     with GradientTape() as tape:
-        with pytest.raises(errors.InvalidArgumentError, match="int32"):
+        with pytest.warns(errors.TfhostWarning, match="int32"):
             tape.watch(constant(1))
         with pytest.raises(errors.InvalidArgumentError, match="ndarray"):
             tape.watch(np.ones(1))

@@ -62,6 +62,9 @@ def test_python_protocols():
     assert f"{constant(1 / 3):.2f}" == "0.33"
     assert [row.shape for row in constant(np.eye(2))] == [(2,), (2,)]
     assert constant("a").numpy() == b"a"
+    matrix = constant(np.eye(2))
+    assert matrix.shape == [2, 2] == matrix.shape.as_list()
+    assert {matrix.ref(): 1, (+matrix).ref(): 2}[matrix.ref()] == 1
     assert constant(1) != None  # noqa: E711
     assert "shape=(2,) dtype=int32: [1 2]" in repr(constant([1, 2]))
     for clone in (pickle.loads(pickle.dumps(constant([1, 2]))), copy.deepcopy(constant([1, 2]))):
@@ -98,6 +101,8 @@ def test_binary_operators(tf, name, dtype):
         "c(x)[..., None, -1]",
         "c(x)[c(1), : c(2), np.int64(0)]",
         "c(x)[-1]",
+        "c(x)[c(x[:, :, 0]) > 0]",
+        "c([1, 2], shape=2)",
     ],
 )
 def test_expressions(tf, expression):
@@ -210,6 +215,40 @@ def test_variables():
     with pytest.raises(errors.InvalidArgumentError, match="assign_add"):
         variable += 1
     assert tfhost.Variable([1], shape=[None]).assign([1, 2]).numpy().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("nesterov", [False, True])
+@pytest.mark.parametrize(
+    ("op", "slots", "settings"),
+    [
+        ("ResourceApplyGradientDescent", [], {"alpha": 0.1}),
+        ("ResourceApplyMomentum", ["accum"], {"lr": 0.1, "momentum": 0.9}),
+        ("ResourceApplyKerasMomentum", ["accum"], {"lr": 0.1, "momentum": 0.9}),
+        (
+            "ResourceApplyAdam",
+            ["m", "v"],
+            {
+                "beta1_power": 0.8,
+                "beta2_power": 0.7,
+                "lr": 0.1,
+                "beta1": 0.9,
+                "beta2": 0.99,
+                "epsilon": 0.01,
+            },
+        ),
+    ],
+)
+def test_optimizer_ops(tf, op, slots, settings, nesterov):
+    gradient = {"grad": sample(3), "use_nesterov": nesterov} if slots else {"delta": sample(3)}
+
+    def updated(library):
+        variables = {name: library.Variable([1.0, 2.0, 0.5]) for name in ["var", *slots]}
+        handles = {name: variable.handle for name, variable in variables.items()}
+        getattr(library.raw_ops, op)(**handles, **settings, **gradient)
+        return variables.values()
+
+    for pair in zip(updated(tfhost), updated(tf), strict=True):
+        assert_same(*pair)
 
 
 def test_updates_from_many_threads_all_count():

@@ -31,6 +31,9 @@ def compute_gradient(
     if not isinstance(x, list | tuple):
         raise InvalidArgumentError("x must be a list of the function's arguments")
     args = [convert(value) for value in x]
+    for arg in args:
+        if arg.dtype.kind not in "fc":
+            raise InvalidArgumentError(f"an argument of type {arg.dtype} has no gradient")
     with GradientTape(persistent=True, watch_accessed_variables=False) as tape:
         tape.watch(args)
         result = convert(f(*args))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,7 +29,7 @@ from tfhost.ops.static import Static
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ConcreteFunction:
-    """Call it with its tensor arguments, by position or by name."""
+    """Call it as it was traced, or with just its tensors, by position or by name."""
 
     _function: Function
     _library: Library
@@ -38,6 +38,8 @@ class ConcreteFunction:
     _captured: Sequence[Tensor]
     # How the results nest: a TensorSpec for each, and None where None is returned.
     structured_outputs: Any
+    # Picks the tensors out of a call that is written as for the Python function.
+    _pick: Callable[[Sequence[Any], dict[str, Any]], list[Tensor] | None] | None = None
 
     @property
     def name(self) -> str:
@@ -79,11 +81,19 @@ class ConcreteFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         names = [spec.name for spec in self._specs]
-        given = list(args) if len(args) + len(kwargs) == len(names) else nest.flatten(args)
-        if len(given) + len(kwargs) != len(names) or set(kwargs) != set(names[len(given) :]):
-            raise InvalidArgumentError(f"{self.name} takes the tensors {names}")
-        given += [kwargs[str(name)] for name in names[len(given) :]]
-        return self._run(list(map(conforming, given, self._specs)))
+        is_flat = len(args) + len(kwargs) == len(names) and set(kwargs) == set(names[len(args) :])
+        try:
+            tensors = self._pick(args, kwargs) if self._pick else None
+        except InvalidArgumentError:
+            if not is_flat:
+                raise
+            tensors = None
+        if tensors is None:
+            if not is_flat:
+                raise InvalidArgumentError(f"{self.name} takes the tensors {names}")
+            given = [*args, *(kwargs[str(name)] for name in names[len(args) :])]
+            tensors = list(map(conforming, given, self._specs))
+        return self._run(tensors)
 
     def _run(self, args: Sequence[Tensor]) -> Any:
         inputs = [*args, *self._captured]

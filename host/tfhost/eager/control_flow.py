@@ -51,11 +51,16 @@ def while_loop(
     cond: Callable[..., Any],
     body: Callable[..., Any],
     loop_vars: Sequence[Any],
+    shape_invariants: Any = None,
+    parallel_iterations: int = 10,
     *,
     maximum_iterations: Any = None,
     name: str | None = None,
 ) -> Any:
-    """Replaces `loop_vars` by `body(*loop_vars)` while `cond(*loop_vars)`. Shapes may change."""
+    """Replaces `loop_vars` by `body(*loop_vars)` while `cond(*loop_vars)`.
+
+    Shapes may change without `shape_invariants`. That and `parallel_iterations` have no effect.
+    """
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
         raise InvalidArgumentError("loop_vars must be a list or tuple of one or more values")
     start = nest.map_leaves(convert, loop_vars)

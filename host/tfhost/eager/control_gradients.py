@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from tfhost.eager.context import changed
 from tfhost.eager.control_flow import cond, while_loop
 from tfhost.eager.raw import raw_ops
+from tfhost.eager.recording import Recording
 from tfhost.eager.replay import Replay, substituted, varying_positions
-from tfhost.eager.tape import GradientTape
 from tfhost.eager.tensor import Tensor
 from tfhost.eager.tracing import Library
 from tfhost.errors import UnimplementedError
 from tfhost.graph import Function
 from tfhost.graph.catalog import find_signature
+from tfhost.graph.dtypes import DType
 from tfhost.graph.traversal import called_functions
 from tfhost.ops.static import Static
 
@@ -45,12 +47,33 @@ def _pulled_back(
     """The gradients of the arguments at `positions`, given those of the results."""
     # Copies, because one tensor may be in several places.
     sources = [raw_ops.Identity(args[position]) for position in positions]
-    with GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(sources)
+    recording = Recording(watch_variables=False)
+    for source in sources:
+        recording.watch(source)
+    with changed(tapes=(recording,)):
         results = forward(substituted(args, positions, sources))
-    pairs = [pair for pair in zip(results, upstream, strict=True) if pair[1] is not None]
-    targets, seeds = [result for result, _ in pairs], [seed for _, seed in pairs]
-    return list(tape.gradient(targets, sources, seeds, unconnected_gradients="zero"))
+    seeds = [(y, seed) for y, seed in zip(results, upstream, strict=True) if seed is not None]
+    pairs = zip(recording.gradients(seeds, sources), sources, strict=True)
+    return [_zero_gradient(source) if found is None else found for found, source in pairs]
+
+
+def _item_type(tensor: Tensor) -> DType:
+    """For a tensor list, the type of its items."""
+    if not tensor.dtype.is_handle:
+        return tensor.dtype
+    content = tensor._static().content
+    if content is None or content.dtype is None or content.dtype.is_handle:
+        raise UnimplementedError(
+            f"a traced cond or while_loop over this {tensor.dtype} has no gradient: "
+            "open the tape outside the traced function"
+        )
+    return content.dtype
+
+
+def _zero_gradient(tensor: Tensor) -> Any:
+    if tensor.dtype.is_handle:
+        tensor = raw_ops.TensorListStack(tensor, -1, element_dtype=_item_type(tensor))
+    return raw_ops.ZerosLike(tensor)
 
 
 def of_if(
@@ -81,12 +104,7 @@ def of_while(
     _check_repeatable(library, functions)
     test, body = (partial(Replay(library).function, function) for function in functions)
     varying = varying_positions(functions[1])
-    if any(inputs[position].dtype.is_handle for position in varying):
-        raise UnimplementedError(
-            "a traced while_loop over tensor lists has no gradient, nor has the gradient of one: "
-            "open the tape outside the traced function"
-        )
-    flowing = [position for position in varying if inputs[position].dtype.kind in "fc"]
+    flowing = [position for position in varying if _item_type(inputs[position]).kind in "fc"]
     fixed = [p for p, is_wanted in enumerate(wanted) if is_wanted and p not in varying]
 
     def forward(count: Tensor, stacks: list[Tensor], carried: list[Tensor]) -> Any:
@@ -113,8 +131,7 @@ def of_while(
 
     outputs = substituted(inputs, varying, final)
     seeds = [
-        raw_ops.ZerosLike(outputs[p]) if upstream[p] is None else upstream[p]
-        for p in flowing + fixed
+        _zero_gradient(outputs[p]) if upstream[p] is None else upstream[p] for p in flowing + fixed
     ]
     start = count, stacks, seeds[: len(flowing)], seeds[len(flowing) :]
     _, _, flow, sums = while_loop(lambda count, *_: count > 0, backward, start)
@@ -123,4 +140,5 @@ def of_while(
 
 def _popped(stack: Tensor, static: Static) -> tuple[Tensor, Tensor]:
     rest, value = raw_ops.TensorListPopBack(stack, -1, element_dtype=static.dtype)
-    return rest, raw_ops.EnsureShape(value, shape=static.shape)
+    value.static = static
+    return rest, value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ ALIGNMENT = 64
 
 
 def constant(
-    value: Any, dtype: Any = None, shape: Iterable[int] | None = None, name: str | None = None
+    value: Any, dtype: Any = None, shape: Sequence[int] | int | None = None, name: str | None = None
 ) -> Tensor:
     """A tensor that holds a copy of the value. `shape` reshapes it, or repeats a single one."""
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
@@ -31,7 +31,7 @@ def constant(
         return convert(value, wanted)
     wanted = wanted or declared_type(value) or python_type(value)
     array = as_array(value, wanted)
-    sizes = array.shape if shape is None else checked_shape(shape, array.dtype)
+    sizes = array.shape if shape is None else checked_shape(np.ravel(shape), array.dtype)
     result = aligned_empty(sizes, array.dtype)
     if array.size not in (1, result.size):
         raise InvalidArgumentError(f"{array.size} values cannot fill the shape {list(sizes)}")

@@ -75,7 +75,8 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
             )
         result, gradient = returned
         variables = list(observer.watched_variables())
-        takes_variables = "variables" in inspect.signature(gradient).parameters
+        parameters = inspect.signature(gradient).parameters.values()
+        takes_variables = any(p.name == "variables" or p.kind is p.VAR_KEYWORD for p in parameters)
         if variables and not takes_variables:
             raise InvalidArgumentError(
                 f"{function.__name__} reads variables, so its gradient must take `variables`"
@@ -113,7 +114,7 @@ def _marked(
     captured = trace.captured
     outer.functions[trace.name] = trace.finish(captured)
     copies = raw_ops.IdentityN([*outputs, *captured, *inputs])
-    node = outer.nodes[copies[0].ref.node]
+    node = outer.nodes[copies[0].source.node]
     marks = {GRADIENT_ATTR: FunctionAttr(trace.name), _COUNTS_ATTR: (len(outputs), len(captured))}
     outer.nodes[node.name] = replace(node, attrs={**node.attrs, **marks})
     return list(copies[: len(outputs)])

@@ -6,7 +6,7 @@ import inspect
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial, update_wrapper
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tfhost.eager import nest
 from tfhost.eager.concrete import ConcreteFunction, conforming
 from tfhost.eager.context import changed, context
 from tfhost.eager.conversion import convert, declared_type
+from tfhost.eager.operators import Reference
 from tfhost.eager.tensor import Tensor, TensorSpec
 from tfhost.eager.tracing import Trace
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
@@ -115,7 +116,9 @@ class Function:
             wish = spec.name or name
             tensor = trace.argument(wish, Static(spec.dtype, spec.shape))
             is_free = all(wish != other.name for other in specs)
-            specs.append(TensorSpec(spec.shape, spec.dtype, wish if is_free else tensor.ref.node))
+            specs.append(
+                TensorSpec(spec.shape, spec.dtype, wish if is_free else tensor.source.node)
+            )
             return tensor
 
         bound = inspect.BoundArguments(given.signature, given.arguments.copy())
@@ -123,32 +126,52 @@ class Function:
         result = trace.run(lambda: self.python_function(*bound.args, **bound.kwargs))
         outputs = nest.map_leaves(lambda y: None if y is None else _spec_of(y), result)
         captured = trace.captured
+        template = inspect.BoundArguments(given.signature, given.arguments.copy())
+        remaining = iter(specs)
+        _replace_tensors(template, lambda *_: next(remaining))
         concrete = ConcreteFunction(
-            trace.finish(captured), trace.functions, specs, captured, outputs
+            trace.finish(captured),
+            trace.functions,
+            specs,
+            captured,
+            outputs,
+            partial(_tensors_for, template),
         )
         return concrete, trace.variables_made > 0
 
 
+class _Hints(TypedDict, total=False):
+    """TensorFlow's options for how to compile, which are accepted and have no effect."""
+
+    autograph: bool
+    jit_compile: bool | None
+    reduce_retracing: bool
+
+
 @overload
 def function(
-    func: Callable[..., Any], input_signature: Sequence[Any] | None = None
+    func: Callable[..., Any], input_signature: Sequence[Any] | None = None, **_: Unpack[_Hints]
 ) -> Function: ...
 
 
 @overload
 def function(
-    *, input_signature: Sequence[Any] | None = None
+    *, input_signature: Sequence[Any] | None = None, **_: Unpack[_Hints]
 ) -> Callable[[Callable[..., Any]], Function]: ...
 
 
 def function(
-    func: Callable[..., Any] | None = None, input_signature: Sequence[Any] | None = None
+    func: Callable[..., Any] | None = None,
+    input_signature: Sequence[Any] | None = None,
+    **hints: Unpack[_Hints],
 ) -> Any:
     """A decorator that runs a function as an optimized graph.
 
     The Python code runs once for each combination of tensor types, shapes and other argument
     values, or just once if there is an `input_signature`.
     """
+    for name in hints.keys() - _Hints.__annotations__.keys():
+        raise InvalidArgumentError(f"tfhost.function has no option {name!r}")
     if func is None:
         return partial(Function, input_signature=input_signature)
     return Function(func, input_signature)
@@ -158,7 +181,7 @@ def _leaves(bound: inspect.BoundArguments) -> list[Any]:
     return nest.flatten(list(bound.arguments.values()))
 
 
-def _replace_tensors(bound: inspect.BoundArguments, change: Callable[[str, Any], Tensor]) -> None:
+def _replace_tensors(bound: inspect.BoundArguments, change: Callable[[str, Any], Any]) -> None:
     def visit(name: str, leaf: Any) -> Any:
         return change(name, leaf) if isinstance(leaf, _TENSOR_LIKE) else leaf
 
@@ -167,36 +190,38 @@ def _replace_tensors(bound: inspect.BoundArguments, change: Callable[[str, Any],
 
 
 def _fitted(value: Any, spec: Any, name: str) -> Any:
-    """The argument as tensors that suit its part of the input signature."""
+    """The argument as tensors that suit its specs. Anything else in it must be as in `spec`."""
     if isinstance(spec, TensorSpec):
         named = TensorSpec(spec.shape, spec.dtype, spec.name or name)
         return value if isinstance(value, TensorSpec) else conforming(value, named)
-    if type(value) is dict and isinstance(spec, dict) and value.keys() == spec.keys():
-        return {key: _fitted(value[key], spec[key], name) for key in spec}
-    if (
-        isinstance(value, list | tuple)
-        and isinstance(spec, list | tuple)
-        and len(value) == len(spec)
-    ):
-        return [_fitted(*pair, name) for pair in zip(value, spec, strict=True)]
-    raise InvalidArgumentError(f"argument {name!r} does not nest as the input_signature does")
+    if isinstance(spec, dict):
+        if isinstance(value, dict) and value.keys() == spec.keys():
+            return {key: _fitted(value[key], spec[key], name) for key in spec}
+    elif isinstance(spec, list | tuple):
+        if isinstance(value, list | tuple) and len(value) == len(spec):
+            return [_fitted(*pair, name) for pair in zip(value, spec, strict=True)]
+    elif _describe(value) == _describe(spec):
+        return value
+    raise InvalidArgumentError(f"argument {name!r} must be like {spec!r}, not {value!r}")
+
+
+def _tensors_for(
+    template: inspect.BoundArguments, args: Sequence[Any], kwargs: dict[str, Any]
+) -> list[Tensor] | None:
+    """The tensors of a call to one trace, or None if it does not follow the Python signature."""
+    try:
+        given = template.signature.bind_partial(*args, **kwargs).arguments
+    except TypeError:
+        return None
+    fitted = [
+        _fitted(given.get(name, spec), spec, name) for name, spec in template.arguments.items()
+    ]
+    tensors: list[Any] = [leaf for leaf in nest.flatten(fitted) if isinstance(leaf, _TENSOR_LIKE)]
+    return tensors if all(isinstance(leaf, Tensor) for leaf in tensors) else None
 
 
 def _spec_of(leaf: Any) -> TensorSpec:
     return leaf if isinstance(leaf, TensorSpec) else TensorSpec(leaf.shape, declared_type(leaf))
-
-
-class _Identity:
-    """A key for an object that cannot be hashed, such as a variable."""
-
-    def __init__(self, item: object) -> None:
-        self._item = item
-
-    def __hash__(self) -> int:
-        return id(self._item)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other._item is self._item
 
 
 def _describe(leaf: Any) -> Hashable:
@@ -209,4 +234,4 @@ def _describe(leaf: Any) -> Hashable:
         return leaf.hex()
     if isinstance(leaf, set):
         return frozenset(leaf)
-    return (type(leaf), leaf) if isinstance(leaf, Hashable) else _Identity(leaf)
+    return (type(leaf), leaf) if isinstance(leaf, Hashable) else Reference(leaf)

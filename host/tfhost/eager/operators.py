@@ -11,6 +11,7 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
+from tfhost.graph.tensors import shapes_are_compatible
 
 if TYPE_CHECKING:
     from tfhost.eager.tensor import Tensor
@@ -63,6 +64,22 @@ def real_type(dtype: DType) -> DType:
     return {dtypes.complex64: dtypes.float32, dtypes.complex128: dtypes.float64}.get(dtype, dtype)
 
 
+class Reference:
+    """Hashes and compares by identity, for an object whose own `==` is elementwise."""
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+
+    def deref(self) -> Any:
+        return self._item
+
+    def __hash__(self) -> int:
+        return id(self._item)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other._item is self._item
+
+
 class Operand:
     """What tensors and variables have in common."""
 
@@ -89,6 +106,10 @@ class Operand:
         """A copy of the value: an array, or a scalar for rank 0."""
         array = self._array()
         return array.copy() if array.ndim else array[()]
+
+    def ref(self) -> Reference:
+        """A stand-in that can be a dict's key."""
+        return Reference(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         view = self._array().view()
@@ -142,6 +163,8 @@ class Operand:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: Any) -> Tensor:
+        if isinstance(index, Operand | np.ndarray) and index.dtype.kind == "b":
+            return _masked(self, index)
         return _strided_slice(self, index if isinstance(index, tuple) else (index,))
 
     def __pos__(self) -> Tensor:
@@ -202,6 +225,15 @@ def _unary(op: str, x: Operand, **attrs: Any) -> Tensor:
     return result
 
 
+def _masked(x: Operand, mask: Operand | Array) -> Tensor:
+    if x.shape and mask.shape and not shapes_are_compatible(x.shape[: mask.ndim], mask.shape):
+        raise InvalidArgumentError(
+            f"a mask of shape {mask.shape} does not suit the shape {x.shape}"
+        )
+    result: Tensor = _ops().GatherNd(x, _ops().Where(mask))
+    return result
+
+
 def _strided_slice(x: Operand, index: tuple[Any, ...]) -> Tensor:
     masks = dict.fromkeys(["begin", "end", "ellipsis", "new_axis", "shrink_axis"], 0)
     bounds = []
@@ -232,6 +264,6 @@ def _bound(value: Any, default: int) -> Any:
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return int(value)
     raise InvalidArgumentError(
-        f"an index must be an integer, a slice, None or ..., not {value!r}; "
+        f"an index must be an integer, a slice, None, ... or one mask, not {value!r}; "
         "raw_ops.GatherV2 takes arrays of indices"
     )

@@ -17,10 +17,8 @@ from tfhost.ops.registry import find_op
 
 def signature_of(op: str) -> OpSignature | None:
     if find_signature(op) is None and (host := host_for(op)):
-        from tfhost.plugins.kernels import declare_ops
-
+        # Loading a kernel plugin declares its ops.
         host._plugins.registrations("kernel")
-        declare_ops()
     return find_signature(op)
 
 

@@ -18,7 +18,6 @@ from tfhost.eager.dispatch import apply
 from tfhost.eager.operations import Primitive
 from tfhost.eager.providers import signature_of
 from tfhost.eager.raw import raw_ops
-from tfhost.eager.recording import is_recorded
 from tfhost.eager.tensor import Symbolic, Tensor
 from tfhost.eager.tracing import Library
 from tfhost.errors import (
@@ -38,7 +37,7 @@ Values = dict[Ref, Any]
 _PASSED_ON = frozenset({"Identity", "IdentityN", "PlaceholderWithDefault"})
 _CUSTOM_GRADIENT_IGNORED = (
     "the model was built with tf.custom_gradient (as swish is); "
-    "its forward ops are differentiated instead"
+    "any gradient comes from its forward ops instead"
 )
 
 
@@ -96,7 +95,7 @@ class Replay:
                 return [None, inputs[0]] if _known_predicate(inputs[1]) else [inputs[0], None]
             case "Enter" | "RefEnter":
                 refuse_loop(node)
-            case "IdentityN" if "_gradient_op_type" in attrs and is_recorded(inputs):
+            case "IdentityN" if "_gradient_op_type" in attrs:
                 warnings.warn(_CUSTOM_GRADIENT_IGNORED, TfhostWarning, stacklevel=1)
                 return inputs
             case "NoOp":
@@ -196,8 +195,8 @@ def computed_now(tensor: Tensor) -> Tensor:
     if not isinstance(tensor, Symbolic):
         return tensor
     trace = tensor.trace
-    outside = {inner.ref: outer for outer, inner in trace.captures.values()}
-    needed, pending = set(), [tensor.ref]
+    outside = {inner.source: outer for outer, inner in trace.captures.values()}
+    needed, pending = set(), [tensor.source]
     values: Values = {}
     while pending:
         ref = pending.pop()
@@ -211,5 +210,5 @@ def computed_now(tensor: Tensor) -> Tensor:
             needed.add(ref.node)
             pending += trace.nodes[ref.node].inputs
     Replay(trace.functions).nodes([n for n in trace.nodes.values() if n.name in needed], values)
-    result: Tensor = values[tensor.ref]
+    result: Tensor = values[tensor.source]
     return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +13,7 @@ from tfhost.eager.operators import Operand
 from tfhost.eager.raw import raw_ops
 from tfhost.eager.recording import Recording, carries_gradient
 from tfhost.eager.tensor import Tensor, VariableHandle
-from tfhost.errors import FailedPreconditionError, InvalidArgumentError
+from tfhost.errors import FailedPreconditionError, InvalidArgumentError, TfhostWarning
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 
 if TYPE_CHECKING:
@@ -45,11 +46,11 @@ class GradientTape:
     def watch(self, tensor: Any) -> None:
         """Takes a tensor or variable, or lists and dicts of them."""
         for source in map(_tracked_for, nest.flatten(tensor)):
-            if not carries_gradient(source):
-                raise InvalidArgumentError(
-                    f"only float and complex tensors have gradients, and this one is {source.dtype}"
-                )
-            self._recording.watch(source)
+            if carries_gradient(source):
+                self._recording.watch(source)
+            else:
+                message = f"a watched {source.dtype} tensor will have no gradient"
+                warnings.warn(message, TfhostWarning, stacklevel=2)
 
     def watched_variables(self) -> tuple[Variable, ...]:
         """In the order in which they were first used."""

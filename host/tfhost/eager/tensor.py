@@ -22,6 +22,31 @@ if TYPE_CHECKING:
     from tfhost.eager.variables import Variable
 
 
+class TensorShape(tuple[int | None, ...]):
+    """A tuple that also equals a list of the same sizes, as TensorFlow's shapes do."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, shape: Shape) -> TensorShape | None:
+        return None if shape is None else cls(shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self)
+
+    def as_list(self) -> list[int | None]:
+        return list(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | tuple) and tuple(self) == tuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
+
+
 class Tensor(Operand):
     """An immutable array. Made by `tfhost.constant` and by ops."""
 
@@ -38,7 +63,7 @@ class Tensor(Operand):
 
     @property
     def shape(self) -> Any:
-        return self._holder().shape(self._handle)
+        return TensorShape.of(self._holder().shape(self._handle))
 
     def _holder(self) -> Device:
         if self._device is None:
@@ -87,23 +112,21 @@ class VariableHandle(Tensor):
 class Symbolic(Tensor):
     """One output of a node in a trace."""
 
-    __slots__ = ("ref", "static", "trace")
+    __slots__ = ("source", "static", "trace")
 
     def __init__(self, trace: Trace, ref: Ref, dtype: DType, static: Static) -> None:
-        self.trace, self.ref, self.dtype, self.static = trace, ref, dtype, static
+        self.trace, self.source, self.dtype, self.static = trace, ref, dtype, static
         self._device = self._handle = None
 
     @property
     def shape(self) -> Any:
-        return self.static.shape
+        return TensorShape.of(self.static.shape)
 
     def _static(self) -> Static:
         return self.static
 
     def __repr__(self) -> str:
-        return (
-            f"<tfhost.Tensor {str(self.ref)!r} shape={format_shape(self.shape)} dtype={self.dtype}>"
-        )
+        return f"<tfhost.Tensor {str(self.source)!r} shape={format_shape(self.shape)} dtype={self.dtype}>"
 
 
 @dataclass(frozen=True, init=False)

@@ -97,7 +97,7 @@ class Trace:
             # Effects happen in the order in which the code asked for them.
             controls = (self._last_effect,) if self._last_effect else ()
             self._last_effect = name
-        refs = tuple(tensor.ref for tensor in own)
+        refs = tuple(tensor.source for tensor in own)
         node = self.nodes[name] = replace(operation.node, name=name, inputs=refs, controls=controls)
         statics = self._inference.of_node(node, [tensor.static for tensor in own])
         outputs = zip(itertools.count(), operation.output_dtypes, statics)
@@ -128,11 +128,11 @@ class Trace:
     def finish(self, captured: Sequence[Tensor], passed_on: Sequence[Tensor] = ()) -> Function:
         """The function of the arguments and then `captured`, which covers this trace's captures."""
         inputs = [*self.arguments, *map(self._own, captured)]
-        nodes = [make_argument(x.ref.node, index, x.dtype) for index, x in enumerate(inputs)]
+        nodes = [make_argument(x.source.node, index, x.dtype) for index, x in enumerate(inputs)]
         nodes += self.nodes.values()
         results = []
         for tensor in [*self.results, *map(self._own, passed_on)]:
-            ref = tensor.ref
+            ref = tensor.source
             if not tensor.dtype.is_handle:
                 # TensorFlow wants each result to be a node's own; a handle must stay traceable.
                 nodes.append(

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypedDict, Unpack
 
 from tfhost.eager.context import changed, context
 from tfhost.eager.conversion import convert
 from tfhost.eager.operators import Operand
 from tfhost.eager.raw import raw_ops
 from tfhost.eager.replay import computed_now
-from tfhost.eager.tensor import Tensor, TensorSpec, VariableHandle
+from tfhost.eager.tensor import Tensor, TensorShape, TensorSpec, VariableHandle
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape, format_shape, shapes_are_compatible
+
+
+class _AssignmentHints(TypedDict, total=False):
+    """TensorFlow's options, which change nothing here: an assignment is always atomic."""
+
+    use_locking: bool
+    name: str | None
+    read_value: bool
 
 
 class Variable(Operand):
@@ -26,8 +35,9 @@ class Variable(Operand):
     def __init__(
         self,
         initial_value: Any,
-        trainable: bool = True,
-        name: str = "Variable",
+        trainable: bool | None = None,
+        *,
+        name: str | None = None,
         dtype: Any = None,
         shape: Shape = None,
     ) -> None:
@@ -38,8 +48,11 @@ class Variable(Operand):
             value = convert(initial_value() if callable(initial_value) else initial_value, wanted)
         with changed(trace=None, tapes=()):
             value = computed_now(value)
-            spec = TensorSpec(value.shape if shape is None else shape, value.dtype, name)
-            self._adopt(raw_ops.VarHandleOp(dtype=spec.dtype, shape=spec.shape), spec, trainable)
+            spec = TensorSpec(
+                value.shape if shape is None else shape, value.dtype, name or "Variable"
+            )
+            resource = raw_ops.VarHandleOp(dtype=spec.dtype, shape=spec.shape)
+            self._adopt(resource, spec, trainable is None or trainable)
             self.assign(value)
 
     @classmethod
@@ -56,7 +69,7 @@ class Variable(Operand):
 
     @property
     def shape(self) -> Any:
-        return self._shape
+        return TensorShape.of(self._shape)
 
     @property
     def trainable(self) -> bool:
@@ -76,7 +89,7 @@ class Variable(Operand):
     def _array(self) -> Array:
         return self.read_value()._array()
 
-    def assign(self, value: Any) -> Self:
+    def assign(self, value: Any, **_: Unpack[_AssignmentHints]) -> Self:
         tensor = convert(value, self.dtype)
         if tensor._device is not None and tensor._device is context.queue:
             # Asking for its shape would wait for it.
@@ -91,11 +104,11 @@ class Variable(Operand):
         raw_ops.AssignVariableOp(self.handle, tensor)
         return self
 
-    def assign_add(self, delta: Any) -> Self:
+    def assign_add(self, delta: Any, **_: Unpack[_AssignmentHints]) -> Self:
         raw_ops.AssignAddVariableOp(self.handle, convert(delta, self.dtype))
         return self
 
-    def assign_sub(self, delta: Any) -> Self:
+    def assign_sub(self, delta: Any, **_: Unpack[_AssignmentHints]) -> Self:
         raw_ops.AssignSubVariableOp(self.handle, convert(delta, self.dtype))
         return self
 
@@ -109,7 +122,8 @@ class Variable(Operand):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, or a pickle, is a variable of its own with the same value."""
-        return type(self), (self._array(), self.trainable, self.name, self.dtype, self.shape)
+        make = partial(type(self), name=self.name, dtype=self.dtype, shape=self._shape)
+        return make, (self._array(), self.trainable)
 
     def __repr__(self) -> str:
         return f"<tfhost.Variable {self.name!r} shape={self.shape} dtype={self.dtype}>"

@@ -9,7 +9,7 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
-from tfhost.ops.operands import extremes, positive_axis, require_scalar, widened
+from tfhost.ops.operands import extremes, positive_axis, require_same_shape, require_scalar, widened
 from tfhost.ops.registry import op
 from tfhost.ops.static import Static, unchanged
 
@@ -25,15 +25,17 @@ def _levels(num_bits: int, narrow_range: bool) -> tuple[int, int]:
     return int(narrow_range), 2**num_bits - 1
 
 
-def _shifted(inputs: Array, low: Any, high: Any, levels: tuple[int, int]) -> tuple[Any, Any, Any]:
-    """The clamped inputs from the bottom of the range, that bottom, and the step between levels.
-
-    The range is first nudged so that zero falls exactly on a level.
-    """
+def _nudged(low: Any, high: Any, levels: tuple[int, int]) -> tuple[Any, Any, Any]:
+    """The range, moved so that zero falls exactly on a level, and the step between levels."""
     first, last = levels
     step = (high - low) / (last - first)
     zero = _round_half_away(np.clip(first - low / step, first, last))
-    bottom, top = (first - zero) * step, (last - zero) * step
+    return (first - zero) * step, (last - zero) * step, step
+
+
+def _shifted(inputs: Array, low: Any, high: Any, levels: tuple[int, int]) -> tuple[Any, Any, Any]:
+    """The clamped inputs measured from the bottom of the range, that bottom, and the step."""
+    bottom, top, step = _nudged(low, high, levels)
     return np.maximum(np.minimum(inputs, top), bottom) - bottom, bottom, step
 
 
@@ -56,6 +58,42 @@ def fake_quant(inputs: Array, low: Array, high: Array, *, num_bits: int, narrow_
     shifted, bottom, step = _shifted(inputs, low, high, _levels(num_bits, narrow_range))
     rounded = np.floor(shifted / step - np.floor(0.5 - bottom / step) + 0.5) * step
     return np.where((low == 0) & (high == 0), 0, rounded)
+
+
+def _gradient_shapes(
+    gradients: Static, inputs: Static, low: Static, high: Static
+) -> tuple[Shape, ...]:
+    return inputs.shape, low.shape, high.shape
+
+
+@op(
+    "FakeQuantWithMinMaxVarsGradient",
+    "FakeQuantWithMinMaxVarsPerChannelGradient",
+    shape=_gradient_shapes,
+)
+def fake_quant_gradient(
+    gradients: Array, inputs: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool
+) -> tuple[Any, Any, Any]:
+    """The rounding is ignored: within the range the gradient passes straight through."""
+    require_same_shape(gradients, inputs)
+    bottom, top, _ = _nudged(low, high, _levels(num_bits, narrow_range))
+    below, above = inputs < bottom, inputs > top
+    axes = tuple(range(inputs.ndim - low.ndim))
+    return (
+        gradients * ~(below | above),
+        (gradients * below).sum(axes),
+        (gradients * above).sum(axes),
+    )
+
+
+@op("FakeQuantWithMinMaxArgsGradient", shape=unchanged)
+def fake_quant_args_gradient(
+    gradients: Array, inputs: Array, *, min: float, max: float, num_bits: int, narrow_range: bool
+) -> Any:
+    low, high = (np.array(bound, np.float32) for bound in (min, max))
+    return fake_quant_gradient(
+        gradients, inputs, low, high, num_bits=num_bits, narrow_range=narrow_range
+    )[0]
 
 
 def _per_channel(bound: Array, input: Array, axis: int) -> Array:

@@ -168,6 +168,11 @@ def cast(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
     return ops.Cast(g, DstT=op.inputs[0].dtype)
 
 
+@gradient("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
+def fake_quant(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
+    return getattr(ops, f"{op.type}Gradient")(g, *op.inputs, **op.settings())
+
+
 @gradient("Conj")
 def conjugate(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
     return ops.Conj(g)
