@@ -42,11 +42,10 @@ class Custody(Gate):
         super().__init__(library)
         self.fork_hazard = _fork_hazard(SharedLibrary.at(library))
         self.is_stranded = False
-        self.has_abandoned_files = False
         self.refusal = ""
         self.lock = threading.Lock()
         self.cleanups: list[Callable[[Gate], None]] = []
-        self.regions: set[CData] = set()
+        self.unreleased: set[CData] = set()  # Files and regions that have had no cleanup.
         self._handles: weakref.WeakValueDictionary[int, Handle] = weakref.WeakValueDictionary()
         self._calls: list[str] = []  # Appending and popping are atomic.
         self.real_path = os.path.realpath(library)
@@ -64,7 +63,8 @@ class Custody(Gate):
         finally:
             calls.pop()
 
-    def keep(self, handle: Handle) -> None:
+    def keep(self, handle: Handle, file: CData) -> None:
+        self.unreleased.add(file)
         self._handles[id(handle)] = handle
 
     def _open_handles(self) -> list[Handle]:
@@ -90,7 +90,7 @@ class Custody(Gate):
             if not handle.is_busy:
                 _warning_on_failure(handle.close)
         self.refusal = "the process is exiting"
-        if self._is_busy() or self.regions or self.has_abandoned_files:
+        if self._calls or self.unreleased:
             return False
         for cleanup in self.cleanups:
             _warning_on_failure(functools.partial(cleanup, Gate(self.library)))

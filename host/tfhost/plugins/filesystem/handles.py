@@ -31,7 +31,7 @@ class PluginReader(NativeReader):
         super().__init__(address_of(ops.read), address_of(file))
         self._gate, self._ops, self._uri = gate, ops, uri
         self._unclosed = [file]  # Popping is atomic, so only one closer gets it.
-        gate.keep(self)
+        gate.keep(self, file)
 
     @property
     def is_busy(self) -> bool:
@@ -54,6 +54,7 @@ class PluginReader(NativeReader):
         if self._gate.refusal:
             return
         self._gate.call("cleanup", self._uri, lib.tfhost_reader_cleanup, self._ops.cleanup, file)
+        self._gate.unreleased.discard(file)
 
     def __del__(self) -> None:
         with contextlib.suppress(Error):
@@ -117,7 +118,7 @@ class PluginWriter:
         self._lock = threading.RLock()  # The ABI promises a writer one thread at a time.
         self._calls = 0
         self._process = os.getpid()
-        gate.keep(self)
+        gate.keep(self, file)
 
     @property
     def is_busy(self) -> bool:
@@ -168,13 +169,13 @@ class PluginWriter:
         """Never calls the plugin on this file again, since even its cleanup may complete it."""
         with self._lock:
             self._file = None
-            self._gate.has_abandoned_files = True
 
     def _clean_up(self) -> None:
         file, self._file = self._file, None
         if file is not None and not self._gate.refusal:
             cleanup = self._ops.cleanup
             self._gate.call("cleanup", self._uri, lib.tfhost_writer_cleanup, cleanup, file)
+            self._gate.unreleased.discard(file)
 
     def __del__(self) -> None:
         if not self._gate.refusal:
@@ -206,11 +207,11 @@ def view_region(gate: Custody, ops: CData, region: CData, uri: str) -> memoryvie
     """The region's bytes. It is cleaned up when the last view of them goes."""
 
     def clean_up(_: object = None) -> None:
-        gate.regions.discard(region)
         if not gate.refusal:
             gate.call("cleanup", uri, lib.tfhost_region_cleanup, ops.cleanup, region)
+            gate.unreleased.discard(region)
 
-    gate.regions.add(region)
+    gate.unreleased.add(region)
     try:
         data = gate.call("data", uri, lib.tfhost_region_data, ops.data, region)
         length = gate.call("length", uri, lib.tfhost_region_length, ops.length, region)
