@@ -298,3 +298,18 @@ def test_a_variable_that_is_resized_has_no_known_shape(host):
     v = b.VariableV2(shape=(1,), dtype="float32")
     b.Size(b.Neg(v, controls=[b.Assign(v, b.input("x"), validate_shape=False)]), name="y")
     optimized(host, b, {"x": normal(3)})
+
+
+def test_waiting_for_a_result_is_not_waiting_for_its_call(host):
+    """TensorFlow takes If apart, and an edge from it then waits for declared effects only."""
+    b = Builder()
+    body = b.body()
+    update = body.AssignAddVariableOp(body.argument("handle", "resource"), 1.0)
+    branch = body.define("f", body.const(1.0, controls=[update]))
+    v, branches = b.variable("v"), {"then_branch": branch, "else_branch": branch}
+    result = b.If(b.input("p", (), "bool"), [v], Tout=["float32"], **branches)
+    b.ReadVariableOp(v, dtype="float32", name="y", controls=[b.Identity(result)])
+    b.Neg(result, name="z", controls=[result])
+    nodes = unverified(host, b, ["y", "z"]).nodes
+    assert [nodes[name].inputs for name in nodes["y"].controls] == [(result,)]
+    assert nodes["z"].controls == (result.node,)

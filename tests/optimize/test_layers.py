@@ -199,3 +199,23 @@ def test_padding_folds(host, op, amounts, stride, shape, padding):
 )
 def test_padding_that_a_convolution_cannot_do_stays(host, build):
     assert ops(fold(host, build)).keys() & {"Pad", "PadV2", "MirrorPad"}
+
+
+@pytest.mark.parametrize(
+    "centre",
+    [
+        lambda b, y, mean: b.FusedBatchNormV3(
+            y, *vectors()[:2], mean, vectors()[3], is_training=False
+        ),
+        lambda b, y, mean: b.Mul(b.Sub(y, mean), normal(4)),
+        lambda b, y, mean: b.AddV2(b.Mul(y, normal(4)), -mean * normal(4)),
+    ],
+)
+def test_a_large_mean_is_cancelled_as_it_was(host, centre):
+    def build(b, x):
+        y = b.Conv2D(
+            x, np.full((1, 1, 4, 4), 0.25, np.float32) + normal(1, 1, 4, 4) / 1e5, **WINDOW
+        )
+        return centre(b, y, np.full(4, 1e4, np.float32))
+
+    fold(host, build, X + 1e4)

@@ -41,7 +41,7 @@ NODES_LEFT = {
     "mobilenet_v2": 260,
     "efficientnet_b0": 511,
     "encoder": 456,
-    "lstm": 117,
+    "lstm": 106,
     "mlp": 15,
 }
 

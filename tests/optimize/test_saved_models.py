@@ -1,5 +1,6 @@
 """Freezing, and what becomes of tables, assets, mutable state and signatures."""
 
+import contextlib
 import shutil
 
 import numpy as np
@@ -142,28 +143,47 @@ def test_a_signature_input_can_be_given_a_shape(host, exported):
     assert "Shape" not in ops(result.graph)
 
 
-@pytest.mark.parametrize("use_resource", [False, True])
-def test_tf1_variables_in_branches_and_loops(tf, host, use_resource, tmp_path):
-    v1 = tf.compat.v1
+@contextlib.contextmanager
+def saving_tf1_model(tf, path):
+    """Yields the input, and a dict for the outputs."""
+    v1, outputs = tf.compat.v1, {}
     v1.disable_control_flow_v2()
     try:
         with tf.Graph().as_default(), v1.Session() as session:
             x = v1.placeholder(tf.float32, (None, 3))
-            weights = v1.Variable(normal(3, 3), use_resource=use_resource, name="y")
-            calls = v1.Variable(1.0, use_resource=use_resource, name="input")
-
-            def step(i, x):
-                return i + 1, tf.cond(i > 0, lambda: x @ weights, lambda: x + tf.gather(weights, i))
-
-            y = tf.while_loop(lambda i, _: i < 3, step, [0, x])[1] + calls.assign_add(1.0)
+            yield x, outputs
             session.run(v1.global_variables_initializer())
-            v1.saved_model.simple_save(session, str(tmp_path / "v1"), {"input": x}, {"y": y})
+            v1.saved_model.simple_save(session, str(path), {"input": x}, outputs)
     finally:
         v1.enable_control_flow_v2()
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_tf1_variables_in_branches_and_loops(tf, host, use_resource, tmp_path):
+    with saving_tf1_model(tf, tmp_path / "v1") as (x, outputs):
+        weights = tf.compat.v1.Variable(normal(3, 3), use_resource=use_resource)
+        calls = tf.compat.v1.Variable(1.0, use_resource=use_resource)
+
+        def step(i, x):
+            return i + 1, tf.cond(i > 0, lambda: x @ weights, lambda: x + tf.gather(weights, i))
+
+        outputs["y"] = tf.while_loop(lambda i, _: i < 3, step, [0, x])[1] + calls.assign_add(1.0)
     result = host.optimize(host.load_graph(tmp_path / "v1"))
     assert ops(result.graph)["VarHandleOp" if use_resource else "VariableV2"] == 1
     assert result.report.verified
     check_saved(tf, host, tmp_path / "v1", result, ["serving_default"], tmp_path)
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_a_variable_that_only_training_writes_is_frozen(tf, host, use_resource, tmp_path):
+    with saving_tf1_model(tf, tmp_path / "v1") as (x, outputs):
+        # It has the name that the output will need.
+        mean = tf.compat.v1.Variable(normal(3), use_resource=use_resource, name="y")
+        training = tf.compat.v1.placeholder_with_default(False, ())
+        outputs["y"] = tf.cond(training, lambda: x - mean.assign_add(x[0]), lambda: x - mean)
+    result = host.optimize(host.load_graph(tmp_path / "v1"), graph_def=True)
+    assert ops(result.graph) == {"Placeholder": 1, "Const": 1, "Sub": 1}
+    assert_matches(*run_in_tensorflow(result.graph, ["y"], {"input": X}), X - normal(3))
 
 
 def test_a_graph_saved_as_a_model_gets_serving_default(tf, host, tmp_path):

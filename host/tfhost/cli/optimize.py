@@ -10,8 +10,7 @@ import click
 
 from tfhost.cli.options import comma_separated, model_options
 from tfhost.execute import array_files
-from tfhost.fs import uri as uris
-from tfhost.graph.formats import is_graph_file, write_model
+from tfhost.graph.formats import is_graph_file, make_parent, write_model
 from tfhost.graph.tensors import Shape
 from tfhost.host import Host
 from tfhost.optimize.schedule import available_steps
@@ -120,8 +119,7 @@ def command(
     with contextlib.ExitStack() as stack:
         # Neither file is replaced unless both can be written.
         if report:
-            if (folder := uris.dirname(report)) and not files.exists(folder):
-                files.make_dirs(folder)
+            make_parent(files, report)
             page = result.report.to_html(f"Optimization of {model}")
             stack.enter_context(files.replacing_file(report)).write(page.encode(errors="replace"))
         write_model(files, result.model, output)

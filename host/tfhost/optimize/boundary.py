@@ -13,7 +13,7 @@ from tfhost.graph.interface import (
     PLACEHOLDER_OPS,
     find_input,
     find_tensor,
-    likely_outputs,
+    guess_outputs,
     output_dtypes,
 )
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, TensorInfo
@@ -38,9 +38,7 @@ def choose_interface(
         return replace(model, signatures={signature: model.signature(signature)}), []
     if model.signatures and not outputs:
         return model, []
-    names = outputs or [str(ref) for ref in likely_outputs(graph)]
-    if not names:
-        raise InvalidArgumentError("the graph has no obvious outputs; name them")
+    names = outputs or guess_outputs(model)
     targets = [
         name
         for name in names

@@ -19,6 +19,9 @@ from tfhost.optimize.schedule import Step, switched_off
 from tfhost.optimize.state import CannotFreezeError, OpenModel, freeze_model
 from tfhost.optimize.validation import all_nodes, check_nodes, check_result
 from tfhost.optimize.verification import Stage
+from tfhost.rewrite.effects import CASE_OPS, IF_OPS
+
+_BRANCH_PASSES = ("prune", "inline", "identities", "constants", "captures", "branches")
 
 
 class UnportablePluginError(Exception):
@@ -57,14 +60,22 @@ class Manager:
                 self.warnings.append(f"{plugin.label} turns off: {', '.join(names)}")
         steps = [step for step in steps if step.kind != "built-in" or step.name not in off]
 
-        # Wherever it is listed, it comes first, since it decides what the others must keep.
-        if freezing := [step for step in steps if step.work is None]:
-            self._freeze(freezing[0])
+        freezing = [step for step in steps if step.work is None]
         steps = [step for step in steps if step not in freezing]
+        # Wherever it is listed, it comes first, since it decides what the others must keep.
+        if freezing:
+            # A variable that only a dead branch writes, as in a TF1 batch norm, can be frozen.
+            if self.model.restore and _has_branches(self.model.graph):
+                self._run_in_order(
+                    [s for s in steps if s.kind == "built-in" and s.name in _BRANCH_PASSES]
+                )
+            self._freeze(freezing[0])
+        self._run_in_order(steps)
+
+    def _run_in_order(self, steps: Sequence[Step]) -> None:
         context = self._context_of(self.model)
         is_pruned = bool(steps) and steps[0].name == "prune"
         check_nodes((is_pruned and prune(self.model.graph, context)) or self.model.graph)
-
         for is_built_in, group in itertools.groupby(steps, lambda step: step.kind == "built-in"):
             if is_built_in:
                 self._run_built_in(list(group), context)
@@ -124,6 +135,11 @@ class Manager:
             if self._keeps_stages:
                 self.stages.append(Stage(step.label, model))
             self.model = model
+
+
+def _has_branches(graph: Graph) -> bool:
+    branching = {"Switch", *IF_OPS, *CASE_OPS}
+    return any(node.op in branching for node in all_nodes(graph))
 
 
 def _foreign_ops(graph: Graph) -> set[str]:

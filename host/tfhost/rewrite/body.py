@@ -24,6 +24,7 @@ from tfhost.rewrite.effects import (
     EXIT_OPS,
     INPLACE_OPS,
     PLACEHOLDER_OPS,
+    SWITCH_OPS,
     Effects,
     gives_reference,
     names_resource,
@@ -123,8 +124,17 @@ class Body:
         """Whether the node's outputs belong to the frame of a TF1 loop."""
         return self._loop_depth.get(name, 0) > 0
 
-    def is_fed(self, name: str) -> bool:
-        return name in self._fed
+    def is_whole(self, name: str) -> bool:
+        """Whether to have one of the node's outputs is to have waited for all that it does.
+
+        A fed node may not run at all. TensorFlow takes a call, If or While apart, after which a
+        control edge waits only for its declared effects, and an output only for what computes it.
+        """
+        return name not in self._fed and not self.effects.is_call(self.nodes[name])
+
+    def can_await(self, ref: Ref) -> bool:
+        """Whether a control edge from the tensor's node can stand for reading the tensor."""
+        return self.is_whole(ref.node) and self.nodes[ref.node].op not in SWITCH_OPS
 
     def is_opaque(self, node: Node) -> bool:
         """No rule sees a fed node, nor one whose result depends on when it reads a variable."""

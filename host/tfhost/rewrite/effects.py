@@ -67,9 +67,12 @@ class Effects:
     def callees(self, node: Node) -> list[str]:
         return [node.op] if node.op in self._functions else list(functions_named(node.attrs))
 
+    def is_call(self, node: Node) -> bool:
+        return node.op in _FUNCTIONAL_OPS or node.op in self._functions
+
     def is_stateless(self, node: Node) -> bool:
         """Whether its outputs follow from its inputs, and it has no effect. Not so if unknown."""
-        if node.op in _FUNCTIONAL_OPS or node.op in self._functions:
+        if self.is_call(node):
             return self._stateless.issuperset(self.callees(node))
         return node.op == "_Arg" or _is_stateless_op(node.op)
 

@@ -11,7 +11,6 @@ from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
 from tfhost.graph.traversal import MERGE_OPS
 from tfhost.rewrite.body import CONTROL
-from tfhost.rewrite.effects import SWITCH_OPS
 from tfhost.rewrite.site import Site
 
 # Control edges that gathered without limit along a chain would take quadratic time.
@@ -53,7 +52,8 @@ def _forward(site: Site, outputs: list[Ref], inner: Collection[str]) -> list[str
     targets: dict[int, Ref | None] = dict(enumerate(outputs))
     targets[CONTROL] = None
     is_awaited = body.port_uses(root.output(CONTROL)) > 0 and not body.is_free(root.name)
-    if is_awaited and len(outputs) == 1 and _can_be_awaited(site, outputs[0]):
+    is_existing = len(outputs) == 1 and outputs[0].node in body.nodes
+    if is_awaited and is_existing and body.can_await(outputs[0]):
         targets[CONTROL], is_awaited = Ref(outputs[0].node, CONTROL), False
     if not (controls or is_awaited or root.name in body.named):
         needed = [ref for port, ref in enumerate(outputs) if body.port_uses(root.output(port))]
@@ -81,15 +81,9 @@ def _output_types(node: Node) -> list[DType]:
         return []
 
 
-def _can_be_awaited(site: Site, ref: Ref) -> bool:
-    """A control edge cannot tell a Switch's outputs apart, and would make a fed node run."""
-    node = site.body.nodes.get(ref.node)
-    return node is not None and node.op not in SWITCH_OPS and not site.body.is_fed(ref.node)
-
-
 def _await(site: Site, ref: Ref) -> str:
     """A node to wait for in place of a tensor."""
-    if _can_be_awaited(site, ref):
+    if site.body.can_await(ref):
         return ref.node
     return site.emit("Identity", [ref], T=site.static(ref).dtype).node
 
@@ -149,7 +143,7 @@ def _implied_by(site: Site, kept: set[Ref]) -> set[Ref]:
     implied: set[Ref] = set()
     for ref in kept:
         node = site.body.nodes[ref.node]
-        if site.body.is_fed(node.name):
+        if not site.body.is_whole(node.name):
             continue
         implied.add(node.output(CONTROL))
         if (

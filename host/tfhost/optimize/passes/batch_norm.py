@@ -2,14 +2,16 @@
 
     (conv(x, w) + b) * s + o   becomes   conv(x, w * s) + (b * s + o)
 
-It declines if a number would overflow or underflow, or if `o` would be lost beside `b * s`. Shared
-weights change only if all their users scale them alike, since they would else be stored twice.
+It declines if a number would overflow or underflow, if `o` would be lost beside `b * s`, or if a
+large shift would magnify the rounding. Shared weights change only if all their users scale them
+alike, since they would else be stored twice.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,8 @@ _SCALE_OPS = ("Mul", "RealDiv")
 _FUSED_OPS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 # The share of an offset that may be rounded away when it is added to the bias.
 _MAX_OFFSET_LOSS = 2.0**-7
+# A shift this large is there to cancel as large a mean, which would magnify any new rounding.
+_MAX_SHIFT = 256
 # Scaled in pieces that stay in the cache while they are checked.
 _PIECE_ELEMENTS = 1 << 16
 
@@ -81,7 +85,7 @@ def _plan(site: Site) -> _Fold | None:
             return _plan_fused(root, layer, bias, operands)
         if root.op in _SCALE_OPS:
             scale = layer.per_channel(operands[0])
-            if scale is None:
+            if scale is None or root.name in site.memo(_shifted_far):
                 return None
             wide = scale.astype(np.float64)
             return _combine(layer, bias, 1 / wide if root.op == "RealDiv" else wide, None)
@@ -141,13 +145,24 @@ def _combine(
         return None
     if bias is not None and factors is not None:
         bias = _scaled(bias.astype(dtype), factors)
-        if bias is None:
+        if bias is None or np.abs(bias).max() > _MAX_SHIFT:
             return None
     if offset is not None:
         bias = offset.astype(dtype) if bias is None else _sum_keeping(offset, bias, dtype)
         if bias is None:
             return None
     return _Fold(layer, factors, bias)
+
+
+def _shifted_far(body: Body) -> set[str]:
+    shifted = set()
+    for node in body.snapshot().values():
+        values = map(body.value, node.inputs) if node.op in _OFFSET_OPS else ()
+        if any(
+            x is not None and x.dtype.kind == "f" and (abs(x) > _MAX_SHIFT).any() for x in values
+        ):
+            shifted.update(ref.node for ref in node.inputs)
+    return shifted
 
 
 def _sum_keeping(offset: Array, bias: Array, dtype: np.dtype[np.floating]) -> Array | None:
@@ -180,11 +195,12 @@ def _scaled_so_far(body: Body) -> dict[object, Ref]:
 def _unanimous_scalings(body: Body) -> set[object]:
     """Two signatures of one model, or the halves of a siamese network, share weights like this."""
     votes: Counter[tuple[str, tuple[int, ...], bytes]] = Counter()
+    memos: dict[object, Any] = {}
     body.nodes.update(body.snapshot())
     for node in body.nodes.values():
         is_candidate = node.op in _SCALE_OPS or node.op in _FUSED_OPS
         if is_candidate and body.is_free(node.name) and not body.is_opaque(node):
-            fold = _plan(Site(body, node, {}))
+            fold = _plan(Site(body, node, memos))
             if fold and not any(body.port_uses(node.output(port)) for port in range(1, 6)):
                 votes[fold.scaling] += 1
     return {scaling for scaling, count in votes.items() if count == body.uses(scaling[0])}

@@ -13,7 +13,6 @@ from tfhost.graph.traversal import MERGE_OPS
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import ANY_NODE, Replacement, Site, rule
 from tfhost.rewrite.body import Body
-from tfhost.rewrite.effects import SWITCH_OPS
 
 # Wider nodes stay, so that edges cannot pile up along a chain of them.
 _MAX_BYPASSED_EDGES = 16
@@ -48,8 +47,9 @@ def needless_controls(site: Site) -> Replacement:
 def _awaited_through_inputs(body: Body, node: Node) -> set[str]:
     awaited = set()
     for ref in node.inputs:
-        if not body.is_fed(ref.node):
-            awaited.add(ref.node)
+        if not body.is_whole(ref.node):
+            continue
+        awaited.add(ref.node)
         source = body.producer(ref)
         if source and len(source.controls) <= _MAX_BYPASSED_EDGES:
             awaited.update(source.controls)
@@ -65,7 +65,7 @@ def _stand_ins(body: Body, name: str, *, may_vanish: bool) -> Sequence[str] | No
     vanishes = may_vanish and body.uses(name) == 1 and edges <= _MAX_BYPASSED_EDGES
     if not (vanishes or (edges == 1 and node.op in ("NoOp", "Const", "Identity"))):
         return None
-    if any(body.nodes[ref.node].op in SWITCH_OPS or body.is_fed(ref.node) for ref in node.inputs):
+    if not all(map(body.can_await, node.inputs)):
         return None
     return [*(ref.node for ref in node.inputs), *node.controls]
 

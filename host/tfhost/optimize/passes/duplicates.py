@@ -19,7 +19,7 @@ from tfhost.rewrite.body import Body
 from tfhost.rewrite.pattern import is_commutative
 
 # Hints that do not bear on a node's results.
-_IGNORED_ATTRS = ("_output_shapes", "_class")
+_IGNORED_ATTRS = ("_output_shapes", "_class", "_has_manual_control_dependencies")
 _SAMPLED_ELEMENTS = 64
 
 
