@@ -126,7 +126,8 @@ class Symbolic(Tensor):
         return self.static
 
     def __repr__(self) -> str:
-        return f"<tfhost.Tensor {str(self.source)!r} shape={format_shape(self.shape)} dtype={self.dtype}>"
+        shape = format_shape(self.shape)
+        return f"<tfhost.Tensor {str(self.source)!r} shape={shape} dtype={self.dtype}>"
 
 
 @dataclass(frozen=True, init=False)
