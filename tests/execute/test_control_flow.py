@@ -202,3 +202,30 @@ def test_runaway_recursion(host):
     with pytest.raises(errors.ResourceExhaustedError, match="runaway recursion") as raised:
         host.session(graph).run("y")
     assert len(str(raised.value)) < 200
+
+
+def test_the_ops_around_calls_and_conditionals(tf, host, graph):
+    x, raw = tf.compat.v1.placeholder(tf.float32), tf.raw_ops
+    scale = tf.constant(3.0)
+    batched = tf.nondifferentiable_batch_function(1, 8, 10)(lambda rows: rows * scale)
+    indices = [raw.DeviceIndex(device_names=names) for names in (["GPU", "CPU"], ["GPU", "TPU"])]
+    truths = [raw.ToBool(input=value) for value in (x, x[0], x[:0])]
+    scratch = raw.TemporaryVariable(shape=[2], dtype=tf.float32, var_name="scratch")
+    total = raw.AssignAdd(ref=raw.Assign(ref=scratch, value=x), value=x)
+    doubled = raw.DestroyTemporaryVariable(ref=total, var_name="scratch")
+    watched = raw.DebugIdentity(input=x, tensor_name=x.name)
+    results = [batched(x), indices, truths, doubled, watched]
+    check_graph(host, graph, results, {x: [0, 1]}, {x: [2, 3]})
+
+
+def test_long_lists_leave_their_earlier_versions_alone(tf, host, graph):
+    ops, kind = tf.raw_ops, {"element_dtype": tf.int32, "element_shape": -1}
+    lists = [ops.TensorListFromTensor(tensor=tf.range(511), element_shape=-1)]
+    for item in (-1, -2):
+        lists.append(ops.TensorListPushBack(input_handle=lists[-1], tensor=item))
+    for _ in range(2):
+        lists.append(ops.TensorListPopBack(input_handle=lists[-1], **kind)[0])
+    for index in (0, 256, 510, 511, 512, 800):
+        grows = {"resize_if_index_out_of_bounds": True}
+        lists.append(ops.TensorListSetItem(input_handle=lists[-1], index=index, item=7, **grows))
+    check_graph(host, graph, [ops.TensorListStack(input_handle=each, **kind) for each in lists])

@@ -35,6 +35,30 @@ def test_updates(tf, host, graph, resource):
     check_in_turn(host, graph, is_set, v.initializer, is_set, *map(tf.identity, updates), *reads)
 
 
+def test_updates_of_elements_and_slices(tf, host, graph, resource):
+    tf1 = tf.compat.v1
+    v = tf1.Variable(np.arange(1, 7, dtype=np.float32).reshape(3, 2), use_resource=resource)
+    updates = [
+        v[1:, 0].assign([-1.0, 9.0]),
+        tf1.scatter_nd_update(v, [[0, 1]], [5.0]),
+        tf1.scatter_nd_add(v, [[2], [2]], [[1.0, 2.0], [3.0, 4.0]]),
+        tf1.scatter_nd_sub(v, [[1, 1]], [0.5]),
+        tf1.scatter_div(v, [2], [[4.0, -8.0]]),
+    ]
+    check_in_turn(host, graph, v.initializer, *map(tf.identity, updates))
+
+
+def test_a_counter_stops_at_its_limit(tf, host, graph, resource):
+    v = tf.compat.v1.Variable(3, use_resource=resource)
+    count = tf.compat.v1.count_up_to(v, 5)
+    check_in_turn(host, graph, v.initializer, count, count)
+    session = host.session(from_tensorflow(graph))
+    session.run([], targets=[v.initializer.name])
+    with pytest.raises(errors.OutOfRangeError, match="limit of 5"):
+        for _ in range(3):
+            session.run(count.name)
+
+
 def test_a_read_sees_the_update_that_it_depends_on(tf, host, graph, resource):
     v = tf.compat.v1.Variable(1.0, use_resource=resource)
     with tf.control_dependencies([v.assign_add(2.0)]):

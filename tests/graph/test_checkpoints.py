@@ -124,3 +124,29 @@ def test_a_tf2_model_with_state(tf, host, tmp_path):
         signature(amont=1)
     with pytest.raises(errors.InvalidArgumentError, match=r"'amount' \(float32 \[\]\)"):
         signature()
+
+
+def test_a_random_generator_goes_on_from_its_saved_state(tf, host, tmp_path):
+    module = tf.Module()
+    module.generator = tf.random.Generator.from_state([-300, 4, 7], "philox")
+    draw = tf.function(lambda: {"noise": module.generator.normal([3])}, input_signature=[])
+    tf.saved_model.save(module, tmp_path, draw)
+    ours = host.load_model(tmp_path).signatures["serving_default"]
+    for _ in range(3):
+        assert_matches(ours()["noise"], draw()["noise"].numpy())
+
+
+def test_a_state_file_with_an_escaped_name_and_a_v1_checkpoint(tf, host, tmp_path):
+    tf1 = tf.compat.v1
+    with tf.Graph().as_default(), tf1.Session() as session:
+        weight = tf1.Variable(1.0)
+        tf.identity(weight, name="y")
+        for step in (1, 2):
+            session.run(weight.assign(step))
+            tf1.train.Saver().save(session, f"{tmp_path}/mod\xe8le's", step)
+        old = tf1.train.Saver(write_version=1).save(session, f"{tmp_path}/old", write_state=False)
+    for path in (tmp_path, tmp_path / "checkpoint"):
+        assert host.session(host.load_graph(path)).run("y") == 2
+    for path in (old, f"{old}.meta"):
+        with pytest.raises(errors.UnimplementedError, match="V1 checkpoint"):
+            host.load_model(path)

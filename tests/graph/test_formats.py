@@ -87,6 +87,14 @@ def test_the_newest_version_or_the_file_itself(host, tmp_path):
         assert host.load_model(path).signatures["serving_default"](x=[4.0])["y"] == 4
 
 
+def test_a_graph_finds_its_variables_from_another_directory(host, tmp_path, monkeypatch):
+    monkeypatch.chdir(load_case("models/half-plus-two-tf2").model)
+    graph = host.load_graph(".")
+    monkeypatch.chdir(tmp_path)
+    host.save_graph(graph, "copy")
+    assert host.load_model("copy").signatures["serving_default"](x=[4.0])["y"] == 4
+
+
 def test_a_wrong_path_tag_or_signature(host, tmp_path):
     path = load_case("models/half-plus-two-tf1").model
     with pytest.raises(FileNotFoundError, match="no such file"):
@@ -151,3 +159,29 @@ def test_a_save_loses_nothing(host, tmp_path):
     with pytest.raises(errors.FailedPreconditionError, match="cannot hold the model's variables"):
         host.save_graph(with_variables, tmp_path / "model.pb")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_save_over_a_saved_model_keeps_the_users_files(host, tmp_path):
+    graph = host.load_graph(DIGITS)
+    host.save_graph(graph, tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(errors.AlreadyExistsError, match=r"such as notes\.txt"):
+        host.save_graph(graph, tmp_path)
+    with pytest.raises(errors.AlreadyExistsError, match="part of a SavedModel"):
+        host.save_graph(graph, tmp_path / "saved_model.pb")
+    assert (tmp_path / "notes.txt").exists()
+    assert "serving_default" in host.load_model(tmp_path).signatures
+
+
+def test_a_saved_model_without_a_schema_version(host, tmp_path):
+    host.save_graph(host.load_graph(DIGITS), tmp_path)
+    file = tmp_path / "saved_model.pb"
+    version, rest = file.read_bytes()[:2], file.read_bytes()[2:]
+    assert version == b"\x08\x01"
+    file.write_bytes(rest)
+    assert "serving_default" in host.load_model(tmp_path).signatures
+
+
+def test_a_path_is_not_a_graph(host):
+    with pytest.raises(errors.InvalidArgumentError, match="as from load_graph, not a str"):
+        host.session("model.pb")

@@ -265,6 +265,16 @@ def test_fused_batch_norm_with_a_side_input():
     assert_matches(fused.in_tfhost()[0], np.maximum(plain + IMAGE, 0))
 
 
+@pytest.mark.parametrize("mode", ["REFLECT", "SYMMETRIC"])
+def test_the_convolutions_of_optimize_for_inference(mode):
+    paddings, size = np.int32([[0, 0], [1, 2], [2, 0], [0, 0]]), np.int32([11, 13])
+    image = IMAGE[:1]  # TensorFlow's kernel repeats the first image's results for a second one.
+    check_op("FusedPadConv2D", image, paddings, FILTER, mode=mode, **window((2, 2)))
+    for corners in (False, True):
+        attrs = {"mode": mode, "resize_align_corners": corners, **window(padding="VALID")}
+        check_op("FusedResizeAndPadConv2D", image, size, paddings, FILTER, **attrs)
+
+
 def test_unary_composition():
     composed = OpCall("_UnaryOpsComposition", IMAGE, op_names=["Neg", "Relu", "Sqrt", "Tanh"])
     assert_matches(composed.in_tfhost()[0], np.tanh(np.sqrt(np.maximum(-IMAGE, 0))))

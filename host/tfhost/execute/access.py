@@ -18,7 +18,7 @@ _PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 # Ops that may read the model's own files are missing here: their paths are checked as they run.
 _FILE_OPS = frozenset(
     {"WriteFile", "Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints", "MatchingFiles"}
-    | {"ImmutableConst", "DebugIdentity", "DebugIdentityV2", "DebugIdentityV3"}
+    | {"ImmutableConst", "DebugIdentityV2"}
     | {"CreateSummaryFileWriter", "ReaderRead", "ReaderReadV2", "LoadAndRemapMatrix"}
     | {"TFRecordDataset", "TFRecordDatasetV2", "TextLineDataset", "FixedLengthRecordDatasetV2"}
 )
@@ -35,7 +35,7 @@ class FileAccess:
 
     def check_ops(self, nodes: Iterable[Node]) -> None:
         for node in () if self._allow_io else nodes:
-            if node.op in _PYTHON_OPS or node.op in _FILE_OPS:
+            if node.op in _PYTHON_OPS or node.op in _FILE_OPS or node.attrs.get("debug_urls"):
                 act = "calls Python" if node.op in _PYTHON_OPS else "reads or writes files"
                 raise PermissionDeniedError(f"{node} {act}, which is refused; {_HOW_TO_ALLOW}")
 

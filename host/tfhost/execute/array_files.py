@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import json
+import re
 from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from tfhost.errors import Error, InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array
+from tfhost.graph.formats import make_parent
 from tfhost.graph.model import TensorInfo
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 NPY_MAGIC = b"\x93NUMPY"
 OUTPUT_SUFFIXES = (".npz", ".json")
+_JSON_SPECIALS = {"nan": "NaN", "inf": "Infinity"}
 
 
 def read_arrays(files: Router, uri: str) -> dict[str, Any]:
@@ -52,6 +55,33 @@ def parse_input(data: bytes, info: TensorInfo) -> Any:
         raise InvalidArgumentError(
             f"the input is {info.dtype}, and the file is neither an .npy array nor JSON"
         ) from None
+
+
+def parse_literal(text: str, info: TensorInfo) -> Any:
+    """One input as typed: JSON, or as Python or NumPy print it. Any other text is a string."""
+    if info.dtype is not dtypes.string:
+        spelled = re.sub(r"\b(nan|inf)\b", lambda word: _JSON_SPECIALS[word[1]], text)
+        separated = re.sub(r"(?<=[\w.\])])\s+(?=[-\w.\[(])", ",", spelled.strip())
+        value = _literal(re.sub(r"(?<=\d)\.(?!\d)", ".0", separated))
+        if value is None:
+            raise InvalidArgumentError(
+                f"{text!r} is not a number or a list such as [[1, 2]]; for a file, write @{text}"
+            )
+        return value
+    value = _literal(text) if text.startswith(("[", '"')) else None
+    return as_batch(text if value is None else value, info)
+
+
+def _literal(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except InvalidArgumentError:
+        import ast
+
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
 
 
 def as_batch(value: Any, info: TensorInfo) -> Any:
@@ -100,6 +130,7 @@ def write_arrays(files: Router, uri: str, arrays: Mapping[str, Array]) -> None:
     for name, array in arrays.items():
         if not isinstance(array, np.ndarray):
             raise InvalidArgumentError(f"output {name!r} is a handle, which cannot be saved")
+    make_parent(files, uri)
     with files.replacing_file(uri) as stream:
         if uri.lower().endswith(".json"):
             values = {name: array.tolist() for name, array in arrays.items()}

@@ -45,6 +45,9 @@ def as_array(value: Any, dtype: DType | None) -> Array:
     if dtype.numpy.kind == "V" and array.dtype == np.dtype((np.void, dtype.numpy.itemsize)):
         # How an .npy file stores bfloat16 and the other types that NumPy lacks.
         return array.view(dtype.numpy)
+    if dtype.is_integer and array.dtype.kind == "f" and isinstance(value, list | tuple):
+        # NumPy makes floats of a list with one float or one huge integer, and rounds the rest.
+        array = np.array(value, object)
     return _cast(array, dtype)
 
 
@@ -52,9 +55,11 @@ def _cast(array: Array, dtype: DType) -> Array:
     if array.dtype.kind in "SUT" or (array.dtype.kind == "c" and not dtype.is_complex):
         given = "complex numbers" if array.dtype.kind == "c" else "strings"
         raise InvalidArgumentError(f"it needs {dtype} values, and was given {given}")
+    if array.dtype.kind in "mM" or array.dtype.names:
+        raise InvalidArgumentError(f"it needs {dtype} values, and was given {array.dtype}")
     if array.dtype.kind == "O":
         for item in array.flat:
-            if item is None or isinstance(item, str | bytes):
+            if item is None or isinstance(item, str | bytes | dict | set):
                 raise InvalidArgumentError(f"it needs {dtype} values, and was given {item!r}")
     try:
         with np.errstate(all="ignore"):

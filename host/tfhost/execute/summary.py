@@ -61,7 +61,8 @@ def _likely_interface(model: ModelDef) -> tuple[list[Ref], list[Ref]]:
     if outputs := _signature_outputs(model):
         return needed_inputs(graph, outputs), outputs
     inputs = [node.output() for node in graph.nodes.values() if node.op in PLACEHOLDER_OPS]
-    return inputs, likely_outputs(graph)
+    saving = model.restore and model.restore.prefix_input
+    return [ref for ref in inputs if ref != saving], likely_outputs(graph)
 
 
 def _ops_in_use(model: ModelDef) -> set[str]:

@@ -34,6 +34,12 @@ _WHOLE_DIMENSION = -1
 _CHECKSUM_BYTES = 4
 
 
+def v1_checkpoint_error() -> UnimplementedError:
+    return UnimplementedError(
+        "this is a V1 checkpoint, which is not read; restore it in TensorFlow and save it again"
+    )
+
+
 class Checkpoint:
     def __init__(self, files: Router, prefix: str) -> None:
         self._files = files
@@ -41,6 +47,8 @@ class Checkpoint:
         self._shard_sizes: dict[str, int] = {}
         index = f"{prefix}.index"
         if not files.exists(index):
+            if files.exists(prefix) and not files.is_directory(prefix):
+                raise v1_checkpoint_error().within(prefix)
             raise NotFoundError(f"the model's variables are missing: there is no {index}")
         data = files.read_bytes(index)
         try:

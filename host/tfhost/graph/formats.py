@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from google.protobuf.message import DecodeError
@@ -19,14 +21,15 @@ from tfhost.errors import (
 )
 from tfhost.fs import uri as uris
 from tfhost.graph import codec, text
-from tfhost.graph.checkpoint import Checkpoint
+from tfhost.graph.checkpoint import Checkpoint, v1_checkpoint_error
 from tfhost.graph.foreign import refuse_foreign_format
-from tfhost.graph.interface import VARIABLE_OPS, likely_outputs, signature_for
+from tfhost.graph.interface import VARIABLE_OPS, guess_outputs, signature_for
 from tfhost.graph.locate import SAVED_MODEL_FILES, checkpoint_beside, find_model_file
 from tfhost.graph.meta_graph import decode_meta_graph, encode_meta_graph
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
 from tfhost.graph.protos.graph_pb2 import GraphDef
 from tfhost.graph.protos.model_pb2 import MetaGraphDef, SavedModel
+from tfhost.graph.sorted_table import MAGIC
 from tfhost.graph.structure import Graph, Ref
 from tfhost.graph.traversal import check_structure
 from tfhost.graph.wire import read_varint
@@ -36,6 +39,10 @@ if TYPE_CHECKING:
 
 _HEAD_BYTES = 4096
 _GRAPH_SUFFIXES = (".pb", ".pbtxt")
+# What saving over a SavedModel may remove from its directory.
+_SAVED_MODEL_PARTS = frozenset(
+    {*SAVED_MODEL_FILES, "variables", "assets", "debug", "fingerprint.pb", "keras_metadata.pb"}
+)
 
 
 def read_model(files: Router, uri: str, tags: Collection[str] | None = None) -> ModelDef:
@@ -61,18 +68,26 @@ def _parse(stream: BinaryIO, size: int) -> Graph | MetaGraphDef | SavedModel:
     stream.seek(0)
     if _starts_with_node(head):
         return codec.read_graph(stream, size)
+    if head.startswith(b"\0"):
+        stream.seek(max(size - len(MAGIC), 0))
+        if stream.read() == MAGIC:
+            raise v1_checkpoint_error()
+        stream.seek(0)
     refuse_foreign_format(head)
     if encoding := text.text_encoding(head):
         return _parse_text(text.decode_text(stream.read(), encoding))
     codec.check_message_size(size)
     data = stream.read()
-    try:
+    with suppress(DecodeError):
         if head.startswith(b"\x08"):
             return SavedModel.FromString(data)
         if (meta_graph := MetaGraphDef.FromString(data)).graph_def.node:
             return meta_graph
-    except DecodeError:
-        pass
+    with suppress(DecodeError):
+        # Some converters leave out the schema version.
+        saved = SavedModel.FromString(data)
+        if any(each.graph_def.node for each in saved.meta_graphs):
+            return saved
     try:
         return codec.parse_graph(data)
     except (DataLossError, InvalidArgumentError):
@@ -117,6 +132,9 @@ def _as_model(
         if tags:
             raise InvalidArgumentError("it is a plain graph, which has no tags")
         return ModelDef(content)
+    # Variables and assets are read later, when the working directory may be another.
+    if not uris.parse(path)[0]:
+        path = str(Path(path).absolute())
     if isinstance(content, MetaGraphDef):
         chosen = _choose([content], tags)
         model = decode_meta_graph(chosen, checkpoint_beside(files, path), None)
@@ -159,7 +177,13 @@ def write_model(files: Router, model: ModelDef, uri: str) -> None:
             f"{uri}: a GraphDef cannot hold the model's variables or assets; "
             "optimize the model to freeze them, or save it to a directory"
         )
-    _make_parent(files, uri)
+    folder = uris.dirname(uri)
+    if uris.basename(uri) in SAVED_MODEL_FILES and files.exists(uris.join(folder, "variables")):
+        raise AlreadyExistsError(
+            f"{uri} is part of a SavedModel, which a GraphDef in its place would break; "
+            "give the directory to save a SavedModel"
+        )
+    make_parent(files, uri)
     with files.replacing_file(uri) as stream:
         if uri.lower().endswith(".pbtxt"):
             stream.write(text.format_text(codec.encode_graph(model.graph)))
@@ -167,7 +191,7 @@ def write_model(files: Router, model: ModelDef, uri: str) -> None:
             stream.writelines(codec.serialize_in_pieces(model.graph))
 
 
-def _make_parent(files: Router, uri: str) -> None:
+def make_parent(files: Router, uri: str) -> None:
     parent = uris.dirname(uri.rstrip("/"))
     if parent and not files.exists(parent):
         files.make_dirs(parent)
@@ -176,7 +200,7 @@ def _make_parent(files: Router, uri: str) -> None:
 def _write_saved_model(files: Router, model: ModelDef, uri: str) -> None:
     _check_replaceable(files, uri)
     if not model.signatures:
-        signature = signature_for(model.graph, likely_outputs(model.graph))
+        signature = signature_for(model.graph, map(Ref.parse, guess_outputs(model)))
         model = replace(model, signatures={DEFAULT_SIGNATURE: signature})
     asset_names = _asset_names(model)
     meta_graph = encode_meta_graph(model, asset_names)
@@ -187,7 +211,7 @@ def _write_saved_model(files: Router, model: ModelDef, uri: str) -> None:
         for source in Checkpoint(files, prefix).files():
             copies[f"variables/variables{source.removeprefix(prefix)}"] = source
 
-    _make_parent(files, uri)
+    make_parent(files, uri)
     with files.replacing_directory(uri) as folder:
         files.make_dirs(uris.join(folder, "variables"))
         for name, source in copies.items():
@@ -198,9 +222,12 @@ def _write_saved_model(files: Router, model: ModelDef, uri: str) -> None:
 
 def _check_replaceable(files: Router, uri: str) -> None:
     if files.is_directory(uri):
-        names = files.children(uri)
-        if names and not set(names) & set(SAVED_MODEL_FILES):
-            raise AlreadyExistsError(f"{uri} holds other files than a SavedModel; not replacing it")
+        names = set(files.children(uri))
+        is_model = not names.isdisjoint(SAVED_MODEL_FILES)
+        if others := sorted(names - _SAVED_MODEL_PARTS if is_model else names):
+            raise AlreadyExistsError(
+                f"{uri} holds other files than a SavedModel, such as {others[0]}; not replacing it"
+            )
     elif files.exists(uri):
         raise AlreadyExistsError(
             f"{uri} is a file; a name that ends in neither .pb nor .pbtxt is saved as a directory"
@@ -222,5 +249,5 @@ def _copy_tree(files: Router, source: str, target: str) -> None:
         for name in files.children(source):
             _copy_tree(files, uris.join(source, name), uris.join(target, name))
     else:
-        _make_parent(files, target)
+        make_parent(files, target)
         files.copy(source, target)

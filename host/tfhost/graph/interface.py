@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.graph.codec import declared_shape
@@ -14,7 +15,12 @@ from tfhost.graph.traversal import find_node, predecessors, topological_order
 PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2"})
 INPUT_OPS = PLACEHOLDER_OPS | {"PlaceholderWithDefault"}
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
-_NEVER_OUTPUTS = INPUT_OPS | VARIABLE_OPS | {"Const", "Switch", "Exit", "Merge", "NextIteration"}
+_NEVER_OUTPUTS = INPUT_OPS | VARIABLE_OPS | {"Const", "Switch", "NextIteration"}
+_NEVER_OUTPUTS |= {"VarIsInitializedOp", "IsVariableInitialized"}
+_SAVING_NAME = re.compile(r"save(_\d+)?/|saver_filename$")
+_SAVING_OP = re.compile(r"Save(V2|Slices)?$|Restore(V2|Slice)?$|.*Summary(V2)?$")
+_TRAINING_OP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
+_GRADIENT_NAME = re.compile(r"(^|/)gradients(_\d+)?/")
 
 
 def output_dtypes(graph: Graph, node: Node) -> list[DType] | None:
@@ -41,34 +47,100 @@ def find_tensor(graph: Graph, name: str | Ref) -> TensorInfo:
 
 
 def likely_outputs(graph: Graph) -> list[Ref]:
-    """Tensors that nothing consumes; where there are inputs, those that depend on one."""
+    """The ends of what the inputs lead to, apart from saving, summaries and training."""
     order = topological_order(graph.nodes)
-    consumed = {ref.node for node in order for ref in node.inputs}
-    reached = {node.name for node in order if node.op in INPUT_OPS}
-    has_inputs = bool(reached)
+    chores = _chores(order)
+    work = [node for node in graph.nodes.values() if node.name not in chores]
+    inputs = {node.name for node in work if node.op in INPUT_OPS}
+    computed = _downstream(order, lambda node: node.name in inputs or not inputs)
+    incidental = _downstream(order, lambda node: node.op in VARIABLE_OPS)
+    incidental.update(name for node in order for name in node.controls)
+    candidates = [
+        node
+        for node in work
+        # A constant output, such as a list of labels, is named by an Identity.
+        if node.name in computed or (node.op == "Identity" and node.name not in incidental)
+    ]
+    # If chores consume everything, as they do a loss, the ends are where the chores begin.
+    ends = _ends(graph, candidates, order) or _ends(graph, candidates, work)
+    return [ref for node in ends for ref in _results(graph, node)]
+
+
+def guess_outputs(model: ModelDef) -> list[str]:
+    """The names of the likely outputs. Raises if there are none."""
+    if names := [str(ref) for ref in likely_outputs(model.graph)]:
+        return names
+    if model.tags and not model.signatures:
+        raise InvalidArgumentError(
+            "the model has no signatures and no obvious outputs; "
+            "export it with tf.saved_model.save(..., signatures=...), or name output tensors"
+        )
+    raise InvalidArgumentError("the graph has no obvious outputs; name them")
+
+
+def _downstream(order: Sequence[Node], is_source: Callable[[Node], object]) -> set[str]:
+    reached: set[str] = set()
     for node in order:
-        if any(name in reached for name in predecessors(node)):
+        if is_source(node) or not reached.isdisjoint(predecessors(node)):
             reached.add(node.name)
+    return reached
+
+
+def _chores(order: Sequence[Node]) -> set[str]:
+    ops = {node.op for node in order}
+    training = set(filter(_TRAINING_OP.match, ops))
+    chore_ops = training.union(filter(_SAVING_OP.match, ops))
+    return _downstream(
+        order,
+        lambda node: (
+            node.op in chore_ops
+            or _SAVING_NAME.match(node.name)
+            or (training and _GRADIENT_NAME.search(node.name))
+        ),
+    )
+
+
+def _ends(graph: Graph, candidates: Iterable[Node], consumers: Collection[Node]) -> list[Node]:
+    consumed = {ref.node for node in consumers for ref in node.inputs}
+    awaited = {name for node in consumers for name in node.controls}
+    used_loops = {_loop_of(graph, node) for node in consumers if node.name in consumed} - {None}
     return [
-        node.output()
-        for node in graph.nodes.values()
+        node
+        for node in candidates
         if node.name not in consumed
-        and (node.name in reached or not has_inputs)
         and _gives_a_result(graph, node)
+        # What is left of a guarded assertion, and of a loop's counter.
+        and not (node.op == "Merge" and node.name in awaited)
+        and _loop_of(graph, node) not in used_loops
     ]
 
 
+def _loop_of(graph: Graph, node: Node) -> Ref | None:
+    """For an Exit, the predicate that it shares with its loop's other ones."""
+    if node.op != "Exit" or not node.inputs:
+        return None
+    return next(reversed(graph.nodes[node.inputs[0].node].inputs), None)
+
+
 def _gives_a_result(graph: Graph, node: Node) -> bool:
-    if node.op in _NEVER_OUTPUTS or node.name.startswith("save/"):
-        return False
-    # tf.cond leaves an Identity on each side of its predicate's Switch.
-    if node.op == "Identity" and any(graph.nodes[r.node].op == "Switch" for r in node.inputs):
+    sources = {graph.nodes[ref.node].op for ref in node.inputs}
+    # TensorFlow leaves a read beside each variable, and Identities behind each cond's Switch.
+    is_leftover = node.op in ("Identity", "ReadVariableOp") and sources & {"Switch", *VARIABLE_OPS}
+    if node.op in _NEVER_OUTPUTS or is_leftover:
         return False
     signature = graph.signature_of(node)
     if signature is None:
         return True
     types = output_dtypes(graph, node)
     return bool(types and not types[0].is_handle and not signature.outputs[0].is_ref)
+
+
+def _results(graph: Graph, node: Node) -> list[Ref]:
+    types = output_dtypes(graph, node)
+    # The other outputs of these are bookkeeping.
+    if types is None or node.op == "Merge" or "FusedBatchNorm" in node.op:
+        return [node.output()]
+    return [node.output(port) for port, dtype in enumerate(types) if not dtype.is_handle]
 
 
 def needed_inputs(graph: Graph, outputs: Iterable[Ref]) -> list[Ref]:
@@ -105,12 +177,13 @@ def choose_signature(
         raise InvalidArgumentError("give output names or a signature, not both")
     if signature or (model.signatures and not outputs):
         return model.signature(signature)
-    names = outputs or list(map(str, likely_outputs(graph)))
-    if not names:
-        raise InvalidArgumentError("the graph has no obvious outputs; name them")
+    fed = {name: find_input(graph, name) for name in inputs}
+    names: dict[Ref, str] = {}
+    for name, info in fed.items():
+        if names.setdefault(info.ref, name) != name:
+            raise InvalidArgumentError(f"{names[info.ref]!r} and {name!r} are the same input")
     return SignatureDef(
-        {name: find_input(graph, name) for name in inputs},
-        {name: find_tensor(graph, name) for name in names},
+        fed, {name: find_tensor(graph, name) for name in outputs or guess_outputs(model)}
     )
 
 

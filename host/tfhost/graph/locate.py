@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import TYPE_CHECKING
 
@@ -12,12 +13,18 @@ if TYPE_CHECKING:
     from tfhost.fs.router import Router
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_STATE_FILE = "checkpoint"
+_ESCAPE = re.compile(rb"""\\(?:([\\'"])|([0-3][0-7]{2}))""")
 _CHECKPOINT_SUFFIX = re.compile(r"\.(index|data-\d+-of-\d+)$")
 
 
 def find_model_file(files: Router, uri: str) -> str:
     if files.is_directory(uri):
         return _find_in_directory(files, uri)
+    if uris.basename(uri) == _STATE_FILE and (
+        latest := _latest_checkpoint(files, uris.dirname(uri))
+    ):
+        uri = uris.join(uris.dirname(uri), latest)
     prefix = _CHECKPOINT_SUFFIX.sub("", uri)
     if prefix == uri and files.exists(uri):
         return uri
@@ -59,19 +66,21 @@ def _find_in_directory(files: Router, folder: str) -> str:
 
 def _latest_checkpoint(files: Router, folder: str) -> str | None:
     """Just the name: the state file often records a path on the machine that did the training."""
-    state = uris.join(folder, "checkpoint")
+    state = uris.join(folder, _STATE_FILE)
     if not files.exists(state) or files.is_directory(state):
         return None
-    match = re.search(
-        rb'^model_checkpoint_path: *"(?:.*[/\\])?(.*)"', files.read_bytes(state), re.M
-    )
-    return match[1].decode(errors="replace") if match else None
+    match = re.search(rb'^model_checkpoint_path: *"(.*)"', files.read_bytes(state), re.M)
+    if match is None:
+        return None
+    path = _ESCAPE.sub(lambda found: found[1] or bytes([int(found[2], 8)]), match[1])
+    return os.fsdecode(re.split(rb"[/\\]", path)[-1])
 
 
 def checkpoint_beside(files: Router, meta_file: str) -> str:
     """The prefix of a .meta file's checkpoint: its own name, or else the folder's latest."""
     prefix, folder = meta_file.removesuffix(".meta"), uris.dirname(meta_file)
-    if files.exists(f"{prefix}.index"):
+    is_v1 = prefix != meta_file and files.exists(prefix) and not files.is_directory(prefix)
+    if is_v1 or files.exists(f"{prefix}.index"):
         return prefix
     if latest := _latest_checkpoint(files, folder):
         return uris.join(folder, latest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from tfhost.errors import NotFoundError
+from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.structure import Graph, Ref
 from tfhost.graph.tensors import Shape
@@ -59,6 +59,9 @@ class ModelDef:
     @classmethod
     def of(cls, graph: Graph) -> ModelDef:
         """The model that a graph was loaded from, or a bare one."""
+        if not isinstance(graph, Graph):
+            given = type(graph).__name__
+            raise InvalidArgumentError(f"expected a graph, as from load_graph, not a {given}")
         if not isinstance(graph, ModelGraph):
             return cls(graph)
         plain = Graph(graph.nodes, graph.functions, graph.producer, graph.extra)

@@ -11,11 +11,12 @@ from tfhost.errors import InvalidArgumentError, ResourceExhaustedError
 from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
+from tfhost.ops.cancellation import raise_if_cancelled
 from tfhost.ops.context import KernelContext, RuleContext, Value
 from tfhost.ops.inference import have_same_shapes
 from tfhost.ops.registry import op
 from tfhost.ops.sources import identity, passed_on
-from tfhost.ops.static import UNKNOWN, Static, either
+from tfhost.ops.static import UNKNOWN, Static, either, scalar
 
 MAX_ITERATIONS = 1_000_000
 _MAX_WIDENINGS = 4
@@ -39,6 +40,25 @@ def _call_shape(args: list[Static], *, f: FunctionAttr, ctx: RuleContext) -> Seq
 @op("PartitionedCall", "StatefulPartitionedCall", shape=_call_shape)
 def call(args: list[Value], *, f: FunctionAttr, ctx: KernelContext) -> Sequence[Value]:
     return ctx.runtime.call(f, args)
+
+
+@op("BatchFunction", shape=lambda *_, Tout: [None] * len(Tout))
+def call_unbatched(
+    args: list[Value], captured: list[Value], *, f: FunctionAttr, ctx: KernelContext
+) -> Sequence[Value]:
+    """A server would gather several requests into one call."""
+    return ctx.runtime.call(f, [*args, *captured])
+
+
+@op("DeviceIndex", shape=scalar)
+def device_index(*, device_names: Sequence[str]) -> Array:
+    """Selects the Case branch that was written for the CPU, or else the last."""
+    return np.array([*device_names, "CPU"].index("CPU"), np.int32)
+
+
+@op("ToBool", shape=scalar)
+def to_bool(input: Array) -> Array:
+    return np.array(_is_true(input))
 
 
 def _is_true(condition: Array) -> bool:
@@ -108,6 +128,7 @@ def while_(
 ) -> Sequence[Value]:
     run = ctx.runtime.call
     for _ in range(MAX_ITERATIONS + 1):
+        raise_if_cancelled()
         (condition,) = run(cond, args)
         if not _is_true(condition):
             return args

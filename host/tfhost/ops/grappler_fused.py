@@ -1,4 +1,4 @@
-"""The fused ops that Grappler's remapper leaves in graphs that were saved after it ran."""
+"""The fused ops that Grappler's remapper and optimize_for_inference leave in saved graphs."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from tfhost.ops.convolution import (
 )
 from tfhost.ops.evaluate import evaluate, is_pure
 from tfhost.ops.operands import rounded, widened
+from tfhost.ops.pads import mirror_pad
 from tfhost.ops.registry import find_op, op
 from tfhost.ops.static import Static, unchanged
 
@@ -103,6 +104,30 @@ def fused_conv(
 @op("_FusedDepthwiseConv2dNative", shape=depthwise_shape)
 def fused_depthwise(input: Array, filter: Array, args: list[Array], *, ctx: KernelContext) -> Array:
     return _fused_convolution(convolve_depthwise, input, filter, args, ctx)
+
+
+def _padded_conv_shape(input: Static, *others: Static) -> Shape:
+    return input.dims(4)[0], None, None, others[-1].dims(4)[3]
+
+
+@op("FusedPadConv2D", shape=_padded_conv_shape)
+def pad_and_convolve(
+    input: Array, paddings: Array, filter: Array, *, T: DType, mode: str, ctx: KernelContext
+) -> Array:
+    attrs = ctx.node.attrs
+    conv = make_node("Conv2D", "conv", T=T, strides=attrs["strides"], padding=attrs["padding"])
+    result: Array = evaluate(conv, [mirror_pad(input, paddings, mode=mode), filter])[0]
+    return result
+
+
+@op("FusedResizeAndPadConv2D", shape=_padded_conv_shape)
+def resize_pad_and_convolve(
+    input: Array, size: Array, paddings: Array, filter: Array, *, T: DType, ctx: KernelContext
+) -> Array:
+    attrs = ctx.node.attrs
+    resize = make_node("ResizeBilinear", "resize", T=T, align_corners=attrs["resize_align_corners"])
+    resized = evaluate(resize, [input, size])[0].astype(input.dtype)
+    return pad_and_convolve(resized, paddings, filter, T=T, mode=attrs["mode"], ctx=ctx)
 
 
 def _product_shape(a: Static, b: Static, *_: object, transpose_a: bool, transpose_b: bool) -> Shape:

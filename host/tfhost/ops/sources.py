@@ -54,6 +54,8 @@ def placeholder_with_default(input: Value) -> Value:
     "StopGradient",
     "PreventGradient",
     "DebugGradientIdentity",
+    "DebugIdentity",
+    "DebugIdentityV3",
     "GuaranteeConst",
     "DeepCopy",
     shape=passed_on,

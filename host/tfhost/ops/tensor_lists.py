@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape, format_shape
 from tfhost.ops.context import Value
+from tfhost.ops.items import Items
 from tfhost.ops.limits import checked_shape
 from tfhost.ops.registry import op
 from tfhost.ops.static import UNKNOWN, Static, merge_shapes, scalar
@@ -26,11 +27,15 @@ class TensorList:
     dtype: DType
     element_shape: Shape
     # None is an item that was never set, which reads as zeros.
-    items: tuple[Value | None, ...] = ()
+    items: Items = field(default_factory=Items)
     capacity: int = -1
 
     def with_items(self, items: Iterable[Value | None]) -> TensorList:
-        return TensorList(self.dtype, self.element_shape, tuple(items), self.capacity)
+        return TensorList(self.dtype, self.element_shape, Items.of(items), self.capacity)
+
+    def with_item(self, index: int, item: Value) -> TensorList:
+        items = self.items.with_item(index, self.checked(item))
+        return TensorList(self.dtype, self.element_shape, items, self.capacity)
 
     def checked(self, item: Value) -> Value:
         if isinstance(item, np.ndarray):
@@ -133,12 +138,12 @@ def _item_shape(handle: Static, *_: Static) -> Shape:
 
 @op("EmptyTensorList", shape=_new_list)
 def empty(element_shape: Array, capacity: Array, *, element_dtype: DType) -> TensorList:
-    return TensorList(element_dtype, _shape(element_shape), (), int(capacity))
+    return TensorList(element_dtype, _shape(element_shape), capacity=int(capacity))
 
 
 @op("TensorListReserve", shape=_new_list)
 def reserve(element_shape: Array, count: Array, *, element_dtype: DType) -> TensorList:
-    return TensorList(element_dtype, _shape(element_shape), blank_items(count))
+    return TensorList(element_dtype, _shape(element_shape)).with_items(blank_items(count))
 
 
 def _from_tensor_shape(
@@ -149,7 +154,7 @@ def _from_tensor_shape(
 
 @op("TensorListFromTensor", shape=_from_tensor_shape)
 def from_tensor(tensor: Array, element_shape: Array, *, element_dtype: DType) -> TensorList:
-    result = TensorList(element_dtype, _shape(element_shape), tuple(rows(tensor)))
+    result = TensorList(element_dtype, _shape(element_shape)).with_items(rows(tensor))
     merge_shapes(result.element_shape, tensor.shape[1:])
     return result
 
@@ -168,7 +173,7 @@ def scatter_into(handle: Value, tensor: Array, indices: Array) -> TensorList:
     if indices.shape != tensor.shape[:1] or (indices < 0).any():
         raise InvalidArgumentError("it needs one index, not negative, for each row")
     missing = int(indices.max(initial=-1)) + 1 - len(source.items)
-    items = list(source.items + blank_items(max(missing, 0)))
+    items = [*source.items, *blank_items(max(missing, 0))]
     for index, row in zip(indices.tolist(), rows(tensor), strict=True):
         items[index] = source.checked(row)
     return source.with_items(items)
@@ -186,7 +191,7 @@ def scatter(
 ) -> TensorList:
     if count != -1 and (indices >= count).any():
         raise InvalidArgumentError(f"index {indices.max()} is outside a list of {count}")
-    blank = TensorList(element_dtype, _shape(element_shape), blank_items(max(count, 0)))
+    blank = TensorList(element_dtype, _shape(element_shape)).with_items(blank_items(max(count, 0)))
     return scatter_into(blank, tensor, indices)
 
 
@@ -214,17 +219,18 @@ def set_item(
     handle: Value, index: Array, item: Value, *, resize_if_index_out_of_bounds: bool
 ) -> TensorList:
     source = _list(handle)
-    if resize_if_index_out_of_bounds and index >= len(source.items):
-        source = resize(source, index + 1)
-    items = list(source.items)
-    items[source.position(int(index))] = source.checked(item)
-    return source.with_items(items)
+    if not (resize_if_index_out_of_bounds and index >= len(source.items)):
+        return source.with_item(source.position(int(index)), item)
+    return resize(source, index).with_item(int(index), item)
 
 
 @op("TensorListResize", shape=_same_list)
 def resize(handle: Value, size: Array) -> TensorList:
-    source, blank = _list(handle), blank_items(size)
-    return source.with_items(source.items[: len(blank)] + blank[len(source.items) :])
+    source = _list(handle)
+    if size == len(source.items):
+        return source
+    blank = blank_items(size)
+    return source.with_items(itertools.islice(itertools.chain(source.items, blank), len(blank)))
 
 
 @op("TensorListPushBack", shape=_same_list)
@@ -232,14 +238,14 @@ def push_back(handle: Value, item: Value) -> TensorList:
     source = _list(handle)
     if len(source.items) == source.capacity:
         raise InvalidArgumentError(f"the list is full at {source.capacity} items")
-    return source.with_items((*source.items, source.checked(item)))
+    return source.with_item(len(source.items), item)
 
 
 @op("TensorListPopBack", shape=lambda handle, _: (_same_list(handle), _item_shape(handle)))
 def pop_back(handle: Value, hint: Array, *, element_dtype: DType) -> tuple[TensorList, Value]:
     source = _list(handle, element_dtype)
     (last,) = source.read([len(source.items) - 1], _shape(hint))
-    return replace(source, items=source.items[:-1]), last
+    return replace(source, items=source.items.without_last()), last
 
 
 def _stack_shape(handle: Static, _: Static, *, num_elements: int) -> Shape:

@@ -8,11 +8,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tfhost.errors import FailedPreconditionError, InvalidArgumentError
+from tfhost.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    OutOfRangeError,
+    UnimplementedError,
+)
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.structure import make_node
@@ -21,6 +27,11 @@ from tfhost.ops.context import KernelContext, RuleContext, Value
 from tfhost.ops.evaluate import evaluate
 from tfhost.ops.registry import op
 from tfhost.ops.static import UNKNOWN, Static, no_outputs, scalar, unchanged
+
+_PHILOX = 1
+# Two words of counter, and a key.
+_GENERATOR_WORDS = 3
+_COUNTS_PER_SAMPLE = 256
 
 
 class Variable:
@@ -40,7 +51,8 @@ class Variable:
         value = self._value
         if value is None:
             raise FailedPreconditionError(
-                f"the variable {self.name!r} has no value: it was neither restored nor initialised"
+                f"the variable {self.name!r} has no value: it was neither restored nor initialised "
+                "(a GraphDef does not hold its variables' values; a checkpoint or SavedModel does)"
             )
         return value
 
@@ -51,12 +63,14 @@ class Variable:
         with self._lock:
             self._value = value
 
-    def update(self, change: Callable[[Array], Any]) -> None:
-        """`change` returns a new array, which the variable then owns."""
+    def update(self, change: Callable[[Array], Any]) -> Array:
+        """`change` returns a new array, which the variable then owns. Returns the old one."""
         with self._lock:
-            value = np.asarray(change(self.read()))
+            old: Array = self.read()
+            value = np.asarray(change(old))
             self._check_type(value)
             self._value = read_only(value)
+            return old
 
     def clear(self) -> None:
         self._value = None
@@ -97,6 +111,16 @@ def variable(*, dtype: DType, shared_name: str, ctx: KernelContext) -> Variable:
     if found.dtype is not dtype:
         raise InvalidArgumentError(f"the variable {found.name!r} is {found.dtype}, not {dtype}")
     return found
+
+
+@op("TemporaryVariable", shape=_reference_shape)
+def temporary_variable(*, dtype: DType, ctx: KernelContext) -> Variable:
+    return Variable(ctx.node.name, dtype)
+
+
+@op("DestroyTemporaryVariable", shape=unchanged)
+def final_value(ref: Value) -> Value:
+    return _variable(ref).read()
 
 
 def _content(handle: Static) -> Static:
@@ -198,6 +222,46 @@ def resource_gather_nd(resource: Value, indices: Array, *, dtype: DType, Tindice
     return evaluate(gather, [read_variable(resource, dtype=dtype), indices])[0]
 
 
+def _register_in_place(name: str, pure_op: str) -> None:
+    """An op that stores in the variable what `pure_op` makes of its value."""
+
+    @op(name, shape=unchanged)
+    @op(f"Resource{name}", shape=no_outputs)
+    def update(resource: Value, *operands: Array, ctx: KernelContext) -> Variable:
+        target, node = _variable(resource), replace(ctx.node, op=pure_op)
+        target.update(lambda current: np.array(evaluate(node, [current, *operands])[0]))
+        return target
+
+
+_register_in_place("StridedSliceAssign", "TensorStridedSliceUpdate")
+for _verb in ("Update", "Add", "Sub", "Min", "Max"):
+    _register_in_place(f"ScatterNd{_verb}", f"TensorScatter{_verb}")
+
+
+@op("CountUpTo", "ResourceCountUpTo", shape=scalar)
+def count_up_to(resource: Value, *, limit: int) -> Array:
+    def step(count: Array) -> Array:
+        if count >= limit:
+            raise OutOfRangeError(f"the count has reached its limit of {limit}")
+        return count + 1
+
+    return _variable(resource).update(step)
+
+
+@op("RngReadAndSkip", shape=lambda *_: (_GENERATOR_WORDS,))
+def advance_generator(resource: Value, algorithm: Array, delta: Array) -> Array:
+    """The state of a `tf.random.Generator`, whose counter then moves past `delta` samples."""
+    if algorithm != _PHILOX:
+        raise UnimplementedError(f"random algorithm {algorithm} is not supported, only Philox")
+
+    def skip(state: Array) -> Array:
+        counter = int.from_bytes(state[:2].tobytes(), "little") + int(delta) * _COUNTS_PER_SAMPLE
+        words = np.frombuffer((counter % (1 << 128)).to_bytes(16, "little"), np.int64)
+        return np.concatenate([words, state[2:]])
+
+    return _variable(resource).update(skip)[:_GENERATOR_WORDS]
+
+
 def _register_scatter(name: str, combine: np.ufunc | None) -> None:
     @op(name, shape=unchanged)
     @op(f"Resource{name}", shape=no_outputs)
@@ -214,6 +278,8 @@ def _register_scatter(name: str, combine: np.ufunc | None) -> None:
             result = current.copy()
             if combine is None:
                 result[indices] = updates
+            elif combine is np.divide and current.dtype.kind in "iu":
+                raise UnimplementedError("integer variables cannot be divided in place")
             else:
                 combine.at(result, indices, updates)
             return result
@@ -227,5 +293,6 @@ _register_scatter("ScatterUpdate", None)
 _register_scatter("ScatterAdd", np.add)
 _register_scatter("ScatterSub", np.subtract)
 _register_scatter("ScatterMul", np.multiply)
+_register_scatter("ScatterDiv", np.divide)
 _register_scatter("ScatterMin", np.minimum)
 _register_scatter("ScatterMax", np.maximum)
