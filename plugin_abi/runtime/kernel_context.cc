@@ -9,6 +9,17 @@ using tfhost::SetStatus;
 
 namespace {
 
+// Linux grants almost any allocation, and kills the process when it is filled. So a few numbers in
+// a model may ask for no more than this, as in ops/limits.py. Large inputs justify more.
+constexpr size_t kMaxGeneratedBytes = size_t{8} << 30;
+constexpr size_t kMaxGrowth = 64;
+
+size_t InputBytes(const TF_OpKernelContext& context) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < context.node->input_types.size(); ++i) bytes += context.inputs[i]->bytes();
+  return bytes;
+}
+
 bool IsInRange(int index, size_t count, const char* what, TF_Status* status) {
   if (index >= 0 && static_cast<size_t>(index) < count) {
     SetOk(status);
@@ -59,6 +70,13 @@ TF_Tensor TF_OpKernelContext::Allocate(TF_DataType dtype, const int64_t* dims, i
                                        TF_Status* status) {
   TF_Tensor tensor{dtype, Dims(dims, std::max(rank, 0)), nullptr};
   if (const std::optional<size_t> bytes = tfhost::ByteSize(dtype, dims, rank)) {
+    if (*bytes > kMaxGeneratedBytes && *bytes / kMaxGrowth > InputBytes(*this)) {
+      SetStatus(status, TF_RESOURCE_EXHAUSTED,
+                "a result of shape " + tensor.dims.text() + " would take " +
+                    std::to_string(*bytes) + " bytes; the limit is " +
+                    std::to_string(kMaxGeneratedBytes >> 30) + " GiB");
+      return tensor;
+    }
     try {
       tensor.storage = memory.Allocate(dtype, *bytes);
       return tensor;

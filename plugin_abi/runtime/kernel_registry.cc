@@ -107,7 +107,7 @@ void TF_RegisterKernelBuilder(const char*, TF_KernelBuilder* builder, TF_Status*
 
 void TF_DeleteKernelBuilder(TF_KernelBuilder* builder) { delete builder; }
 
-extern "C" TF_CAPI_EXPORT void TFHost_AcceptUnalignedTensors() {
+void TFHost_AcceptUnalignedTensors() {
   const std::lock_guard lock(registry.mutex);
   registry.accepts_unaligned = true;
 }

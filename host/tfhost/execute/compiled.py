@@ -104,15 +104,11 @@ class Compiled:
 
     def _plan_prepared(self, request: Request, plain: SessionRuntime) -> bool:
         """Whatever goes wrong, the plain graph still runs, or says best why it cannot."""
-        _, state, prepare, changes = self._compiler
-        assert prepare
+        declined: set[str] = set()
         try:
-            snapshot = Snapshot(request, plain, changes)
-            graph = prepare(request, snapshot.values)
-            runtime = SessionRuntime(graph, state, self._events)
-            order = needed_nodes(graph.nodes, request.feeds, request.fetches, request.targets)
-            runtime.check(order)
-            self._plan = runtime.plan(order, request.feeds, request.fetches)
+            snapshot = Snapshot(request, plain, self._compiler.changes)
+            while not declined.issuperset(left := self._plan_fused(request, snapshot, declined)):
+                declined |= left
         except Error:
             return False
         except Exception as error:
@@ -121,6 +117,16 @@ class Compiled:
             return False
         self.snapshot = snapshot if snapshot.values else None
         return True
+
+    def _plan_fused(self, request: Request, snapshot: Snapshot, unwanted: set[str]) -> set[str]:
+        """Returns the fused ops that plugins declined, whose parts they may yet take."""
+        assert self._compiler.prepare
+        graph = self._compiler.prepare(request, snapshot.values, unwanted)
+        runtime = SessionRuntime(graph, self._compiler.state, self._events)
+        order = needed_nodes(graph.nodes, request.feeds, request.fetches, request.targets)
+        runtime.check(order)
+        self._plan = runtime.plan(order, request.feeds, request.fetches)
+        return {op for op in runtime.declined if op.startswith("_Host")}
 
     def _plain_error(self, inputs: Sequence[Value]) -> Error | None:
         """Preparation fuses and renames nodes, so a failure is repeated on the user's own."""

@@ -24,7 +24,11 @@ from tfhost.ops.variables import Variable
 
 # After this many changes a variable is read on each run, and no longer prepared as a constant.
 _CHANGES_TO_BE_VOLATILE = 2
-_READING_OPS = VARIABLE_OPS | CALLING_OPS | {"ReadVariableOp", "ResourceGather", "Assert"}
+_READING_OPS = (
+    VARIABLE_OPS
+    | CALLING_OPS
+    | {"ReadVariableOp", "ResourceGather", "HashTableV2", "LookupTableFindV2", "Assert"}
+)
 
 
 class Request(NamedTuple):
@@ -37,8 +41,9 @@ class Request(NamedTuple):
 
 
 # Gives a graph that computes the same under the same names. Variables that the run never writes
-# may be taken to have the given values, which are listed by node.
-Prepare = Callable[[Request, Mapping[str, Array]], Graph]
+# may be taken to have the given values, which are listed by node. The last argument has fused ops
+# that are not to be used.
+Prepare = Callable[[Request, Mapping[str, Array], Collection[str]], Graph]
 
 
 def cut_out(

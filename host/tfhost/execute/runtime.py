@@ -70,6 +70,8 @@ class SessionRuntime:
         self.read_file = state.access.read_file
         self.write_file = state.access.write_file
         self.open_checkpoint = state.access.open_checkpoint
+        # The ops of nodes that plugins had kernels for, and left to NumPy.
+        self.declined: set[str] = set()
         self._state = state
         self._events = events
         self._has_native_lists = False
@@ -130,6 +132,7 @@ class SessionRuntime:
         try:
             return kernels.create(node, signature, scope)
         except UnimplementedError:
+            self.declined.add(node.op)
             if find_op(node.op):
                 return None
             raise

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from tfhost.errors import FailedPreconditionError
@@ -118,5 +120,18 @@ class Session:
                 del self._compiled[key]
             elif len(self._compiled) >= _MAX_CACHED_PLANS:
                 del self._compiled[next(iter(self._compiled))]
-            compiled = self._compiled[key] = Compiled(compiler, *key)
+            with _without_collections():
+                compiled = self._compiled[key] = Compiled(compiler, *key)
             return compiled
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Planning makes many objects and few cycles. Searching them grows faster than the graph."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -24,7 +24,7 @@ from tfhost.ops.evaluate import evaluate, is_pure
 from tfhost.ops.registry import Op, bind, find_declared_rule, find_op, flatten
 from tfhost.ops.static import MAX_PROPAGATED_ELEMENTS, UNKNOWN, Static, either
 
-# An attribute of an argument in a session's own copy of a function: what its one caller passes.
+# A session gives a function's arguments this attribute: what is known of what its one caller passes.
 ARGUMENT_FACTS = "_facts"
 
 _MAX_LOOP_ROUNDS = 8

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from tfhost.execute.preparation import Request
 from tfhost.graph import Graph
 from tfhost.graph.dtypes import Array
-from tfhost.optimize.for_session.captures import sink_constants
+from tfhost.optimize.for_session.arguments import describe_arguments
 from tfhost.optimize.for_session.loops import raise_loops
 from tfhost.optimize.fusions import fuse
 from tfhost.optimize.pipeline import simplify
@@ -25,6 +25,4 @@ def prepare_graph(
     context = PassContext(tuple(fetches), tuple(feeds), tuple(targets))
     graph = raise_loops(graph, context.preserved)
     graph = simplify(graph, context, value_of=variables.get, skip=_SKIPPED)
-    if sunk := sink_constants(graph):
-        graph = simplify(sunk, context, skip=_SKIPPED)
-    return fuse(graph, fetches, feeds, targets, available=native_ops)
+    return fuse(describe_arguments(graph), fetches, feeds, targets, available=native_ops)

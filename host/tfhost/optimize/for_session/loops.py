@@ -16,6 +16,7 @@ from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
 from tfhost.graph.structure import Nodes, make_argument, make_function
 from tfhost.graph.traversal import NEXT_ITERATION_OPS, predecessors, topological_order
+from tfhost.optimize.validation import check_nodes
 from tfhost.rewrite.names import Names
 
 _MAX_NESTING = 8
@@ -31,14 +32,15 @@ def _require(condition: object) -> None:
 
 
 def raise_loops(graph: Graph, preserved: Collection[str]) -> Graph:
+    if not any(node.op == "Enter" for node in graph.nodes.values()):
+        return graph
+    check_nodes(graph)
     library = dict(graph.functions)
     nodes = _raise_in(graph.nodes, preserved, library)
     return dataclasses.replace(graph, nodes=nodes, functions=library)
 
 
 def _raise_in(nodes: Nodes, preserved: Collection[str], library: dict[str, Function]) -> Nodes:
-    if not any(node.op == "Enter" for node in nodes.values()):
-        return nodes
     try:
         frames = _outermost_frames(nodes)
     except _IrregularError:
@@ -107,7 +109,8 @@ class _Loop:
         _require(
             not any(n.controls for n in [*self._merges, *self._switches.values(), *self._exits])
         )
-        _require(all(ref.node in self._carriers for ref in self._switched()))
+        merged = {node.output() for node in self._merges}
+        _require(all(switch.inputs[0] in merged for switch in self._switches.values()))
         frame = [*self._enters, *self._exits, *self._merges, self._condition]
         scaffolding = {node.name for node in frame}.union(self._steps, self._switches)
         self._inner = {node.name: node for node, _ in members if node.name not in scaffolding}
@@ -143,9 +146,6 @@ class _Loop:
             body=body.name,
         )
         return [loop, *(self._in_place_of(node, loop) for node in self._exits)]
-
-    def _switched(self) -> list[Ref]:
-        return [switch.inputs[0] for switch in self._switches.values()]
 
     def _ends_of(self, merge: Node) -> tuple[Node, Node]:
         sources = sorted((self._nodes[ref.node] for ref in merge.inputs), key=lambda node: node.op)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Collection, Iterable, Mapping
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from tfhost.abi import calls, installed
@@ -40,8 +41,10 @@ def open_session(
     trace: bool,
 ) -> Session:
     """Without `native`, plugins run only the ops that have no NumPy kernel."""
-    if threads is not None and not (isinstance(threads, int) and 0 <= threads <= _MAX_THREADS):
-        raise InvalidArgumentError(f"threads must be from 1 to {_MAX_THREADS}, not {threads!r}")
+    if threads is not None and not (isinstance(threads, Integral) and 0 <= threads <= _MAX_THREADS):
+        raise InvalidArgumentError(
+            f"threads must be from 0 (the default) to {_MAX_THREADS}, not {threads!r}"
+        )
     registrations = [registration for _, registration in plugins.registrations("kernel")]
     table = KernelTable(registrations)
     graph = _with_definitions(graph, {op.name for each in registrations for op in each.ops})
@@ -55,7 +58,7 @@ def open_session(
         files=files,
         own_files=own_files,
         allow_io=allow_io,
-        kernels=KernelSet(table, graph.producer, threads or 0, runs_alone),
+        kernels=KernelSet(table, graph.producer, int(threads or 0), runs_alone),
         prefer_native=native,
         prepare=functools.partial(_prepare, table) if native else None,
     )
@@ -65,7 +68,9 @@ def _is_bundled(library: str) -> bool:
     return os.path.dirname(library) == os.fspath(installed.PLUGIN_DIR)
 
 
-def _prepare(table: KernelTable, request: Request, variables: Mapping[str, Array]) -> Graph:
+def _prepare(
+    table: KernelTable, request: Request, variables: Mapping[str, Array], declined: Collection[str]
+) -> Graph:
     from tfhost.optimize.for_session import prepare_graph
 
     # Fusion would take a node away from the kernel that the user installed for it.
@@ -73,7 +78,7 @@ def _prepare(table: KernelTable, request: Request, variables: Mapping[str, Array
     bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
     ops = {node.op for nodes in bodies for node in nodes.values()} & table.by_op.keys()
     overridden = any(not _is_bundled(table.by_op[op][0].library) and find_op(op) for op in ops)
-    return prepare_graph(request, variables, () if overridden else table.by_op.keys())
+    return prepare_graph(request, variables, () if overridden else table.by_op.keys() - declined)
 
 
 def _with_definitions(graph: Graph, ops: Collection[str]) -> Graph:

@@ -1,0 +1,46 @@
+"""Tells the functions of loops and branches the shapes that they are given, which fusion needs."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+
+from tfhost.graph import Graph
+from tfhost.graph.attrs import functions_named
+from tfhost.graph.structure import Nodes
+from tfhost.ops.inference import ARGUMENT_FACTS, Inference
+from tfhost.ops.static import either
+from tfhost.rewrite.effects import CASE_OPS, IF_OPS, WHILE_OPS
+
+
+def describe_arguments(graph: Graph) -> Graph:
+    """Only for functions that have one caller. The result cannot be saved."""
+    if not graph.functions:
+        return graph
+    library = dict(graph.functions)
+    callers = Counter(
+        name
+        for nodes in (graph.nodes, *(function.nodes for function in library.values()))
+        for node in nodes.values()
+        for name in (node.op, *functions_named(node.attrs))
+    )
+    inference = Inference(graph)
+    pending: list[Nodes] = [graph.nodes]
+    while pending:
+        nodes = pending.pop()
+        calls = [n for n in nodes.values() if n.op in WHILE_OPS or n.op in IF_OPS | CASE_OPS]
+        facts = inference.of_nodes(nodes, {}) if calls else {}
+        for call in calls:
+            # What is inferred of a loop's outputs holds at the start of every iteration too.
+            outputs = [call.output(port) for port in range(len(call.inputs))]
+            given = outputs if call.op in WHILE_OPS else call.inputs[1:]
+            for name in functions_named(call.attrs):
+                if callers[name] > 1 or name not in library:
+                    continue
+                body = dict(library[name].nodes)
+                for argument, ref in zip(library[name].args, given, strict=False):
+                    attrs = {**body[argument].attrs, ARGUMENT_FACTS: either(facts[ref], facts[ref])}
+                    body[argument] = dataclasses.replace(body[argument], attrs=attrs)
+                library[name] = dataclasses.replace(library[name], nodes=body)
+                pending.append(body)
+    return dataclasses.replace(graph, functions=library)
