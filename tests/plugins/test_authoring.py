@@ -50,7 +50,7 @@ def test_the_guide_builds_templates_that_pass_every_rule(followed_guide):
 def test_the_guide_ends_in_tensorflow(followed_guide):
     if not importlib.util.find_spec("tensorflow"):
         needs.missing("needs TensorFlow")
-    assert shell(commands(IN_TENSORFLOW), followed_guide[0]).split() == ["hello", "0.0"]
+    assert shell(commands(IN_TENSORFLOW), followed_guide[0]).split() == ["hello", "0.0", "18.0"]
 
 
 def test_plain_cmake_with_another_scheme_and_the_older_layout(tmp_path):

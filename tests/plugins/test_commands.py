@@ -9,7 +9,7 @@ import pytest
 import tfhost
 from support.cli import run_tfhost
 from support.compile import posix_fs, strip_debug
-from support.faulty import faulty_pass, tiny_fs, trapped_fs
+from support.faulty import faulty_kernel, faulty_pass, tiny_fs, trapped_fs
 from tfhost.conformance.runner import Checker
 from tfhost.errors import InvalidArgumentError
 
@@ -152,6 +152,27 @@ def test_check_stops_at_a_hang(tmp_path, monkeypatch):
 def test_check_finds_faults_of_a_pass(tmp_path, edit, rule, actual):
     found = failures(faulty_pass(tmp_path / "libpass.so", edit=edit), rule, in_process=True)
     assert re.search(actual, found[rule].actual)
+
+
+@pytest.mark.parametrize(
+    ("fault", "broken"),
+    [
+        ("(void)0", []),
+        ("if (count) y[count - 1] += 1", ["kernel-same-results"]),
+        (
+            "static int calls; if (count) y[0] += calls++",
+            ["kernel-repeatable", "kernel-same-results"],
+        ),
+        (
+            "TF_SetShape(output, &count, 1); TF_SetOutput(context, 0, output, status)",
+            ["kernel-shapes", "kernel-same-results"],
+        ),
+    ],
+)
+def test_check_finds_faults_of_a_kernel(tmp_path, fault, broken):
+    assert (
+        list(failures(faulty_kernel(tmp_path / "libkernel.so", fault), in_process=True)) == broken
+    )
 
 
 def test_new_overwrites_nothing(tmp_path):

@@ -37,6 +37,10 @@ def faulty_pass(output, fault="", *, edit=""):
     return compile_plugin(output, SOURCES / "faulty_pass.c", flags=_defines(FAULT=fault, EDIT=edit))
 
 
+def faulty_kernel(output, fault):
+    return compile_plugin(output, SOURCES / "faulty_kernel.c", flags=_defines(FAULT=fault))
+
+
 @functools.cache
 def _posix_fs_object():
     output = Path(_objects.name, "posix_fs.o")

@@ -10,9 +10,10 @@ import pytest
 
 import tfhost
 from support.compile import strip_debug
-from support.faulty import faulty_pass
+from support.faulty import faulty_kernel, faulty_pass
 from support.processes import children, descriptors, resident_bytes
 from tfhost.errors import (
+    Error,
     FailedPreconditionError,
     InvalidArgumentError,
     PermissionDeniedError,
@@ -131,3 +132,28 @@ def test_1000_sessions_leak_nothing(isolated, isolate):
     before, memory = use(200), resident_bytes(process)
     assert use(800) == before
     assert resident_bytes(process) - memory < 8 << 20  # The weights of 800 would take 32 MB.
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ("memset(data, 255, graph->length)", "no valid GraphDef"),
+        ('replace(optimized, "output", "outpux")', "'output'"),
+        ('replace(optimized, "Relu", "Tanh")', "changed the results"),
+    ],
+)
+def test_each_fault_of_a_pass_has_its_own_error(tmp_path, edit, message):
+    faulty_pass(tmp_path / "libwrong.so", edit=edit)
+    host = tfhost.Host(tmp_path, isolate=True)
+    with pytest.raises(Error, match=rf"libwrong\.so.*{message}"):
+        host.optimize(GRAPH, outputs=["output"], inputs={"x": X})
+    assert host.session(GRAPH).run("output", {"x": X}).tolist() == [0, 2]
+
+
+def test_a_kernel_that_crashes_is_named_and_its_session_goes_on(tmp_path):
+    faulty_kernel(tmp_path / "libfragile.so", "if (x[0] == 0) abort()")
+    host = tfhost.Host(tmp_path, isolate=True)
+    session = host.session(Graph.of([GRAPH.nodes["x"], make_node("Relu", "y", ["x"], T=FLOAT)]))
+    with pytest.raises(PluginError, match=r"libfragile\.so: crashed .* in compute\(node 'y'"):
+        session.run("y", {"x": [0.0]})
+    assert session.run("y", {"x": X}).tolist() == [0, 2]
