@@ -2,11 +2,16 @@
 
 #include <cxxabi.h>
 #include <dlfcn.h>
+#include <unwind.h>
 
 #include <cstdlib>
 #include <cstring>
 
 void* tfhost_open_library(const char* path, bool global, TF_Status* status) {
+  // A plugin that links the unwinder statically throws with its own copy, which hands our frames to
+  // the shared one. That aborts unless it has set up its tables, as it does on first use.
+  _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; }, nullptr);
+
   void* library = dlopen(path, RTLD_NOW | (global ? RTLD_GLOBAL : RTLD_LOCAL));
   if (library == nullptr) TF_SetStatus(status, TF_FAILED_PRECONDITION, dlerror());
   return library;

@@ -72,7 +72,8 @@ def test_check_passes_the_examples(tmp_path):
     (tmp_path / "root").mkdir()
     (tmp_path / "root/mine").touch()
     lines = run_tfhost("plugins", "check", library, "--root", f"demo://{tmp_path}/root").stdout
-    layout, *results = lines.splitlines()
+    layout, *results, total = lines.splitlines()
+    assert total == f"{len(results)} rules: {len(results)} pass"
     assert layout == "table layout: TensorFlow 2.22 (216 bytes)"
     assert {line.split()[0] for line in results} == {"pass"}
     assert os.listdir(tmp_path / "root") == ["mine"]
@@ -102,6 +103,17 @@ def test_check_says_what_is_unsupported_and_which_layout(tmp_path):
     statuses = {outcome.rule: outcome.status for outcome in checker.run()}
     assert statuses.pop("exit") == "pass"
     assert set(statuses.values()) == {"unsupported"}
+
+
+def test_check_tests_the_reads_of_a_read_only_plugin(tmp_path):
+    read_only = "ops->filesystem_ops->new_writable_file = nullptr"
+    always_zero = "ops->random_access_file_ops->read = [](auto...) -> long { return 0; }"
+    library = trapped_fs(tmp_path / "libtrap.so", f"{read_only}; {always_zero}")
+    assert list(failures(library, "read-anywhere", "stat-file", "write-tell")) == ["read-anywhere"]
+    elsewhere = Checker(str(library), root="trap://bucket/absent").run(
+        ["read-short", "read-missing"]
+    )
+    assert [outcome.status for outcome in elsewhere] == ["unsupported", "pass"]
 
 
 def test_check_refuses_what_it_cannot_mean(tmp_path):

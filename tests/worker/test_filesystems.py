@@ -88,6 +88,13 @@ def test_broken_contracts_need_no_worker(library, root, tmp_path, isolate, conte
     assert host.fs.cat_file(f"{root}/good") == b"content"
 
 
+def test_an_exception_from_a_plugin_with_its_own_cxx_runtime(tmp_path):
+    flags = ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"]
+    trapped_fs(tmp_path / "libstatic.so", flags=flags)
+    with pytest.raises(PluginError, match="threw std::runtime_error: thrown on purpose"):
+        tfhost.Host(tmp_path, isolate=True).fs.info("trap:///!throw")
+
+
 def test_a_write_in_flight_fails_and_a_reader_carries_on(backend, root):
     reader, writer = backend.open_reader(f"{root}/good"), backend.open_writer(f"{root}/new")
     writer.append(b"first half")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -67,6 +68,8 @@ def check(
     layout = checker.layout()
     if layout and not as_json:
         click.echo(f"table layout: {layout}")
+        if len(checker.library.provides["filesystem"]) > 1:
+            click.echo(f"scheme: {checker.scheme}:// (--root chooses among the plugin's schemes)")
     outcomes = []
     for outcome in checker.run(rules):
         outcomes.append(outcome)
@@ -77,8 +80,16 @@ def check(
             click.echo(f"{outcome.status:11} {outcome.rule}: {click.format_filename(detail)}")
 
     if as_json:
+        report = {"library": library, "scheme": checker.scheme, "layout": layout}
         results = [outcome._asdict() for outcome in outcomes]
-        click.echo(json.dumps({"library": library, "layout": layout, "rules": results}, indent=2))
+        click.echo(json.dumps(report | {"rules": results}, indent=2))
+    else:
+        counts = Counter(outcome.status for outcome in outcomes)
+        click.echo(
+            f"{len(outcomes)} rules: " + ", ".join(f"{n} {status}" for status, n in counts.items())
+        )
+    if not rules and all(each.status == "unsupported" for each in outcomes if each.rule != "exit"):
+        click.echo("warning: no rule could check what this plugin does", err=True)
     if failed := [outcome.rule for outcome in outcomes if outcome.status == "fail"]:
         raise PluginError(f"{library} breaks {len(failed)} of {len(outcomes)} rules")
 

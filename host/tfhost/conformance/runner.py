@@ -7,14 +7,17 @@ import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from tfhost.abi import installed
 from tfhost.conformance import filesystem, kernels, passes
 from tfhost.conformance.filesystem import Outcome
 from tfhost.conformance.filesystem_sandbox import Sandbox
-from tfhost.errors import Error, InvalidArgumentError, UnimplementedError
+from tfhost.errors import Error, InvalidArgumentError, OpError, UnimplementedError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend
+from tfhost.fs.ram import RAM
 from tfhost.fs.schemes import WELL_KNOWN
 from tfhost.host import Host
 from tfhost.plugins import Library, PluginSet
@@ -23,6 +26,8 @@ from tfhost.plugins.placement import InProcess, Placement
 from tfhost.worker.pool import InWorkers
 
 _Result = TypeVar("_Result")
+_POSIX_FS = f"{installed.PLUGIN_DIR}/libposix_fs.so"
+_RULES_WITHOUT_FILES = ("read-missing", "stat-missing", "list-missing")
 _EXIT_SUMMARY = "the process exits with status 0, even with files left open"
 
 
@@ -46,14 +51,14 @@ class Checker:
         self._workers = None if in_process else InWorkers(trace=trace)
         self._placement: Placement = self._workers or InProcess()
         self._cleanup = contextlib.ExitStack()
-        self._scheme = self._choose_scheme()
+        self.scheme = self._choose_scheme()
         self.checks = self._gather_checks()
 
     def layout(self) -> str | None:
         """Which versions of TensorFlow the filesystem table suits, if there is one."""
-        if self._scheme is None:
+        if self.scheme is None:
             return None
-        return self._beside_plugin(partial(_layout, self.library, self._scheme))
+        return self._beside_plugin(partial(_layout, self.library, self.scheme))
 
     def run(self, rules: Collection[str] = ()) -> Iterator[Outcome]:
         """The outcome of each of `rules`, or of all that apply."""
@@ -95,7 +100,7 @@ class Checker:
 
     def _gather_checks(self) -> dict[str, Check]:
         checks = {}
-        if self._scheme is not None:
+        if self.scheme is not None:
             for name, rule in filesystem.RULES.items():
                 checks[name] = Check(rule.summary, partial(self._check_filesystem, name))
         if "graph" in self.library.provides:
@@ -109,8 +114,8 @@ class Checker:
 
     @cached_property
     def _backend(self) -> Backend:
-        assert self._scheme is not None
-        return self._placement.filesystem(self.library, self._scheme)
+        assert self.scheme is not None
+        return self._placement.filesystem(self.library, self.scheme)
 
     @cached_property
     def _directory(self) -> str:
@@ -118,7 +123,7 @@ class Checker:
         if self._root is not None:
             return self._root
         folder = self._cleanup.enter_context(tempfile.TemporaryDirectory())
-        return f"{self._scheme}://{folder}" if self._scheme else folder
+        return f"{self.scheme}://{folder}" if self.scheme else folder
 
     @cached_property
     def _host(self) -> Host:
@@ -142,8 +147,29 @@ class Checker:
             self._workers.worker_for(self.library).process().pid if self._workers else os.getpid()
         )
 
+    @cached_property
+    def _local_setup(self) -> tuple[Backend, str] | None:
+        """A way to make files for a plugin that cannot, if it turns out to read local ones."""
+        _, authority, folder = uris.parse(self._directory)
+        if authority or folder in ("", "/"):
+            return None
+        with contextlib.suppress(OSError, Error), tempfile.TemporaryDirectory(dir=folder) as fresh:
+            uri = uris.join(self._directory, f"{os.path.basename(fresh)}/probe")
+            before = _first_bytes(self._backend, uri)
+            Path(fresh, "probe").write_bytes(b"probe")
+            if _first_bytes(self._backend, uri) != before:
+                return InProcess().filesystem(self._plugins.vetted(_POSIX_FS), ""), folder
+        return None
+
     def _check_filesystem(self, rule: str) -> Outcome:
-        return filesystem.check_rule(rule, self._backend, self._directory, process=self._process_id)
+        setup = None
+        if "open_writer" not in self._backend.capabilities:
+            setup = self._local_setup
+            if setup is None and rule in _RULES_WITHOUT_FILES:
+                setup = RAM, "ram://"
+        return filesystem.check_rule(
+            rule, self._backend, self._directory, setup=setup, process=self._process_id
+        )
 
     def _check_pass(self, rule: str) -> Outcome:
         return passes.check_rule(rule, self._placement.graph_pass(self.library), self._host)
@@ -163,7 +189,7 @@ class Checker:
 
     @contextlib.contextmanager
     def _files_left_open(self) -> Iterator[object]:
-        if self._scheme is None:
+        if self.scheme is None:
             yield None
             return
         backend, root = self._backend, self._directory
@@ -178,6 +204,12 @@ class Checker:
             yield files
         finally:
             sandbox.remove()
+
+
+def _first_bytes(backend: Backend, uri: str) -> bytes | None:
+    with contextlib.suppress(OpError), contextlib.closing(backend.open_reader(uri)) as reader:
+        return reader.read(0, 5)
+    return None
 
 
 def _layout(library: Library, scheme: str) -> str:
