@@ -81,3 +81,10 @@ def test_a_repeated_value_stays_small_and_a_huge_graph_is_refused():
     rows = np.broadcast_to(np.float32([1, 2]), (1 << 29, 2))
     with pytest.raises(errors.ResourceExhaustedError, match="2 GiB"):
         serialize_graph(Graph.of([make_constant("rows", rows)]))
+
+
+def test_a_type_equals_its_name_and_its_numpy_type():
+    for same in (np.float32, np.dtype("f4"), "float32", dtypes.float32.as_numpy_dtype):
+        assert dtypes.float32 == same
+    for other in (np.float64, np.datetime64, "int32", "", None, 1, dtypes.int32):
+        assert dtypes.float32 != other

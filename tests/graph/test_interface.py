@@ -31,6 +31,14 @@ def test_every_kind_of_end_is_an_output(tf, x):
     assert guess_outputs(model_of(x)) == [end.name.removesuffix(":0") for end in ends]
 
 
+def test_the_unused_results_of_a_functional_loop_are_not_outputs(tf):
+    with tf.Graph().as_default():
+        x = tf.compat.v1.placeholder(tf.float32, [3])
+        y = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y * x), [0, x])[1]
+        tf.identity(y, "y")
+    assert guess_outputs(model_of(x)) == ["y"]
+
+
 @pytest.mark.parametrize("resource", [False, True])
 def test_saving_summaries_and_training_are_not_outputs(tf, x, resource):
     tf1 = tf.compat.v1

@@ -53,6 +53,27 @@ class DType:
         """Whether values are opaque Python objects rather than arrays."""
         return self is resource or self is variant
 
+    @property
+    def as_numpy_dtype(self) -> type[np.generic]:
+        """The scalar type, under TensorFlow's name for it."""
+        scalar_type: type[np.generic] = self.numpy.type
+        return scalar_type
+
+    def __eq__(self, other: object) -> bool:
+        """As in TensorFlow, a type equals its name and its NumPy counterpart."""
+        if isinstance(other, DType):
+            return self is other
+        if isinstance(other, str):
+            return self is find(other)
+        if not isinstance(other, type | np.dtype):
+            return NotImplemented
+        try:
+            return self is as_dtype(other)
+        except InvalidArgumentError:
+            return False
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return self.name
 

@@ -116,10 +116,14 @@ def _ends(graph: Graph, candidates: Iterable[Node], consumers: Collection[Node])
 
 
 def _loop_of(graph: Graph, node: Node) -> Ref | None:
-    """For an Exit, the predicate that it shares with its loop's other ones."""
-    if node.op != "Exit" or not node.inputs:
+    """For a node that TensorFlow puts on each result of a loop, a tensor that they all share."""
+    if node.op not in ("Exit", "Identity") or not node.inputs:
         return None
-    return next(reversed(graph.nodes[node.inputs[0].node].inputs), None)
+    source = graph.nodes[node.inputs[0].node]
+    if node.op == "Exit":
+        return next(reversed(source.inputs), None)
+    is_own = source.op.endswith("While") and node.name.startswith(f"{source.name}/")
+    return source.output() if is_own else None
 
 
 def _gives_a_result(graph: Graph, node: Node) -> bool:
