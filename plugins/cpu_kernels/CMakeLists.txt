@@ -19,9 +19,9 @@ install(TARGETS cpu_kernels DESTINATION ${TFHOST_PLUGIN_INSTALL_DIR})
 function(add_routines name lanes)
   add_library(cpu_kernels_${name} OBJECT simd/routines.cc)
   target_compile_definitions(cpu_kernels_${name} PRIVATE ROUTINES=k${name} LANES=${lanes})
-  # Without the last flag, GCC reorders a tile's arithmetic until it no longer fits in registers.
+  # Without the last two, GCC rearranges a tile's loops until they no longer fit in registers.
   target_compile_options(cpu_kernels_${name} PRIVATE
-    ${ARGN} -O2 $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+    ${ARGN} -O2 "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-tree-scev-cprop>")
   if(TFHOST_SANITIZE)
     # Unrolled loops with a check on every access take minutes to compile.
     target_compile_definitions(cpu_kernels_${name} PRIVATE KEEP_LOOPS)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfhost.errors import InvalidArgumentError, UnimplementedError
+from tfhost.graph.attrs import Attrs
 from tfhost.graph.catalog import declare
 from tfhost.graph.dtypes import Array
 from tfhost.graph.spec import parse_signature
@@ -26,6 +27,7 @@ from tfhost.ops.windows import Ints, Sliding, sliding
 
 CONV = "_HostConv2D"
 DEPTHWISE = "_HostDepthwiseConv2D"
+EXPANDED_DEPTHWISE = "_HostExpandedDepthwiseConv2D"
 DENSE = "_HostDense"
 LAYER_NORM = "_HostLayerNorm"
 ELEMENTWISE = "_HostElementwise"
@@ -61,6 +63,12 @@ _declare(
     *("num_gates: int >= 0 = 0", _RESIDUALS, *_AFFINE, *_ACTIVATION),
 )
 _declare(DEPTHWISE, ["x: float"], "filter: tensor", *_WINDOW, *_AFFINE, *_ACTIVATION)
+_declare(
+    EXPANDED_DEPTHWISE,
+    ["x: float"],
+    *[f"expansion_{attr}" for attr in ("filter: tensor", *_AFFINE, *_ACTIVATION)],
+    *("filter: tensor", *_WINDOW, *_AFFINE, *_ACTIVATION),
+)
 _declare(
     DENSE,
     ["x: float", "residuals: num_residuals * float"],
@@ -115,9 +123,8 @@ def elementwise(
     return np.broadcast_to(values[-1], np.broadcast_shapes(*[x.shape for x in inputs]))
 
 
-def _finish(result: Array, channels: Ints, residuals: list[Array], ctx: KernelContext) -> Array:
+def _finish(result: Array, channels: Ints, residuals: list[Array], attrs: Attrs) -> Array:
     """`channels` is the end of the result's shape."""
-    attrs = ctx.node.attrs
     for name in ("scale", "bias"):
         require_shape(name, attrs[name].shape, [math.prod(channels)])
     result = result * attrs["scale"].reshape(channels) + attrs["bias"].reshape(channels)
@@ -127,7 +134,7 @@ def _finish(result: Array, channels: Ints, residuals: list[Array], ctx: KernelCo
     if activation in BINARY_STEPS:
         raise InvalidArgumentError(f"{activation} is not an activation")
     if activation == "Identity":
-        return result
+        return np.asarray(result)
     return _apply_step(activation, result, np.array(attrs["alpha"]))
 
 
@@ -165,7 +172,7 @@ def conv(
         x = x * gate
     result = convolve(x, filter, _sliding(ctx))
     require_shape("the input", x.shape, (*x.shape[:3], filter.shape[2] * groups))
-    return _finish(result, result.shape[-1:], residuals, ctx)
+    return _finish(result, result.shape[-1:], residuals, ctx.node.attrs)
 
 
 def _depthwise_shape(x: Static, *, filter: Array, ctx: RuleContext) -> Shape:
@@ -175,7 +182,21 @@ def _depthwise_shape(x: Static, *, filter: Array, ctx: RuleContext) -> Shape:
 @op(DEPTHWISE, shape=_depthwise_shape)
 def depthwise(x: Array, *, filter: Array, ctx: KernelContext) -> Array:
     result = convolve_depthwise(x, filter, _sliding(ctx))
-    return _finish(result, result.shape[-1:], [], ctx)
+    return _finish(result, result.shape[-1:], [], ctx.node.attrs)
+
+
+@op(EXPANDED_DEPTHWISE, shape=_depthwise_shape)
+def expanded_depthwise(
+    x: Array, *, expansion_filter: Array, filter: Array, ctx: KernelContext
+) -> Array:
+    require_shape("the expansion filter", expansion_filter.shape[:3], (1, 1, x.shape[-1]))
+    attrs = {
+        name.removeprefix("expansion_"): value
+        for name, value in ctx.node.attrs.items()
+        if name.startswith("expansion_")
+    }
+    expanded = _finish(x @ expansion_filter[0, 0], expansion_filter.shape[3:], [], attrs)
+    return depthwise(expanded, filter=filter, ctx=ctx)
 
 
 def _dense_shape(
@@ -204,7 +225,7 @@ def dense(
     weights = weights.T if transpose else weights
     if x.shape[-axes:] != weights.shape[:axes]:
         raise InvalidArgumentError(f"cannot multiply {list(x.shape)} by {list(weights.shape)}")
-    return _finish(np.tensordot(x, weights, axes), weights.shape[axes:], residuals, ctx)
+    return _finish(np.tensordot(x, weights, axes), weights.shape[axes:], residuals, ctx.node.attrs)
 
 
 @op(LAYER_NORM, shape=unchanged)
@@ -212,4 +233,4 @@ def layer_norm(x: Array, *, epsilon: float, ctx: KernelContext) -> Array:
     channels = x.shape[-1]
     centered = x - x.sum(-1, keepdims=True) / channels
     variance = np.square(centered).sum(-1, keepdims=True) / channels
-    return _finish(centered / np.sqrt(variance + epsilon), (channels,), [], ctx)
+    return _finish(centered / np.sqrt(variance + epsilon), (channels,), [], ctx.node.attrs)

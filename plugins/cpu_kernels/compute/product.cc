@@ -8,9 +8,8 @@ namespace {
 constexpr Index kSlabDepth = 384;
 // A block of left rows takes up to this many floats of the second-level cache.
 constexpr Index kBlockFloats = 50 << 10;
+// A whole number of tiles, however many rows those have.
 constexpr Index kMaxBlockRows = 240;
-// Panels this small all stay near at hand, so the output is best written a whole row at a time.
-constexpr Index kResidentFloats = 16 << 10;
 
 void ListRows(const LeftRows& left, Index first, Index count, const float** rows) {
   Index x = first % left.width, y = first / left.width % left.height;
@@ -88,24 +87,25 @@ void Product::Run(const LeftRows& left, const Epilogue& epilogue, float* out,
   const Index rows = left.count(), columns = right_.columns(), panels = right_.count();
   if (rows == 0 || columns == 0) return;
   // Even for one row, every weight must be read.
-  const double products = std::max<double>(rows, 4) * columns * (right_.depth() + 8);
+  const double products = std::max<double>(rows, 8) * columns * (right_.depth() + 8);
   const Index threads = ThreadsFor(products / kProductsPerWork);
   const Index tiles = CeilDiv(rows, routines_.tile_rows);
 
   // Each thread reads all of one matrix and a share of the other, which should be the larger.
   const bool panels_share_well = panels % threads == 0 || panels >= 8 * threads;
-  const bool by_rows = tiles >= 2 * threads && (rows * 4 >= columns * 4 || !panels_share_well);
+  const bool by_rows = tiles >= 2 * threads && (rows >= columns || !panels_share_well);
   Index row_parts = 1, panel_parts = 1;
   if (threads > 1 && by_rows) {
-    const Index per_thread = std::clamp<Index>(tiles / (16 * threads), 1, 8);
+    const Index per_thread = std::clamp<Index>(tiles / (16 * threads), 1, kTasksPerThread);
     row_parts = threads * per_thread;
   } else if (threads > 1) {
-    const Index per_thread = std::clamp<Index>(panels / (4 * threads), 1, 4);
+    const Index per_thread = std::clamp<Index>(panels / (4 * threads), 1, kTasksPerThread);
     panel_parts = std::min(panels, threads * per_thread);
     row_parts = std::min(tiles, CeilDiv(threads, panel_parts));
   }
   ParallelFor(row_parts * panel_parts, [&](Index task) {
     const Index row_part = task % row_parts, panel_part = task / row_parts;
+    // Many rows are cut between tiles, and few as evenly as they can be.
     const auto first_row = [&](Index part) {
       return tiles < 64 ? PartStart(rows, row_parts, part)
                         : std::min(PartStart(tiles, row_parts, part) * routines_.tile_rows, rows);
@@ -124,9 +124,7 @@ void Product::RunPart(const LeftRows& left, Range rows, Range panels, const Epil
                       float* out, Index out_stride) const {
   const Index total = rows.end - rows.begin, depth = right_.depth();
   const Index columns = right_.first_column(panels.end) - right_.first_column(panels.begin);
-  const Index most = depth * columns <= kResidentFloats ? 4 * routines_.tile_rows : block_rows_;
-  const Index block =
-      std::min(kMaxBlockRows, RoundUp(CeilDiv(total, CeilDiv(total, most)), routines_.tile_rows));
+  const Index block = RoundUp(CeilDiv(total, CeilDiv(total, block_rows_)), routines_.tile_rows);
   const Scratch gated(left.gate ? block * depth : 0);
   const float* pointers[kMaxBlockRows];
   for (Index done = 0; done < total; done += block) {
@@ -143,7 +141,6 @@ void Product::RunPart(const LeftRows& left, Range rows, Range panels, const Epil
 void Product::RunBlock(const float* const* rows, Index count, Range panels,
                        const Epilogue& epilogue, float* out, Index out_stride) const {
   const Index first_column = right_.first_column(panels.begin);
-  const bool is_resident = right_.depth() * right_.columns() <= kResidentFloats;
   Tile tile{};
   tile.rows = rows;
   tile.out_stride = tile.addend_stride = out_stride;
@@ -170,9 +167,8 @@ void Product::RunBlock(const float* const* rows, Index count, Range panels,
         upcoming = right_.at(panels.begin, slab.first_row + slab.depth);
       }
       const Index vectors = right_.vectors(panel);
-      const bool fetches = !is_resident && count > 2;
       MultiplyPanel(routines_, tile, vectors, count, upcoming,
-                    fetches ? slab.depth * vectors * routines_.lanes : 0);
+                    count > 2 ? slab.depth * vectors * routines_.lanes : 0);
     }
   }
 }

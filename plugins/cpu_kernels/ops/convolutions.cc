@@ -150,13 +150,18 @@ class FusedDepthwiseConv2D : public Kernel {
 
   void Compute(const Context& context) const override {
     const Tensor input = context.Input(0);
-    const Images images = window_.Over(input.floats(), input.shape(), {shape_[0], shape_[1]});
-    RequireChannels(images, shape_[2]);
+    const Images images = ImagesOf(input, shape_[2]);
     const Tensor out = context.Output(images.OutputShape(shape_[2] * shape_[3]));
     if (out.size() > 0) convolution_.Run(images, finishing_.epilogue(), out.floats());
   }
 
- private:
+ protected:
+  Images ImagesOf(const Tensor& input, Index channels) const {
+    const Images images = window_.Over(input.floats(), input.shape(), {shape_[0], shape_[1]});
+    RequireChannels(images, channels);
+    return images;
+  }
+
   FusedDepthwiseConv2D(const Node& node, const Tensor& weights)
       : window_(node),
         shape_(weights.shape()),
@@ -170,6 +175,38 @@ class FusedDepthwiseConv2D : public Kernel {
   DepthwiseConvolution convolution_;
 };
 
+class ExpandedDepthwiseConv2D : public FusedDepthwiseConv2D {
+ public:
+  explicit ExpandedDepthwiseConv2D(const Node& node)
+      : ExpandedDepthwiseConv2D(node, node.Constant("expansion_filter")) {}
+
+  void Compute(const Context& context) const override {
+    const Tensor input = context.Input(0);
+    Images images = ImagesOf(input, pointwise_.panels().depth());
+    const Tensor out = context.Output(images.OutputShape(shape_[2]));
+    if (out.size() == 0) return;
+    if (input.size() == 0) {
+      images.channels = shape_[2];
+      return convolution_.Run(images, finishing_.epilogue(), out.floats());
+    }
+    convolution_.RunAfter(pointwise_, expansion_.epilogue(), images, finishing_.epilogue(),
+                          out.floats());
+  }
+
+ private:
+  ExpandedDepthwiseConv2D(const Node& node, const Tensor& weights)
+      : FusedDepthwiseConv2D(node),
+        expansion_(routines_, node, FilterOf(weights).count, "expansion_"),
+        pointwise_(routines_, FilterOf(weights, expansion_.scale()), 1) {
+    Require(weights.shape() == Dims{1, 1, weights.shape()[2], shape_[2]},
+            "an expansion filter cannot have shape ", weights.shape());
+    DeclineUnless(convolution_.CanRunAfterPointwise(), "a finite filter with a multiplier of 1");
+  }
+
+  Finishing expansion_;
+  DirectConvolution pointwise_;
+};
+
 }  // namespace
 
 void RegisterConvolutions() {
@@ -177,6 +214,7 @@ void RegisterConvolutions() {
   REGISTER_KERNEL("DepthwiseConv2dNative", DepthwiseConv2D, Types::kFloat);
   REGISTER_KERNEL("_HostConv2D", FusedConv2D, Types::kNone);
   REGISTER_KERNEL("_HostDepthwiseConv2D", FusedDepthwiseConv2D, Types::kNone);
+  REGISTER_KERNEL("_HostExpandedDepthwiseConv2D", ExpandedDepthwiseConv2D, Types::kNone);
 }
 
 }  // namespace cpu

@@ -82,7 +82,7 @@ class Context {
 };
 
 // The values of `T` for which a kernel is registered.
-enum class Types { kNone, kFloat, kFloatAndInts };
+enum class Types { kNone, kFloat, kInts, kFloatAndInts };
 
 struct Kernel {
   virtual ~Kernel() = default;
@@ -101,6 +101,7 @@ void RegisterKernel(const char* op, Types types, void* (*create)(TF_OpKernelCons
 
 void RegisterConvolutions();
 void RegisterElementwise();
+void RegisterIntegers();
 void RegisterJoining();
 void RegisterPooling();
 void RegisterProducts();

@@ -12,6 +12,8 @@ constexpr float kLog2E = 1.44269504f;
 // ln 2 in two parts, of which the first has exact multiples.
 constexpr float kLn2High = 0.693359375f;
 constexpr float kLn2Low = -2.12194440e-4f;
+// Adding this rounds to an integer, and leaves it in the low bits as a biased exponent.
+constexpr float kRounder = 0x1.8p23f + 127;
 
 // The highest power's coefficient comes first.
 template <typename... Floats>
@@ -28,8 +30,6 @@ ALWAYS_INLINE Vec WithSignOf(Vec x, Vec magnitude) {
 // exp(x) = power * (1 + fraction), for x in [-88, 89]. At the ends, the power is 0 and infinite.
 struct Exponential {
   ALWAYS_INLINE explicit Exponential(Vec x) {
-    // Adding this rounds to an integer, and leaves it in the low bits as a biased exponent.
-    constexpr float kRounder = 0x1.8p23f + 127;
     const Vec rounded = MulAdd(x, kLog2E, Splat(kRounder));
     const Vec n = rounded - kRounder;
     const Vec r = MulAdd(n, -kLn2Low, MulAdd(n, -kLn2High, x));
@@ -71,8 +71,17 @@ ALWAYS_INLINE Vec Log(Vec x) {
   return x > 0 ? (x == kInfinity ? x : result) : not_positive;
 }
 
-ALWAYS_INLINE Vec Sigmoid(Vec x) { return 1 / (1 + NormalExp(-x)); }
-ALWAYS_INLINE Vec Swish(Vec x) { return x / (1 + NormalExp(-x)); }
+// 2^x + addend, for x in [-127, 128]. It rounds more than Exp where x is large, and is faster.
+ALWAYS_INLINE Vec Exp2Plus(Vec x, float addend) {
+  const Vec rounded = x + kRounder;
+  const Vec of_rest = Polynomial(x - (rounded - kRounder), 0.00132647238f, 0.00967151299f,
+                                 0.0555073358f, 0.240222424f, 0.693147004f, 1.0f);
+  return MulAdd(FromBits(ToBits(rounded) << 23), of_rest, Splat(addend));
+}
+
+ALWAYS_INLINE Vec OnePlusExp2(Vec x) { return Exp2Plus(Clamped(x, {-127, 128}), 1); }
+ALWAYS_INLINE Vec Sigmoid(Vec x) { return 1 / OnePlusExp2(x * -kLog2E); }
+ALWAYS_INLINE Vec Swish(Vec x) { return x / OnePlusExp2(x * -kLog2E); }
 
 ALWAYS_INLINE Vec Tanh(Vec x) {
   const Vec e = Expm1(-2 * Abs(x));
@@ -106,16 +115,15 @@ ALWAYS_INLINE Vec Erf(Vec x) {
 ALWAYS_INLINE Vec Gelu(Vec x) {
   // The normal distribution's tail beyond |x|.
   const Vec t = 1 / MulAdd(Abs(x), 0.28f, Splat(1));
-  const Exponential density(AtLeast(-0.5f * x * x, Splat(-88)));
-  const Vec tail = MulAdd(density.power, density.fraction, density.power) * t *
+  const Vec tail = Exp2Plus(AtLeast(-0.5f * kLog2E * x * x, Splat(-127)), 0) * t *
                    Polynomial(t, -0.106551342f, 0.392956018f, -0.242075488f, 0.273073465f,
                               0.0658026934f, 0.116794601f);
   return x * (x < 0 ? tail : 1 - tail);
 }
 
 ALWAYS_INLINE Vec GeluTanh(Vec x) {
-  constexpr float kSlope = -1.59576912f;  // -sqrt(8 / pi)
-  return x / (1 + NormalExp(x * Polynomial(x * x, 0.044715f * kSlope, kSlope)));
+  constexpr float kSlope = -1.59576912f * kLog2E;  // The first factor is -sqrt(8 / pi).
+  return x / OnePlusExp2(x * Polynomial(x * x, 0.044715f * kSlope, kSlope));
 }
 
 }  // namespace

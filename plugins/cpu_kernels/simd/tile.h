@@ -19,7 +19,7 @@ ALWAYS_INLINE void AddOuterProduct(const float* const (&rows)[kRows], Index k, c
   UNROLL for (int v = 0; v < kVectors; ++v) right[v] = Load(panel + v * kLanes);
   UNROLL for (int r = 0; r < kRows; ++r) {
     const Vec left = Splat(rows[r][k]);
-    UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = MulAdd(left, right[v], sums[r][v]);
+    UNROLL for (int v = 0; v < kVectors; ++v) AddProduct(sums[r][v], left, right[v]);
   }
 }
 
@@ -48,10 +48,12 @@ ALWAYS_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors]) {
       UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] += Load(addend + v * kLanes);
     }
   }
-  const Clamp clamp = tile.clamp;
+  if (tile.clamp.low != -kInfinity) {
+    UNROLL for (auto& row : sums) { UNROLL for (Vec& sum : row) sum = Clamped(sum, tile.clamp); }
+  }
   UNROLL for (int r = 0; r < kRows; ++r) {
     float* out = tile.out + r * tile.out_stride;
-    UNROLL for (int v = 0; v < kVectors; ++v) Store(out + v * kLanes, Clamped(sums[r][v], clamp));
+    UNROLL for (int v = 0; v < kVectors; ++v) Store(out + v * kLanes, sums[r][v]);
   }
 }
 

@@ -112,6 +112,17 @@ ALWAYS_INLINE Vec MulAdd(Vec a, Vec b, Vec c) {
 }
 ALWAYS_INLINE Vec MulAdd(Vec a, float b, Vec c) { return MulAdd(a, Splat(b), c); }
 
+// Keeps the sum in its register. Given the choice, GCC moves sums about until some are spilled.
+ALWAYS_INLINE void AddProduct(Vec& sum, Vec a, Vec b) {
+#if defined(X86) && LANES > 4
+  Vec result = sum;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
+  sum = result;
+#else
+  sum = MulAdd(a, b, sum);
+#endif
+}
+
 // These give `x` if either operand is NaN.
 #ifdef X86
 ALWAYS_INLINE Vec AtLeast(Vec x, Vec low) { return X86(max)(low, x); }

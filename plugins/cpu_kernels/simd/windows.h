@@ -36,7 +36,7 @@ ALWAYS_INLINE void DepthwisePixels(const DepthwiseRow& row, Index first, Index l
         UNROLL for (int x = 0; x < kExtent; ++x) {
           const int pixel = (j - x) / kStride;
           if (j >= x && (j - x) % kStride == 0 && pixel < kPixels) {
-            sums[pixel] = MulAdd(value, taps[x], sums[pixel]);
+            AddProduct(sums[pixel], value, taps[x]);
           }
         }
       }
@@ -99,6 +99,7 @@ void Depthwise(const DepthwiseRow& row) {
   DepthwiseOfAnySize(row);
 }
 
+// As in TensorFlow, a maximum passes over NaN and starts from the lowest finite value.
 template <bool kAverage, int kVectors>
 ALWAYS_INLINE void PoolChannels(const PoolRow& row, const float* corner, Index width, float* out,
                                 Index left) {
@@ -109,7 +110,7 @@ ALWAYS_INLINE void PoolChannels(const PoolRow& row, const float* corner, Index w
       const float* pixel = corner + (y * row.x.size + x) * row.channels;
       UNROLL for (int v = 0; v < kVectors; ++v) {
         const Vec value = LoadUpTo(pixel + v * kLanes, left);
-        pooled[v] = kAverage ? pooled[v] + value : Maximum(pooled[v], value);
+        pooled[v] = kAverage ? pooled[v] + value : AtLeast(pooled[v], value);
       }
     }
   }

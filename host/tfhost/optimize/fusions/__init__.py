@@ -1,16 +1,16 @@
-"""Rewrites a simplified graph into the fused ops of `tfhost.ops.fused`, when a session prepares it."""
+"""Rewrites a simplified graph into the ops of `tfhost.ops.fused`, as a session prepares it."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
 from tfhost.graph import Graph, Ref
-from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, ELEMENTWISE, LAYER_NORM
+from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, ELEMENTWISE, EXPANDED_DEPTHWISE, LAYER_NORM
 from tfhost.optimize.fusions import activations, chains, epilogues, layer_norm, layers
 from tfhost.rewrite import Rewriter
 
-# Each is one sweep, and lists its rules by the op that they make. Chains come last, since they
-# would swallow the pieces of every other pattern.
+# Each is one sweep, and lists its rules by the op that they make. The second needs layers that
+# are complete, and its chains would swallow the pieces of every other pattern.
 _SWEEPS = (
     {
         DEPTHWISE: (layers.depthwise, layers.one_group_a_channel),
@@ -20,7 +20,10 @@ _SWEEPS = (
         ELEMENTWISE: activations.RULES,
         None: epilogues.RULES,
     },
-    {ELEMENTWISE: chains.RULES},
+    {
+        EXPANDED_DEPTHWISE: (layers.expanded_depthwise,),
+        ELEMENTWISE: chains.RULES,
+    },
 )
 
 

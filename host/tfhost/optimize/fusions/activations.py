@@ -71,12 +71,10 @@ def leaky_relu(site: Site, x: Ref, alpha: Array) -> Replacement:
     return site.emit("LeakyRelu", [x], T=site.root.attrs["T"], alpha=float(alpha))
 
 
-@rule(
-    op("Minimum", op("Relu", "x"), constant("high")),
-    op("Maximum", op("Minimum", "x", constant("high")), constant("low")),
-)
-def relu6(site: Site, x: Ref, high: Array, low: Array | None = None) -> Replacement:
-    if not is_float(site.root) or high.tolist() != 6 or (low is not None and low.tolist() != 0):
+@rule(op("Maximum", op("Minimum", "x", constant("high")), constant("low")))
+def relu6(site: Site, x: Ref, high: Array, low: Array) -> Replacement:
+    """As `tf.clip_by_value` writes it."""
+    if not is_float(site.root) or (low.tolist(), high.tolist()) != (0, 6):
         return None
     return site.emit("Relu6", [x], T=site.root.attrs["T"])
 

@@ -19,6 +19,8 @@ _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 # Beyond these, scaled weights could overflow or vanish where the scaled result would not.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-12, 1e12
 _MAX_OFFSET_LOSS = 1e-5
+# `(y - mean) * factor` is exact near the mean, where `y * factor - mean * factor` cancels.
+_MAX_SCALED_BIAS = 256
 
 _BARE = op((CONV, DENSE, DEPTHWISE, LAYER_NORM), name="layer")
 # Conv1D and attention reshape the result before they add a bias.
@@ -53,8 +55,9 @@ def _affine(
     with np.errstate(all="ignore"):
         if factor is not None:
             scale, bias = (scale * factor).astype(np.float32), (bias * factor).astype(np.float32)
-            sizes = np.abs(scale)
-            if not (sizes.max() < _LARGEST_SCALE and sizes.max() > _SMALLEST_SCALE):
+            if not _SMALLEST_SCALE < np.abs(scale).max() < _LARGEST_SCALE:
+                return None
+            if np.abs(bias).max() > _MAX_SCALED_BIAS:
                 return None
         if offset is not None:
             # Where the result cancels its bias, the offset is all that is left, however small.
@@ -99,6 +102,8 @@ def batch_norm(
         return None
     with np.errstate(all="ignore"):
         factor = gamma / np.sqrt(variance.astype(np.float64) + attrs["epsilon"])
+        if np.abs(mean * factor).max() > _MAX_SCALED_BIAS:
+            return None
         return _affine(site, layer, None, factor, beta - mean * factor)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfhost.graph import Node, Ref
 from tfhost.graph.dtypes import Array
-from tfhost.ops.fused import CONV, DENSE, DEPTHWISE
+from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, EXPANDED_DEPTHWISE
 from tfhost.optimize.fusions.reshapes import restores_leading_dims
 from tfhost.optimize.fusions.terms import inputs_of, is_float
 from tfhost.rewrite import Replacement, Site, constant, op, rule
@@ -18,6 +18,7 @@ from tfhost.rewrite import Replacement, Site, constant, op, rule
 _MAX_DUPLICATED_BYTES = 32 << 20
 
 _WINDOW_ATTRS = ("strides", "padding", "explicit_paddings", "dilations")
+_EXPANSION_ATTRS = ("filter", "scale", "bias", "activation", "alpha")
 
 
 def _can_pack(site: Site, weights: Array) -> bool:
@@ -132,3 +133,17 @@ def gate(site: Site, product: Ref) -> Replacement:
         if is_gate and site.static(x).rank == 4 and site.value(factors) is None:
             return site.emit_like(site.root, [x, factors], num_gates=1)
     return None
+
+
+@rule(op(DEPTHWISE, op(CONV, "x", name="expansion")))
+def expanded_depthwise(site: Site, x: Ref, expansion: Node) -> Replacement:
+    """Between the two lies the widest tensor of an inverted residual block."""
+    first, second = expansion.attrs, site.root.attrs
+    if first["filter"].shape[:2] != (1, 1) or first["groups"] != 1:
+        return None
+    if set(first["strides"]) != {1} or any(first["explicit_paddings"]):
+        return None
+    if second["filter"].shape[3] != 1 or not np.isfinite(second["filter"]).all():
+        return None
+    carried = {f"expansion_{name}": first[name] for name in _EXPANSION_ATTRS}
+    return site.emit(EXPANDED_DEPTHWISE, [x], **second, **carried)

@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+
+import tfhost
+from support import needs
+from support.compile import compile_plugin
+from support.differential import Comparison
+
+SOURCES = needs.ROOT / "plugins/cpu_kernels"
+_FLAGS = {"baseline": (), "avx2": ("avx2", "fma"), "avx512": ("avx512f", "avx512dq", "avx512vl")}
+_CPU = set(Path("/proc/cpuinfo").read_text().split())
+INSTRUCTION_SETS = [name for name, flags in _FLAGS.items() if _CPU.issuperset(flags)]
+# AVX-512 has tiles and panels of its own shape, which plain code can try on any processor.
+EMULATED = [] if "avx512" in INSTRUCTION_SETS else ["sixteen-lanes"]
+
+_CHOOSE_WIDE = """
+namespace cpu {
+extern const Routines kWide;
+const Routines& ChooseRoutines() { return kWide; }
+}
+"""
+
+
+@pytest.fixture(scope="session")
+def wide_host(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sixteen-lanes")
+    files = sorted([*SOURCES.glob("compute/*.cc"), *SOURCES.glob("ops/*.cc")])
+    unity = folder / "unity.cc"
+    unity.write_text("".join(f'#include "{file}"\n' for file in files) + _CHOOSE_WIDE)
+    flags = [f"-I{SOURCES}", "-O0", "-w", "-DLANES=16", "-DROUTINES=kWide", "-DKEEP_LOOPS"]
+    flags += ["-Wno-psabi", "-fvisibility=hidden"]
+    compile_plugin(
+        folder / "libwide.so", unity, SOURCES / "simd/routines.cc", flags=flags, cxx=True
+    )
+    return tfhost.Host(plugin_dirs=[folder])
+
+
+@pytest.fixture(params=INSTRUCTION_SETS + EMULATED)
+def compare(request, host, monkeypatch):
+    if request.param in EMULATED:
+        return Comparison(request.getfixturevalue("wide_host"), request.node.originalname)
+    monkeypatch.setenv("TFHOST_CPU_ISA", request.param)
+    return Comparison(host, request.node.originalname)
+
+
+@pytest.fixture
+def compare_once(request, host):
+    """For kernels that are the same on every instruction set."""
+    return Comparison(host, request.node.originalname)
