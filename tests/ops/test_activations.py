@@ -1,8 +1,9 @@
 """Activations, softmax, normalisation and the recurrent cells."""
 
 import numpy as np
+import pytest
 
-from support.op_tables import call, table, typed
+from support.op_tables import call, sparse_parts, table, typed
 from support.operands import FLOATS, sample
 from support.oracle import OpCall, assert_matches, check_invalid, check_op, check_shape_rule
 
@@ -158,3 +159,10 @@ def test_recurrent(op, inputs, attrs):
 )
 def test_invalid(op, inputs, attrs):
     check_invalid(op, *inputs, **attrs)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_edit_distance(normalize):
+    hypotheses = sparse_parts([[1, 2, 3, 4], [0, 0, 0, 0], [5, 6, 0, 0], [0, 0, 0, 0]])
+    truths = sparse_parts([[2, 9, 4], [7, 7, 0], [0, 0, 0], [0, 0, 0], [1, 0, 0]])
+    check_op("EditDistance", *hypotheses, *truths, normalize=normalize)

@@ -36,6 +36,7 @@ def test_matmul(first, second):
 
 def test_matmul_edge_cases():
     check_op("MatMul", sample(2, 0), sample(0, 3))
+    check_op("SparseMatMul", sample(3, 2), sample(3, 4), transpose_a=True, a_is_sparse=True)
     check_op("MatMul", [[np.nan, 1.0], [np.inf, 0.0]], [[0.0, 1.0], [1.0, 1.0]])
     check_op("BatchMatMulV2", sample(0, 2, 3), sample(3, 4))
     check_op("BatchMatMulV3", sample(2, 2, 3), sample(3, 4), Tout="float32")

@@ -60,6 +60,7 @@ GIF, ANIMATION = encoded("GIF"), encoded("GIF", save_all=True)
     ],
     *[call("DecodeJpeg", encoded("JPEG", m), channels=c) for m in ("L", "CMYK") for c in (0, 3)],
     call("DecodeJpeg", encoded("JPEG", progressive=True)),
+    call("DecodeAndCropJpeg", encoded("JPEG", subsampling=0), np.int32([1, 2, 4, 3])),
     call("DecodeJpeg", encoded("JPEG", keep_rgb=True)),
     call("ExtractJpegShape", JPEG),
     *[

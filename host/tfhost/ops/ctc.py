@@ -1,4 +1,4 @@
-"""Decoding the output of a network trained with connectionist temporal classification."""
+"""Decodes and scores the output of a network trained by connectionist temporal classification."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tfhost.ops.limits import checked_shape
 from tfhost.ops.operands import require_shape
 from tfhost.ops.registry import op
 from tfhost.ops.softmax import log_softmax
-from tfhost.ops.sparse import left_aligned
+from tfhost.ops.sparse import check_bounds, check_sparse, left_aligned
 from tfhost.ops.static import Static
 
 
@@ -118,3 +118,41 @@ def beam_search_decoder(
     layouts = [left_aligned([len(path) for path in paths]) for paths in ranks]
     values = [np.fromiter(itertools.chain(*paths), np.int64) for paths in ranks]
     return [[indices for indices, _ in layouts], values, [shape for _, shape in layouts], scores]
+
+
+def _sequences(indices: Array, values: Array, shape: Array) -> dict[tuple[int, ...], list[object]]:
+    """The rows of a sparse tensor along its last axis, by their positions."""
+    check_sparse(indices, values, shape)
+    check_bounds(indices, shape)
+    rows = defaultdict(list)
+    for index, value in zip(indices.tolist(), values.tolist(), strict=True):
+        rows[tuple(index[:-1])].append(value)
+    return rows
+
+
+def _edits(first: list[object], second: list[object]) -> int:
+    costs = list(range(len(second) + 1))
+    for row, item in enumerate(first, 1):
+        above, costs = costs, [row]
+        for other, (diagonal, vertical) in zip(second, itertools.pairwise(above), strict=True):
+            costs.append(min(diagonal + (item != other), vertical + 1, costs[-1] + 1))
+    return costs[-1]
+
+
+def _distances_shape(_indices: Static, _values: Static, shape: Static, *_: Static) -> Shape:
+    rank = shape.dim(0)
+    return None if rank is None else (None,) * (rank - 1)
+
+
+@op("EditDistance", shape=_distances_shape)
+def edit_distance(*parts: Array, normalize: bool) -> Array:
+    hypotheses, truths = _sequences(*parts[:3]), _sequences(*parts[3:])
+    if len(parts[2]) != len(parts[5]) or len(parts[5]) < 2:
+        raise InvalidArgumentError("the hypothesis and the truth need one rank, of at least 2")
+    dtype = np.dtype(np.float32)
+    distances = np.zeros(checked_shape(np.maximum(parts[2], parts[5])[:-1], dtype), dtype)
+    for place in hypotheses.keys() | truths.keys():
+        truth = truths.get(place, [])
+        edits = np.float32(_edits(hypotheses.get(place, []), truth))
+        distances[place] = edits / len(truth) if normalize else edits
+    return distances

@@ -273,6 +273,21 @@ def decode_image(
     return _as_type(pixels[None] if asked == "Gif" else pixels, dtype)
 
 
+@op("DecodeAndCropJpeg", shape=_image_shape)
+def decode_and_crop(contents: Array, window: Array, *, channels: int, ctx: KernelContext) -> Array:
+    if _format_of(contents) != "Jpeg":
+        raise InvalidArgumentError("the contents are not a JPEG image")
+    with _opened(contents) as image:
+        pixels = _decode_jpeg(image, channels, ctx.node.attrs)
+    top, left, height, width = window.tolist()
+    cropped = pixels[top : top + height, left : left + width]
+    if min(top, left) < 0 or cropped.size == 0 or cropped.shape[:2] != (height, width):
+        raise InvalidArgumentError(
+            f"the window {window.tolist()} is not within an image of {list(pixels.shape[:2])}"
+        )
+    return cropped
+
+
 @op("ExtractJpegShape", shape=lambda _: (3,))
 def jpeg_shape(contents: Array, *, output_type: DType) -> Array:
     with _opened(contents) as image:

@@ -48,6 +48,12 @@ def matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array
     return _product(a.T if transpose_a else a, b.T if transpose_b else b)
 
 
+@op("SparseMatMul", shape=_matmul_shape)
+def mostly_zero_matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
+    """What `tf.matmul` becomes with `a_is_sparse`. The operands are dense all the same."""
+    return matmul(widened(a), widened(b), transpose_a=transpose_a, transpose_b=transpose_b)
+
+
 def adjoint_of(x: Array) -> Array:
     return x.mT.conj() if x.dtype.kind == "c" else x.mT
 
