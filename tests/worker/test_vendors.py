@@ -65,17 +65,31 @@ def convolution_and_dense():
     return Graph.of(nodes), {"x": random.normal(size=(2, 8, 8, 3)).astype(np.float32)}
 
 
-def test_amd_with_tensorflows_library_on_disk(host, tmp_path):
-    plugins = needs.dependency("amd/tensorflow-plugins")
+@pytest.fixture
+def beside_tensorflow_2_21(tmp_path):
     (tensorflow,) = needs.dependency("tensorflow-2.21").glob("lib/*/site-packages/tensorflow")
+    return {"LD_LIBRARY_PATH": str(tensorflow), "XDG_CACHE_HOME": str(tmp_path)}
+
+
+def test_amd(host, tmp_path, beside_tensorflow_2_21):
+    plugins = needs.dependency("amd/tensorflow-plugins")
     graph, feeds = convolution_and_dense()
     host.save_graph(graph, tmp_path / "model.pb")
-    environment = {"LD_LIBRARY_PATH": str(tensorflow), "XDG_CACHE_HOME": str(tmp_path)}
     _, computed, result = optimize_and_run(
-        host, plugins, tmp_path / "model.pb", "y", feeds, tmp_path, environment
+        host, plugins, tmp_path / "model.pb", "y", feeds, tmp_path, beside_tensorflow_2_21
     )
     assert {"_ZenFusedConv2D", "_ZenFusedMatMul"} <= computed
     assert_matches(result, host.session(graph, native=False).run("y", feeds))
+
+
+def test_amd_with_many_layers_of_one_shape(host, tmp_path, beside_tensorflow_2_21):
+    plugins = needs.dependency("amd/tensorflow-plugins")
+    model = zoo.load("mobilenet_v2")
+    feeds = {model.input: model.x}
+    *_, result = optimize_and_run(
+        host, plugins, model.frozen, model.output, feeds, tmp_path, beside_tensorflow_2_21
+    )
+    assert_matches(result, model.expected)
 
 
 def test_amd_says_what_it_needs(monkeypatch):

@@ -8,10 +8,14 @@ import re
 INTEL = "libitex_cpu.so"
 AMD = "libamdcpu_plugin.so"
 
-# Both would greet the user on every load, and AMD's pass does nothing until it is switched on.
 _ENVIRONMENT = {
     INTEL: {"ITEX_CPP_MIN_LOG_LEVEL": "1"},
-    AMD: {"TF_CPP_MIN_LOG_LEVEL": "1", "TF_ENABLE_ZENDNN_OPTS": "1"},
+    AMD: {
+        "TF_ENABLE_ZENDNN_OPTS": "1",  # Without it the pass returns every graph unchanged.
+        # With its cache, layers of one shape get each other's weights once memory is reused.
+        "ZENDNNL_CONV_WEIGHT_CACHE": "0",
+        "ZENDNNL_MATMUL_WEIGHT_CACHE": "0",
+    },
 }
 
 
