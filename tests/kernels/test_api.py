@@ -201,6 +201,8 @@ static void Parse(void*, Context* context) {
   TF_DeleteTensor(bytes);
   TF_DeleteTensor(y);
 }
+static void* NodeDef(Node* node) { return TF_OpKernelConstruction_GetNodeDef(node, status); }
+static void* Kernels(Node*) { return TF_GetRegisteredKernelsForOp("OwnKernels", status); }
 static void Kept(void* buffer, Context* context) { Give(context, (TF_Buffer*)buffer); }
 """
 
@@ -210,9 +212,9 @@ def messages(tmp_path_factory):
     init = """
         Op("ParseProto", "proto: uint8", "y: T", "T: type"); Add("ParseProto", Parse);
         Op("OwnNodeDef", "x: float", "y: uint8", "value: tensor");
-        Add("OwnNodeDef", Kept, [](Node* n) -> void* { return TF_OpKernelConstruction_GetNodeDef(n, status); });
+        Add("OwnNodeDef", Kept, NodeDef);
         Op("OwnKernels", nullptr, "y: uint8", nullptr);
-        Add("OwnKernels", Kept, [](Node*) -> void* { return TF_GetRegisteredKernelsForOp("OwnKernels", status); }, 3)
+        Add("OwnKernels", Kept, Kernels, 3)
     """
     host = tfhost.Host()
     host.load_plugin(kernel_plugin(tmp_path_factory.mktemp("messages"), init, MESSAGES))

@@ -31,7 +31,8 @@ static void ReadVariable(void*, Context* context) {
   TF_GetInputTensorFromVariable(context, 0, false, false, false, nullptr, nullptr, status);
   TF_OpKernelContext_Failure(context, status);
 }
-static void Faulty(const char* op, void (*compute)(void*, Context*), void* (*create)(Node*) = nullptr) {
+static void Faulty(const char* op, void (*compute)(void*, Context*),
+                   void* (*create)(Node*) = nullptr) {
   Define(op);
   Add(op, compute, create);
 }
@@ -107,7 +108,7 @@ def test_a_type_without_a_kernel_is_told_the_choices(demo):
         make_node("Cast", "wide", ["x"], SrcT="float32", DstT="float64"),
         make_node("DemoScale", "y", ["wide"], T="float64"),
     )
-    with pytest.raises(errors.UnimplementedError, match="node 'y'.* kernels for T=float32"):
+    with pytest.raises(errors.UnimplementedError, match=r"node 'y'.* kernels for T=float32"):
         demo.session(graph).run("y", {"x": X})
 
 

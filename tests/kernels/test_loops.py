@@ -104,7 +104,7 @@ both_forms = pytest.mark.parametrize("recurrence", [functional_recurrence, dataf
 @both_forms
 @pytest.mark.parametrize(("activation", "function"), [("Tanh", np.tanh), ("Sin", np.sin)])
 def test_a_recurrence(host, recurrence, activation, function):
-    """Sin has no native kernel, so that loop runs in Python, and carries the runtime's lists."""
+    """Sin has no native kernel, so that loop runs in Python, and with Python's lists."""
     session = host.session(recurrence(activation))
     for count in 6, 6, 1, 4, 6:
         states = [np.zeros((2, 20), np.float32)]
@@ -113,9 +113,11 @@ def test_a_recurrence(host, recurrence, activation, function):
         y = session.run("y", {"x": X, "count": count})
         np.testing.assert_allclose(y, states[1:], atol=1e-5)
     calls = ops_called(session, ["y"], {"x": X, "count": 6})
-    assert calls.count("_HostDense") == calls.count("TensorListSetItem") == 6
-    in_python = {call.replace("Stateless", "") for call in calls if call.startswith("numpy:")}
-    assert in_python == ({"numpy:Sin", "numpy:While"} if activation == "Sin" else set())
+    assert calls.count("_HostDense") == 6
+    if activation == "Sin":
+        assert calls.count("numpy:TensorListSetItem") == 6
+    else:
+        assert not any(call.startswith("numpy:") for call in calls)
 
 
 @both_forms
@@ -183,7 +185,7 @@ def endless_loop():
 
 def test_an_endless_loop_reaches_the_limit(host, monkeypatch):
     monkeypatch.setattr("tfhost.plugins.kernels.kernel_set.MAX_ITERATIONS", 2000)
-    with pytest.raises(errors.ResourceExhaustedError, match="node 'y'.*limit of 2,000 iterations"):
+    with pytest.raises(errors.ResourceExhaustedError, match=r"node 'y'.*limit of 2,000 iterations"):
         host.session(endless_loop()).run("y", {"x": X})
 
 

@@ -152,7 +152,7 @@ def test_threads_reach_create_and_compute(tmp_path):
         #include <tfhost/extensions.h>
         static void Count(void* created_with, Context* context) {
           TF_Tensor* y = TF_AllocateOutput(context, 0, TF_FLOAT, nullptr, 0, 4, status);
-          *static_cast<float*>(TF_TensorData(y)) = 10 * (intptr_t)created_with + TFHost_ThreadCount();
+          *(float*)TF_TensorData(y) = 10 * (intptr_t)created_with + TFHost_ThreadCount();
           TF_DeleteTensor(y);
         }
     """

@@ -23,7 +23,7 @@ def kernel_calls(session, fetches, feeds=None):
 
 
 def ops_called(session, fetches, feeds=None):
-    """The op of each call, in order of their ends, with "numpy:" before those that ran in Python."""
+    """The op of each call, as they ended, with "numpy:" before those that ran in Python."""
     calls = kernel_calls(session, fetches, feeds)
     return [call.op if call.is_native else f"numpy:{call.op}" for call in calls]
 

@@ -8,9 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from tfhost.errors import Error
-from tfhost.execute.frames import DATAFLOW_OPS
 from tfhost.graph import Graph, Node, dtypes
-from tfhost.graph.traversal import MERGE_OPS
 
 # plugin_abi/runtime/list_kernels.cc has these.
 NATIVE_LIST_OPS = frozenset(
@@ -22,7 +20,7 @@ CALLING_OPS = WHILE_OPS | {
     *("PartitionedCall", "StatefulPartitionedCall"),
     *("If", "StatelessIf", "Case", "StatelessCase"),
 }
-_PASSING_OPS = CALLING_OPS | DATAFLOW_OPS | MERGE_OPS | {"Identity", "IdentityN"}
+_PASSING_OPS = CALLING_OPS | {"Identity", "IdentityN"}
 
 
 def lists_can_be_native(graph: Graph, nodes: Collection[Node]) -> bool:

@@ -76,11 +76,18 @@ class Plan:
             self._steps.append(_Step(node, run, read, written, released, is_native))
         self._steps.reverse()
         self.is_native = all(step.is_native for step in self._steps)
+        # A model that is one native run needs none of the slots.
+        ends = [(step.inputs, step.outputs) for step in self._steps]
+        self._only_call: BoundKernel | None = None
+        if self.is_native and ends == [(self._inputs, self._outputs)]:
+            self._only_call = self._steps[0].run
         self._initial: list[Value] = [None] * len(slots)
         for slot, value in zip(constant_slots, constants.values(), strict=True):
             self._initial[slot] = value
 
     def run(self, inputs: Sequence[Value]) -> list[Value]:
+        if self._only_call:
+            return list(self._only_call(*inputs))
         slots = self._initial.copy()
         for slot, value in zip(self._inputs, inputs, strict=True):
             slots[slot] = value

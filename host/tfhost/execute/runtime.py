@@ -90,9 +90,15 @@ class SessionRuntime:
 
     def plan(self, order: Sequence[Node], feeds: Sequence[Ref], fetches: Sequence[Ref]) -> Plan:
         ends = [find_tensor(self.graph, ref).dtype for ref in (*feeds, *fetches)]
+        planner = Planner(self.graph, self.graph.nodes, self)
         if self._state.kernels and self._state.prefer_native and dtypes.variant not in ends:
             self._has_native_lists = lists_can_be_native(self.graph, self._with_functions(order))
-        scheduled = Planner(self.graph, self.graph.nodes, self).plan(order, feeds, fetches)
+        scheduled = planner.plan(order, feeds, fetches)
+        if self._has_native_lists and self._loops_over_lists_in_python(order, scheduled):
+            # Each iteration would copy the whole list, since Python still holds the old one.
+            self._has_native_lists = False
+            self._schedules.clear()
+            scheduled = planner.plan(order, feeds, fetches)
         return self._link(scheduled, feeds)
 
     def call(self, function: FunctionAttr, args: Sequence[Value]) -> Sequence[Value]:
@@ -156,7 +162,11 @@ class SessionRuntime:
         assert kernels, "only they make native operations"
         if events is None:
             return kernels.link(program, None)
-        return kernels.link(program, lambda *call: events.append(Event(*call, is_native=True)))
+
+        def record(node: str, op: str, start: int, end: int) -> None:
+            events.append(Event(node, op, start, end, is_native=True))
+
+        return kernels.link(program, record)
 
     def _link(self, scheduled: Schedule, inputs: Sequence[Ref]) -> Plan:
         constants = {ref: value for ref, (value, _) in scheduled.constants.items()}
@@ -174,6 +184,19 @@ class SessionRuntime:
             return results
 
         return run
+
+    def _loops_over_lists_in_python(self, order: Sequence[Node], main: Schedule) -> bool:
+        try:
+            called = called_functions(order, self.graph.functions)
+            schedules = [main, *(self._schedule_function(function.name) for function in called)]
+        except Error:
+            return True
+        return any(
+            step.node.op in WHILE_OPS and dtypes.variant in step.node.attrs["T"]
+            for scheduled in schedules
+            for step in scheduled.steps
+            if not isinstance(step, NativeOperation)
+        )
 
     def _loop_programs(self, loop: Node) -> tuple[Program, Program] | None:
         """The condition and the body, if both are native throughout."""

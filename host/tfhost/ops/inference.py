@@ -24,7 +24,7 @@ from tfhost.ops.evaluate import evaluate, is_pure
 from tfhost.ops.registry import Op, bind, find_declared_rule, find_op, flatten
 from tfhost.ops.static import MAX_PROPAGATED_ELEMENTS, UNKNOWN, Static, either
 
-# A session gives a function's arguments this attribute: what is known of what its one caller passes.
+# A session gives a function's arguments this attribute, with what its one caller passes.
 ARGUMENT_FACTS = "_facts"
 
 _MAX_LOOP_ROUNDS = 8
@@ -121,6 +121,7 @@ class Inference:
             return ()
         context = RuleContext(node, self._graph.producer, self._of_call)
         try:
+            signature.check_attrs({**signature.defaults, **node.attrs})
             rule = bind(found.shape_rule, signature, node.attrs, context)
             return flatten(signature.outputs, rule(*inputs))
         except (Error, ArithmeticError, LookupError, TypeError, ValueError, AttributeError):
