@@ -100,3 +100,20 @@ def test_a_terminated_copy_keeps_the_old_file(folder):
     assert subprocess.run([sys.executable, "-c", script]).returncode == 128 + signal.SIGTERM
     assert sorted(os.listdir()) == ["a.txt", "d"]
     assert (folder / "a.txt").read_text() == "a"
+
+
+def test_a_pipe_is_a_source(folder):
+    for command, *target in (["cp", "copy"], ["cat"]):
+        reading, writing = os.pipe()
+        os.write(writing, b"piped")
+        os.close(writing)
+        output = fs(command, f"/dev/fd/{reading}", *target).stdout
+        os.close(reading)
+    assert output == (folder / "copy").read_text() == "piped"
+
+
+def test_a_source_that_ends_in_dots_stays_inside_the_target(folder):
+    (folder / "d/sub").mkdir()
+    fs("cp", "-r", "d/sub/..", "out/")
+    assert sorted(os.listdir("out")) == ["b.txt", "sub"]
+    assert not (folder / "b.txt").exists()

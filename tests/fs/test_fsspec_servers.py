@@ -43,11 +43,19 @@ def test_directories_on_s3(s3, s3_host):
     assert s3.keys("dirs/e") == ["dirs/e/", "dirs/e/empty/", "dirs/e/f"]
 
     assert s3.uri("dirs/odd/a") in fs.glob(s3.uri("dirs/**"))
-    with pytest.raises(OSError, match="not empty"):
+    with pytest.raises(OSError, match="dirs/odd/a//: cannot go with its directory"):
         fs.mv(s3.uri("dirs/odd"), s3.uri("dirs/even"))
     assert s3.get("dirs/odd/a//b") == b"x"
     fs.rm(s3.uri("dirs"), recursive=True)
     assert s3.keys("dirs") == []
+
+
+@pytest.mark.parametrize("odd", ["/x", "./x", "../x", "plain/x"])
+def test_a_copy_reports_the_keys_that_it_cannot_take(s3, s3_host, tmp_path, odd):
+    for key in ("plain", odd):
+        s3.put(f"{tmp_path.name}/{key}", b"x")
+    with pytest.raises(OSError, match="cannot go with its directory"):
+        s3_host.fs.get(s3.uri(tmp_path.name), str(tmp_path), recursive=True)
 
 
 def test_another_clients_write_shows_at_once_though_its_size_is_the_same(s3, s3_host):

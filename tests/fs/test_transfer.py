@@ -209,3 +209,12 @@ def test_directories_on_an_object_store():
     assert fs.ls("store://bucket", detail=False) == ["store://bucket/d2", "store://bucket/e"]
     assert fs.ls("store://bucket/e/empty") == []
     assert fs.cat_file("store://bucket/e/f") == b"f"
+
+
+def test_a_link_to_a_directory_replaces_another(router, tmp_path):
+    for version, link in (("v1", "latest"), ("v2", "next")):
+        (tmp_path / version / "variables").mkdir(parents=True)
+        (tmp_path / link).symlink_to(version)
+    transfer.move(router, f"{tmp_path}/next", f"{tmp_path}/latest")
+    assert (tmp_path / "latest").readlink().name == "v2"
+    assert (tmp_path / "v1/variables").exists()

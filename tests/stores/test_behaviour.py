@@ -79,6 +79,14 @@ def test_a_glob_ends_on_a_doubled_slash_and_deleting_does_not_hide_it(bucket, bu
         bucket_host.fs.rm(bucket.uri(folder), recursive=True)
 
 
+@pytest.mark.parametrize("odd", ["/x", "plain/x"])
+def test_a_copy_reports_keys_that_it_cannot_take(bucket, bucket_host, folder, tmp_path, odd):
+    for key in ("plain", odd):
+        bucket.put(f"{folder}/{key}", b"x")
+    with pytest.raises(OSError, match="cannot go with its directory"):
+        bucket_host.fs.get(bucket.uri(folder), str(tmp_path), recursive=True)
+
+
 def test_a_missing_bucket_is_not_found(bucket, bucket_host):
     for use in (bucket_host.fs.ls, bucket_host.fs.cat_file):
         with pytest.raises(FileNotFoundError):

@@ -7,18 +7,23 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import click
 
-from tfhost.errors import Error, FailedPreconditionError, InvalidArgumentError, NotFoundError
+from tfhost.errors import (
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+)
 from tfhost.fs import local, schemes, transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
 from tfhost.fs.failures import IsDirectoryError
-from tfhost.fs.fallbacks import pump
 from tfhost.fs.glob import fsspec_glob, has_wildcard
 from tfhost.fs.router import Router
 from tfhost.fs.settings import masked
@@ -55,6 +60,8 @@ def list_paths(router: Router, paths: tuple[str, ...], long: bool, recursive: bo
             below = transfer.tree(router, top) if recursive else router.backend(top).scan(top)
             parent = top if len(tops) > 1 else ""
             entries = {uris.join(parent, name): below[name] for name in sorted(below)}
+            for omitted in below.omitted:
+                click.echo(f"warning: {omitted} is not listed, as it is no plain name", err=True)
         for name, stat in entries.items():
             size = "-" if stat.is_directory else stat.size
             details = f"{size:>12}  {_time(stat) or '-':<20}  " if long else ""
@@ -67,9 +74,10 @@ def list_paths(router: Router, paths: tuple[str, ...], long: bool, recursive: bo
 def cat(router: Router, paths: tuple[str, ...]) -> None:
     """Write files to standard output."""
     for uri in _expand(router, paths):
-        with closing(router.backend(uri).open_reader(uri)) as reader:
-            pump(reader, sys.stdout.buffer.write)
-    sys.stdout.buffer.flush()
+        with router.chunks(uri) as chunks:
+            for chunk in chunks:
+                sys.stdout.buffer.write(chunk)
+                sys.stdout.buffer.flush()
 
 
 @command.command()
@@ -255,14 +263,23 @@ def _progress_bar(router: Router, sources: list[str], shown: bool) -> Iterator[t
         return
     from tqdm import tqdm
 
-    total = 0
-    for source in sources:
-        top = router.stat(source)
-        entries = transfer.tree(router, source).values() if top.is_directory else [top]
-        total += sum(entry.size for entry in entries if not entry.is_directory)
+    total = _total_size(router, sources)
     with tqdm(total=total, unit="B", unit_scale=True, unit_divisor=1024) as bar:
         yield bar.update
-        bar.update(total - bar.n)
+        bar.update(max(total - bar.n, 0))
+
+
+def _total_size(router: Router, sources: list[str]) -> int:
+    """Zero if a store cannot say, for which the bar just counts."""
+    total = 0
+    for source in sources:
+        try:
+            top = router.stat(source)
+        except UnimplementedError:
+            return 0
+        entries = transfer.tree(router, source).values() if top.is_directory else [top]
+        total += sum(max(entry.size, 0) for entry in entries if not entry.is_directory)
+    return total
 
 
 @contextmanager

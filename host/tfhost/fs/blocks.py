@@ -121,6 +121,7 @@ class BlockCache:
         self.limits = limits
         self.clock = clock
         self.streams: weakref.WeakSet[object] = weakref.WeakSet()
+        # By cleaned URI, so that a write under one spelling is seen under another.
         self._files: weakref.WeakValueDictionary[str, CachedFile] = weakref.WeakValueDictionary()
         self._by_last_use: OrderedDict[_Block, None] = OrderedDict()
         self._unfinished: set[_Fetch] = set()
@@ -141,14 +142,14 @@ class BlockCache:
 
     def file(self, uri: str) -> CachedFile:
         """Call this before opening `uri`, so that a write in between is not missed."""
-        uri = uris.trim(uri)
+        key = uris.clean(uri)
         with self._lock:
-            file = self._files.get(uri)
+            file = self._files.get(key)
             if file is not None and self.clock() >= file.expires:
                 self._drop(file)
             if file is None or file.dropped:
-                file = self._files[uri] = CachedFile(uri, self.limits, self.clock())
-                if any(uris.is_within(uri, changing) for changing in self._changing):
+                file = self._files[key] = CachedFile(uri, self.limits, self.clock())
+                if any(uris.is_within(key, changing) for changing in self._changing):
                     file.changed = file.dropped = True
             return file
 
@@ -165,6 +166,7 @@ class BlockCache:
 
     def invalidate(self, uri: str | None = None, *, below: bool = False) -> None:
         """Forgets a file, a whole tree, or with no `uri` everything."""
+        uri = uri and uris.clean(uri)
         with self._lock:
             if uri is None or below:
                 files = [
@@ -173,7 +175,7 @@ class BlockCache:
                     if uri is None or uris.is_within(name, uri)
                 ]
             else:
-                files = [file] if (file := self._files.get(uris.trim(uri))) else []
+                files = [file] if (file := self._files.get(uri)) else []
             for file in files:
                 file.changed |= uri is not None
                 self._drop(file)
@@ -181,6 +183,7 @@ class BlockCache:
     @contextmanager
     def changing(self, uri: str, *, below: bool = False) -> Iterator[None]:
         """Keeps `uri` out of the cache during a change, which may land at any moment of it."""
+        uri = uris.clean(uri)
         with self._lock:
             changing = self._changing
             changing.append(uri)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError, OpError
+from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend, FileStat, Reader, Writer
 from tfhost.fs.blocks import PARALLEL_FETCHES, BlockCache, Source
 from tfhost.fs.failures import IsDirectoryError
@@ -41,7 +42,8 @@ class Caching(Layer):
             except BaseException:
                 reader.close()
                 raise
-            if self.cache.confirm(file, (stat, tag_of(reader))):
+            # To an object store two spellings are two files, so they never share blocks.
+            if self.cache.confirm(file, (uris.trim(uri), stat, tag_of(reader))):
                 return Source(file, reader, stat)
             reader.close()
 

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from tfhost.errors import (
     AlreadyExistsError,
     FailedPreconditionError,
+    InvalidArgumentError,
     NotFoundError,
     OpError,
     PermissionDeniedError,
@@ -17,7 +18,7 @@ from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend, FileStat, OptionValue, Reader
 from tfhost.fs.failures import ABSENT, IsDirectoryError, NotDirectoryError
 from tfhost.fs.glob import tensorflow_glob
-from tfhost.fs.layer import Layer
+from tfhost.fs.layer import Layer, Listing
 
 COPY_CHUNK = 4 << 20
 
@@ -37,14 +38,47 @@ _NEEDS = {
 }
 
 
-def pump(reader: Reader, write: Callable[[bytes], object]) -> None:
-    """Hands the whole of a file to `write`, a chunk at a time."""
+def pump(reader: Reader, write: Callable[[bytes], object], size: int = 0) -> None:
+    """Hands the whole of a file to `write`, a chunk at a time.
+
+    Some plugins give short reads in mid-file, so one is the end only where `size` agrees.
+    """
     offset = 0
     while chunk := reader.read(offset, COPY_CHUNK):
         write(chunk)
         offset += len(chunk)
-        if len(chunk) < COPY_CHUNK:
+        if len(chunk) < COPY_CHUNK and 0 < size <= offset:
             break
+
+
+def copy_bytes(backend: Backend, source: str, target: str) -> None:
+    with closing(backend.open_reader(source)) as reader:
+        # Some stores open anything, and fail only on a read: find out before truncating.
+        reader.read(0, 1)
+        size = backend.get_file_size(source) if "get_file_size" in backend.capabilities else 0
+        with closing(backend.open_writer(target)) as writer:
+            pump(reader, writer.append, size)
+
+
+def listing_of(backend: Backend, directory: str, names: list[str]) -> Listing:
+    entries = Listing()
+    for name in names:
+        entries[name] = FileStat(0, 0, False)
+        # A dangling link is still an entry.
+        with suppress(*ABSENT, PermissionDeniedError):
+            entries[name] = backend.stat(uris.join(directory, name))
+    return entries
+
+
+def delete_emptied(backend: Backend, directory: str) -> None:
+    """On an object store a directory may vanish with its last child, and need no deleting."""
+    try:
+        backend.delete_dir(directory)
+    except NotFoundError:
+        pass
+    except UnimplementedError:
+        if backend.path_exists(directory):
+            raise
 
 
 class WithFallbacks(Layer):
@@ -74,6 +108,13 @@ class WithFallbacks(Layer):
             return False
         return True
 
+    def stat(self, uri: str) -> FileStat:
+        if "stat" in self._native or "get_file_size" not in self._native:
+            return self.inner.stat(uri)
+        if "is_directory" in self._native and self._is_directory_now(uri):
+            return FileStat(0, 0, True)
+        return FileStat(self.inner.get_file_size(uri), 0, False)
+
     def is_directory(self, uri: str) -> bool:
         if "is_directory" in self._native:
             return self.inner.is_directory(uri)
@@ -88,21 +129,27 @@ class WithFallbacks(Layer):
         return stat.size
 
     def get_children(self, uri: str) -> list[str]:
-        names = self.inner.get_children(uri)
-        # A key such as `a//b` lists as an empty name, and a walk that followed it would not end.
-        if "/" in "".join(names):
-            names = list(dict.fromkeys(name.partition("/")[0] for name in names))
-        return [name for name in names if name not in {"", ".", ".."}]
+        return _usable(self.inner.get_children(uri))
 
-    def scan(self, uri: str) -> dict[str, FileStat]:
+    def scan(self, uri: str) -> Listing:
         if "scan" in self._native:
             return super().scan(uri)
-        entries = dict.fromkeys(self.get_children(uri), FileStat(0, 0, False))
-        for name in entries:
-            # A dangling link is still an entry.
-            with suppress(*ABSENT, PermissionDeniedError):
-                entries[name] = self.stat(uris.join(uri, name))
+        names = self.inner.get_children(uri)
+        entries = listing_of(self, uri, _usable(names))
+        entries.omitted = [f"{uris.trim(uri)}/{name}" for name in self._unusable(uri, names)]
         return entries
+
+    def _unusable(self, uri: str, names: list[str]) -> list[str]:
+        heads = {name.partition("/")[0] for name in names}
+        # Both together are a directory's own entries, as `readdir` gives them.
+        found = [] if {".", ".."} <= heads else sorted(heads & {".", ".."})
+        if "" in heads:
+            # That is how a directory's marker lists, and also a key such as `a//b`.
+            with suppress(*ABSENT, InvalidArgumentError):
+                below = self.inner.get_children(f"{uris.trim(uri)}//")
+                if any(below) and set(below) != set(names):
+                    found.append("/")
+        return found
 
     def get_matching_paths(self, pattern: str) -> list[str]:
         if "get_matching_paths" in self._native:
@@ -140,9 +187,7 @@ class WithFallbacks(Layer):
             directories.append(path)
             pending += [uris.join(path, name) for name in self.get_children(path)]
         for path in reversed(directories):
-            # On an object store a directory may vanish with its last child.
-            with suppress(NotFoundError):
-                self.delete_dir(path)
+            delete_emptied(self, path)
 
     def _unlink(self, uri: str) -> bool:
         """Deletes anything but a real directory. A link to one goes, and its target stays."""
@@ -176,11 +221,7 @@ class WithFallbacks(Layer):
             return
         if _same_path(source, target):
             raise FailedPreconditionError(f"{source} and {target} are the same file")
-        with closing(self.open_reader(source)) as reader:
-            # Some stores open anything, and fail only on a read: find out before truncating.
-            reader.read(0, 1)
-            with closing(self.open_writer(target)) as writer:
-                pump(reader, writer.append)
+        copy_bytes(self, source, target)
 
     def flush_caches(self) -> None:
         if "flush_caches" in self._native:
@@ -188,6 +229,13 @@ class WithFallbacks(Layer):
 
     def get_options(self) -> dict[str, OptionValue]:
         return self.inner.get_options() if "get_options" in self._native else {}
+
+
+def _usable(names: list[str]) -> list[str]:
+    # A key such as `a//b` lists as an empty name, and a walk that followed it would not end.
+    if "/" in "".join(names):
+        names = list(dict.fromkeys(name.partition("/")[0] for name in names))
+    return [name for name in names if name not in {"", ".", ".."}]
 
 
 def _same_path(first: str, second: str) -> bool:

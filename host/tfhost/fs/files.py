@@ -68,7 +68,8 @@ class _RawReader(io.RawIOBase):
         while True:
             chunks.append(self.read_at(self._position, wanted))
             self._position += len(chunks[-1])
-            if len(chunks[-1]) < wanted:
+            is_at_end = len(chunks[-1]) < wanted and 0 < self._size <= self._position
+            if is_at_end or not chunks[-1]:
                 return b"".join(chunks)
             wanted = _CHUNK
 
@@ -112,7 +113,8 @@ class ReadFile(io.BufferedReader):
     def __init__(self, backend: Backend, uri: str) -> None:
         reader = backend.open_reader(uri)
         try:
-            self._source = _RawReader(reader, uri, _expected_size(backend, reader, uri))
+            self.size_at_open = _expected_size(backend, reader, uri)
+            self._source = _RawReader(reader, uri, self.size_at_open)
         except BaseException:
             reader.close()
             raise
@@ -125,7 +127,11 @@ class ReadFile(io.BufferedReader):
 
     def read_at(self, offset: int, size: int) -> bytes:
         """Reads without the buffer, and leaves the position alone."""
-        return self._source.read_at(offset, size)
+        chunks = []
+        while size > 0 and (chunk := self._source.read_at(offset, size)):
+            chunks.append(chunk)
+            offset, size = offset + len(chunk), size - len(chunk)
+        return b"".join(chunks)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.reopen is None:

@@ -28,7 +28,7 @@ from tfhost.fs.failures import (
 from tfhost.fs.fsspec_errors import translated
 from tfhost.fs.fsspec_files import FileReader, FileWriter, RangeReader
 from tfhost.fs.glob import has_wildcard
-from tfhost.fs.layer import PartialBackend
+from tfhost.fs.layer import Listing, PartialBackend
 
 _ON_THIS_MACHINE = {"file", "local", "memory", "data"}
 _READ_ONLY = {"http", "https"}
@@ -168,22 +168,37 @@ class FsspecBackend(PartialBackend):
                 raise UnimplementedError(f"{uri}: gcsfs cannot append, and would overwrite")
             return FileWriter(uri, filesystem, path, "ab" if size else "wb", size)
 
-    def scan(self, uri: str) -> dict[str, FileStat]:
+    def scan(self, uri: str) -> Listing:
         with self._at(uri) as (filesystem, path):
             try:
                 listing = filesystem.ls(path, detail=True)
             except FileNotFoundError:
                 listing = []
-        entries = {}
+        entries = Listing()
         for info in listing:
-            if info["name"].strip("/") == path.strip("/"):
-                continue
+            stat = _as_stat(info)
             name = info["name"].rstrip("/").rpartition("/")[2]
-            if name not in ("", ".", "..", _MARKER_FILE):
-                entries[name] = _as_stat(info)
+            if info["name"].strip("/") == path.strip("/"):
+                # The directory's marker, unless it is the prefix of keys such as `a//b`.
+                is_prefix = stat.is_directory and info["name"].endswith("/")
+                if is_prefix and self._has_doubled_slash(uri):
+                    entries.omitted.append(f"{uris.trim(uri)}//")
+            elif name in (".", "..") and self.is_object_store:
+                entries.omitted.append(uris.join(uri, name))
+            elif name not in ("", ".", "..", _MARKER_FILE):
+                if name in entries and entries[name].is_directory != stat.is_directory:
+                    entries.omitted.append(uris.join(uri, name))
+                if stat.is_directory or name not in entries:
+                    entries[name] = stat
         if not entries and not self.stat(uri).is_directory:
             raise NotDirectoryError.at(uri)
         return entries
+
+    def _has_doubled_slash(self, uri: str) -> bool:
+        if not self.is_object_store:
+            return False
+        with self._at(uri) as (filesystem, path):
+            return any(key.startswith(f"{path.rstrip('/')}//") for key in filesystem.find(path))
 
     def get_children(self, uri: str) -> list[str]:
         return list(self.scan(uri))

@@ -267,8 +267,13 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
 
     def _copy_entry(self, source: str, target: str, callback: Any) -> None:
         """One step of fsspec's recursive copy: a file, or a directory without its contents."""
-        stat = self._router.stat(source)
+        try:
+            stat = self._router.stat(source)
+        except UnimplementedError:
+            stat = FileStat(0, 0, False)
         if stat.is_directory:
+            if local.path_of(source) is None:
+                self._router.backend(source).scan(source).require_complete()
             self._router.make_dirs(target)
             return
         callback.set_size(stat.size)
@@ -294,6 +299,7 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
             )
             if names_directory:
                 self._router.make_dirs(target)
+                target = target if target.endswith("/") else f"{target}/"
             pairs = zip(sources, transfer.destinations(self._router, sources, target), strict=True)
         for source, destination in pairs:
             self._make_parents(destination)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NoReturn, Protocol, TypeVar, TypeVarTuple, cast
 
-from tfhost.errors import UnimplementedError
+from tfhost.errors import FailedPreconditionError, UnimplementedError
 from tfhost.fs.backend import Backend, FileStat, OptionValue, Reader, Writer
 
 Result = TypeVar("Result")
@@ -16,10 +16,32 @@ OPERATIONS = frozenset(
 )
 
 
+class _OmittedError(FailedPreconditionError, OSError):
+    """A directory was to be taken whole, and cannot be."""
+
+
+class Listing(dict[str, FileStat]):
+    """Entries by name. `omitted` has the URIs of what is there too, but cannot be an entry:
+    keys with an empty name, `.` or `..` in them, and a file that has a directory's name.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.omitted: list[str] = []
+
+    def require_complete(self) -> None:
+        if self.omitted:
+            more = f" (and {len(self.omitted) - 1} more)" if self.omitted[1:] else ""
+            raise _OmittedError(
+                f"{self.omitted[0]}{more}: cannot go with its directory, since a name in the key "
+                "is empty, '.', '..' or both a file's and a directory's; copy it by its own name"
+            )
+
+
 class Store(Backend, Protocol):
     """A backend with the one operation that the plugin ABI lacks."""
 
-    def scan(self, uri: str) -> dict[str, FileStat]:
+    def scan(self, uri: str) -> Listing:
         """The names in a directory with their statistics, in one request where possible."""
 
 
@@ -96,7 +118,7 @@ class Layer:
     def get_children(self, uri: str) -> list[str]:
         return self._call("get_children", self.inner.get_children, uri)
 
-    def scan(self, uri: str) -> dict[str, FileStat]:
+    def scan(self, uri: str) -> Listing:
         return self._call("scan", cast(Store, self.inner).scan, uri)
 
     def get_matching_paths(self, pattern: str) -> list[str]:

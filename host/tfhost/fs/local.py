@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 
+from tfhost.errors import FailedPreconditionError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
+from tfhost.fs.failures import as_os_error
 
 
 def path_of(uri: str) -> str | None:
@@ -48,6 +51,21 @@ def is_stream(uri: str) -> bool:
     return path.startswith(("/dev/std", "/dev/fd/")) or not (
         os.path.isfile(path) or os.path.isdir(path)
     )
+
+
+def is_pipe(uri: str) -> bool:
+    """Whether this is a local stream, which a plugin cannot read since it reads at offsets."""
+    return path_of(uri) is not None and is_stream(uri)
+
+
+def drain(uri: str) -> Iterator[bytes]:
+    """A local stream's bytes, as they arrive."""
+    try:
+        with open(uris.parse(uri)[2], "rb", buffering=0) as stream:
+            while chunk := stream.read(1 << 20):
+                yield chunk
+    except OSError as error:
+        raise as_os_error(FailedPreconditionError(f"{uri}: {error.strerror}")) from None
 
 
 def is_read_only(uri: str) -> bool:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, cast, overload
 
-from tfhost.errors import InvalidArgumentError, OpError, UnimplementedError
+from tfhost.errors import DataLossError, InvalidArgumentError, OpError, UnimplementedError
+from tfhost.fs import local, transfer
 from tfhost.fs import schemes as servers
-from tfhost.fs import transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend, FileStat, SchemeProvider
-from tfhost.fs.failures import ABSENT, Diagnosing, already_exists
-from tfhost.fs.fallbacks import WithFallbacks
+from tfhost.fs.failures import ABSENT, Diagnosing, already_exists, as_os_error
+from tfhost.fs.fallbacks import COPY_CHUNK, WithFallbacks
 from tfhost.fs.files import ReadFile, WriteFile, close_files_first_at_exit
 from tfhost.fs.layer import Layer, Store
 from tfhost.fs.settings import BLOCK_CACHE, DEFAULT_RETRIES, MAX_RETRIES, Settings, count, switch
@@ -184,8 +184,19 @@ class Router:
         return WriteFile(self.backend(uri), uri, append=mode == "ab")
 
     def read_bytes(self, uri: str) -> bytes:
+        if local.is_pipe(uri):
+            return b"".join(local.drain(uri))
         with self.open(uri) as file:
             return file.read()
+
+    @contextmanager
+    def chunks(self, uri: str) -> Iterator[Iterator[bytes]]:
+        """Opens a file or a pipe, and gives all its bytes a piece at a time."""
+        if local.is_pipe(uri):
+            yield local.drain(uri)
+        else:
+            with self.open(uri) as file:
+                yield _chunks_of(file)
 
     def stat(self, uri: str) -> FileStat:
         return self.backend(uri).stat(uri)
@@ -209,7 +220,8 @@ class Router:
         """Makes a directory and its parents, unless they exist or the store has no such thing."""
         backend = self.backend(uri)
         if uri and "recursively_create_dir" in backend.capabilities:
-            backend.recursively_create_dir(uri)
+            with suppress(UnimplementedError):
+                backend.recursively_create_dir(uri)
 
     def copy(self, source: str, target: str) -> None:
         """Copies a file or directory, across schemes too. A file arrives whole or not at all."""
@@ -222,3 +234,14 @@ class Router:
     def replacing_directory(self, uri: str) -> AbstractContextManager[str]:
         """A directory to fill, which replaces `uri` and all in it if the block succeeds."""
         return transfer.replacing_directory(self, uri)
+
+
+def _chunks_of(file: ReadFile) -> Iterator[bytes]:
+    while chunk := file.read1(COPY_CHUNK):
+        yield chunk
+        if len(chunk) < COPY_CHUNK and 0 < file.size_at_open <= file.tell():
+            break
+    # The size of a local file may be a fiction, as in /sys.
+    if file.tell() < file.size_at_open and local.path_of(file.path) is None:
+        message = f"{file.path}: ended after {file.tell()} of {file.size_at_open} bytes"
+        raise as_os_error(DataLossError(message))

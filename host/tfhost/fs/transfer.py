@@ -7,24 +7,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, TYPE_CHECKING
 
 from tfhost.errors import (
-    DataLossError,
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
-    NotFoundError,
     PermissionDeniedError,
     UnimplementedError,
 )
 from tfhost.fs import local
 from tfhost.fs import uri as uris
-from tfhost.fs.backend import FileStat
+from tfhost.fs.backend import Backend
 from tfhost.fs.failures import IsDirectoryError, NotDirectoryError, NotEmptyError
-from tfhost.fs.fallbacks import COPY_CHUNK, pump
+from tfhost.fs.fallbacks import COPY_CHUNK, copy_bytes, delete_emptied
 from tfhost.fs.files import WriteFile
+from tfhost.fs.layer import Listing
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
@@ -104,29 +103,41 @@ def _rename_over(router: Router, source: str, target: str) -> None:
     mount = router.mount(target)
     backend = mount.backend
     if "rename_file" in mount.native:
-        backend.rename_file(source, target)
-        return
-    if not backend.path_exists(target):
-        try:
+        with suppress(UnimplementedError):
             backend.rename_file(source, target)
-        except BaseException:
-            _remove_quietly(router, target)
-            raise
-        return
-    # An emulated rename overwrites in place, so the old content needs somewhere to wait.
+            return
+    if backend.path_exists(target):
+        _overwrite_with_backup(router, source, target)
+    else:
+        with _removed_on_failure(router, target):
+            _overwrite(backend, source, target)
+    _remove_quietly(router, source)
+
+
+def _overwrite_with_backup(router: Router, source: str, target: str) -> None:
+    backend = router.backend(target)
     backup = _sibling(target)
-    try:
-        backend.copy_file(target, backup)
-    except BaseException:
+
+    def put_back() -> None:
+        _overwrite(backend, backup, target)
         _remove_quietly(router, backup)
-        raise
+
+    with _removed_on_failure(router, backup):
+        _overwrite(backend, target, backup)
     try:
-        backend.copy_file(source, target)
+        _overwrite(backend, source, target)
     except BaseException:
-        _restore(lambda: backend.rename_file(backup, target), backup, target)
+        _restore(put_back, backup, target)
         raise
     _remove_quietly(router, backup)
-    _remove_quietly(router, source)
+
+
+def _overwrite(backend: Backend, source: str, target: str) -> None:
+    """Many plugins fill the slots that they lack with a function that refuses."""
+    try:
+        backend.copy_file(source, target)
+    except UnimplementedError:
+        copy_bytes(backend, source, target)
 
 
 @contextmanager
@@ -137,15 +148,11 @@ def replacing_directory(router: Router, uri: str) -> Iterator[str]:
     if not uris.basename(uri) or (router.mount(uri).is_object_store and not uris.parse(uri)[2]):
         raise InvalidArgumentError(f"{uri}: a root cannot be replaced; name a directory below it")
     staged = _sibling(uri)
-    try:
-        with _reported_as(uri, staged):
-            router.make_dirs(staged)
-            yield staged
-            local.copy_permissions(uri, staged)
-            _swap_directory(router, staged, uri)
-    except BaseException:
-        _remove_quietly(router, staged)
-        raise
+    with _removed_on_failure(router, staged), _reported_as(uri, staged):
+        router.make_dirs(staged)
+        yield staged
+        local.copy_permissions(uri, staged)
+        _swap_directory(router, staged, uri)
 
 
 def _swap_directory(router: Router, staged: str, uri: str) -> None:
@@ -181,47 +188,50 @@ def _restore(put_back: Callable[[], None], backup: str, uri: str) -> None:
 
 
 def destinations(router: Router, sources: list[str], target: str) -> list[str]:
-    """Where `cp` and `mv` put each source: inside `target` if that is a directory."""
-    if not router.is_directory(target):
+    """Where `cp` and `mv` put each source: inside `target` if that is or names a directory."""
+    if not (target.endswith("/") or router.is_directory(target)):
         if len(sources) > 1:
             raise NotDirectoryError.at(target)
         return [target]
-    places: dict[str, str] = {}
-    for source in sources:
-        place = uris.join(target, uris.basename(source))
-        if places.setdefault(place, source) != source:
-            raise InvalidArgumentError(f"{places[place]} and {source} would both become {place}")
-    return [uris.join(target, uris.basename(source)) for source in sources]
+    # `d/.` and `..` stand for their contents, which must not land outside `target`.
+    names = ["" if name in (".", "..") else name for name in map(uris.basename, sources)]
+    places = [uris.join(target, name) for name in names]
+    taken: dict[str, str] = {}
+    for source, place in zip(sources, places, strict=True):
+        if place != target and taken.setdefault(place, source) != source:
+            raise InvalidArgumentError(f"{taken[place]} and {source} would both become {place}")
+    return places
 
 
 def copy(router: Router, source: str, target: str, progress: Progress = no_progress) -> None:
     """Copies a file, or a directory into `target`, which is made if it is missing."""
     if router.is_directory(source):
         _refuse_overlap(source, target)
-        _copy_tree(router, source, target, tree(router, source), progress)
+        entries = tree(router, source)
+        _copy_tree(router, source, target, entries, progress)
+        entries.require_complete()
     else:
         copy_file(router, source, target, progress)
 
 
 def copy_file(router: Router, source: str, target: str, progress: Progress = no_progress) -> None:
     _refuse_overlap(source, target)
-    backend = router.backend(source)
     if _copies_on_the_server(router, source, target):
-        size = backend.get_file_size(source)
-        if router.is_directory(target):
-            raise IsDirectoryError.at(target)
-        backend.copy_file(source, target)
-        progress(size)
-        return
-    with closing(backend.open_reader(source)) as reader:
-        expected = backend.get_file_size(source) if "get_file_size" in backend.capabilities else 0
+        backend = router.backend(source)
+        with suppress(UnimplementedError):
+            size = backend.get_file_size(source)
+            if router.is_directory(target):
+                raise IsDirectoryError.at(target)
+            backend.copy_file(source, target)
+            progress(size)
+            return
+    with router.chunks(source) as chunks:
         is_new = local.path_of(target) is not None and not router.exists(target)
         with replacing_file(router, target) as file:
-            if is_new:
+            if is_new and not local.is_pipe(source):
                 local.copy_permissions(source, str(file.name))
-            pump(reader, lambda chunk: progress(file.write(chunk)))
-            if file.tell() < expected and local.path_of(source) is None:
-                raise DataLossError(f"{source}: ended after {file.tell()} of {expected} bytes")
+            for chunk in chunks:
+                progress(file.write(chunk))
 
 
 def _copies_on_the_server(router: Router, source: str, target: str) -> bool:
@@ -231,16 +241,18 @@ def _copies_on_the_server(router: Router, source: str, target: str) -> bool:
     return same_bucket and mount.is_object_store and "copy_file" in mount.native
 
 
-def tree(router: Router, top: str) -> dict[str, FileStat]:
+def tree(router: Router, top: str) -> Listing:
     """Everything below `top` by relative name, parents first. Links are followed."""
-    entries: dict[str, FileStat] = {}
+    entries = Listing()
     pending = [""]
     while pending:
         parent = pending.pop()
         directory = uris.join(top, parent)
         if parent and local.leads_elsewhere(directory, entries[parent]):
             _refuse_loop(uris.parse(top)[2], parent)
-        for name, stat in sorted(router.backend(top).scan(directory).items()):
+        listing = router.backend(top).scan(directory)
+        entries.omitted += listing.omitted
+        for name, stat in sorted(listing.items()):
             entries[relative := uris.join(parent, name)] = stat
             if stat.is_directory:
                 pending.append(relative)
@@ -257,7 +269,7 @@ def _refuse_loop(top: str, link: str) -> None:
 
 
 def _copy_tree(
-    router: Router, source: str, target: str, entries: dict[str, FileStat], progress: Progress
+    router: Router, source: str, target: str, entries: Listing, progress: Progress
 ) -> None:
     router.make_dirs(target)
     for name, stat in entries.items():
@@ -277,6 +289,10 @@ def move(
 ) -> None:
     """Gives a file or directory the name `target`. The source goes only once the copy is whole."""
     if uris.clean(source) == uris.clean(target) and router.exists(source):
+        return
+    # A link moves as itself, whatever it leads to, and may replace another link.
+    moves_a_link = local.is_link(source) and (local.is_link(target) or not router.exists(target))
+    if moves_a_link and _renamed(router, source, target):
         return
     _refuse_overlap(source, target)
     if not router.is_directory(source):
@@ -301,13 +317,9 @@ def _move_directory(router: Router, source: str, target: str, progress: Progress
         return
     _refuse_alias(router, source, target)
     entries = tree(router, source)
-    is_new = not router.exists(target)
-    try:
+    entries.require_complete()
+    with nullcontext() if router.exists(target) else _removed_on_failure(router, target):
         _copy_tree(router, source, target, entries, progress)
-    except BaseException:
-        if is_new:
-            _remove_quietly(router, target)
-        raise
     _delete_copied(router, source, entries)
 
 
@@ -324,7 +336,7 @@ def _refuse_alias(router: Router, source: str, target: str) -> None:
         _remove_quietly(router, probe)
 
 
-def _delete_copied(router: Router, top: str, entries: dict[str, FileStat]) -> None:
+def _delete_copied(router: Router, top: str, entries: Listing) -> None:
     """Deletes only what was listed: anything that has appeared since makes this fail instead."""
     backend = router.backend(top)
     paths = {uris.trim(top): backend.stat(top)}
@@ -334,8 +346,7 @@ def _delete_copied(router: Router, top: str, entries: dict[str, FileStat]) -> No
         if any(path.startswith(link + "/") for link in links):
             continue
         if stat.is_directory and path not in links:
-            with suppress(NotFoundError):
-                backend.delete_dir(path)
+            delete_emptied(backend, path)
         else:
             backend.delete_file(path)
 
@@ -374,6 +385,15 @@ def _remove_quietly(router: Router, uri: str) -> None:
             backend.delete_recursively(uri)
         else:
             backend.delete_file(uri)
+
+
+@contextmanager
+def _removed_on_failure(router: Router, uri: str) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        _remove_quietly(router, uri)
+        raise
 
 
 @contextmanager

@@ -6,6 +6,7 @@ an empty marker object whose name is the directory's with a slash at the end.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 
@@ -26,8 +27,8 @@ from tfhost.fs.failures import (
     NotEmptyError,
     already_exists,
 )
-from tfhost.fs.fallbacks import pump
-from tfhost.fs.layer import Arguments, Layer, PartialBackend, Result
+from tfhost.fs.fallbacks import listing_of, pump
+from tfhost.fs.layer import Arguments, Layer, Listing, PartialBackend, Result
 from tfhost.plugins.filesystem.backend import PluginBackend
 from tfhost.plugins.filesystem.handles import ClosedFileError
 from tfhost.plugins.filesystem.tensorflow_io.reading import SizedReader
@@ -58,6 +59,19 @@ class Bucket(PartialBackend):
         if not names and not self.stat(uri).is_directory:
             raise NotDirectoryError.at(uri)
         return names
+
+    def scan(self, uri: str) -> Listing:
+        path = self._checked(uri)
+        counts = Counter(name.rstrip("/") for name in self.plugin.get_children(f"{path}/"))
+        names = [name for name in counts if name not in ("", ".", "..")]
+        entries = listing_of(self, uri, names or self.get_children(uri))
+        odd = [name for name in counts if name in (".", "..") or (name and counts[name] > 1)]
+        # The plugins leave keys such as `a//b` out of the listing of `a`.
+        below = self._list(f"{path}/")
+        if below and below != names:
+            odd.append("/")
+        entries.omitted = [f"{path}/{name}" for name in odd]
+        return entries
 
     def open_reader(self, uri: str) -> Reader:
         return self.open_sized(uri)
