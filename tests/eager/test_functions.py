@@ -296,3 +296,33 @@ def test_tensorflow_calls_the_function_def(tf, graph):
 def test_subgraph_errors(graph, arguments, message):
     with pytest.raises(errors.Error, match=message):
         tfhost.graph_to_function(graph, *arguments)
+
+
+def test_another_librarys_array_is_an_argument_and_not_a_constant():
+    class Table:
+        shape = (2,)
+        values = np.zeros(2)
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+    double, table = tfhost.function(lambda x: x * 2), Table()
+    double(table)
+    table.values = np.ones(2)
+    assert double(table).numpy().tolist() == [2, 2]
+
+
+def test_a_model_can_be_copied_after_its_method_was_traced():
+    class Model:
+        def __init__(self):
+            self.weight = Variable(1.0)
+
+        @tfhost.function
+        def __call__(self, x):
+            return x * self.weight
+
+    model, x = Model(), constant(2.0)
+    model(x)
+    best = copy.deepcopy(model)
+    model.weight.assign(5.0)
+    assert (float(best(x)), float(model(x))) == (2, 10)

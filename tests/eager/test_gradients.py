@@ -100,6 +100,26 @@ def batch_norm(op, layout, shape, is_training):
 
 
 CASES = [
+    Case(
+        "ExtractImagePatches",
+        real(2, 4, 5, 2),
+        ksizes=[1, 2, 3, 1],
+        strides=[1, 1, 2, 1],
+        rates=[1, 2, 1, 1],
+        padding="SAME",
+    ),
+    *[
+        Case(
+            "SparseTensorDenseMatMul",
+            np.array([[0, 1], [2, 0], [2, 2]]),
+            real(3),
+            np.array([3, 3]),
+            real(3, 3),
+            adjoint_a=a,
+            adjoint_b=b,
+        )
+        for a, b in itertools.product([False, True], repeat=2)
+    ],
     *(Case(op, cplx(3)) for op in HOLOMORPHIC),
     *(Case(op, fraction(4)) for op in ON_FRACTIONS),
     *(Case(op, real(2, 3)) for op in ON_REALS),
@@ -357,6 +377,7 @@ def test_corners_follow_tensorflow(tf):
         for bound in (0.0, 0.7):
             limits = (np.full(shape, sign * bound, np.float32) for sign in (-1, 1))
             same_gradients(tf, op, single(9, 2), *limits)
+    same_gradients(tf, "QuantizeAndDequantizeV2", single(5), np.float32(-1), np.float32(1))
     same_gradients(tf, "Max", np.array([2.0, 2, 1]), 0)
     same_gradients(tf, "SoftmaxCrossEntropyWithLogits", real(2, 3), fraction(2, 3))
 
@@ -380,13 +401,21 @@ def test_tensor_lists():
         items = raw_ops.TensorListSetItem(items, 1, first * last)
         return raw_ops.TensorListStack(items, [2], element_dtype=x.dtype)
 
+    def shuffle(x):
+        items = raw_ops.TensorListScatterV2(x, [2, 0, 1], [2], -1)
+        items = raw_ops.TensorListScatterIntoExistingList(items, x[:1] * x[1:2], [1])
+        return raw_ops.TensorListGather(items, [1, 1, 2], [2], element_dtype=x.dtype)
+
     tfhost.check_gradient(swap_in_a_product, [real(3, 2)])
+    tfhost.check_gradient(shuffle, [real(3, 2)])
 
 
 def test_every_gradient_is_in_the_table():
     elsewhere = {
         *("MaxPoolGrad", "MaxPool3DGrad", "ReadVariableOp", "ResourceGather", "PreventGradient"),
         *("TensorListFromTensor", "TensorListGetItem", "TensorListSetItem", "TensorListStack"),
+        *("TensorListGather", "TensorListScatterV2", "TensorListScatterIntoExistingList"),
+        "QuantizeAndDequantizeV2",
     }
     tested = {all_gradients()[name] for name in {case.op for case in CASES} | elsewhere}
     tested |= {all_gradients()[name] for name in ("Floor", "FakeQuantWithMinMaxArgs")}

@@ -8,20 +8,23 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial, update_wrapper
 from typing import Any, TypedDict, Unpack, overload
 
-import numpy as np
-
 from tfhost.eager import nest
 from tfhost.eager.concrete import ConcreteFunction, conforming
 from tfhost.eager.context import changed, context
 from tfhost.eager.conversion import convert, declared_type
-from tfhost.eager.operators import Reference
+from tfhost.eager.operators import Operand, Reference
 from tfhost.eager.tensor import Tensor, TensorSpec
 from tfhost.eager.tracing import Trace
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.ops.static import Static
 
 _MAX_TRACES = 256
-_TENSOR_LIKE = (Tensor, np.ndarray, np.generic, TensorSpec)
+
+
+class _TracedMethods(dict["Function", "Function"]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of an object, or its pickle, traces its methods anew."""
+        return _TracedMethods, ()
 
 
 class Function:
@@ -52,7 +55,7 @@ class Function:
         if known is None or getattr(known.python_function, "__self__", None) is not instance:
             bound = self.python_function.__get__(instance, owner)
             known = Function(bound, self.input_signature)
-            vars(instance)["_traced_methods"] = {**methods, self: known}
+            vars(instance)["_traced_methods"] = _TracedMethods({**methods, self: known})
         return known
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -62,7 +65,7 @@ class Function:
             _replace_tensors(bound, lambda _, leaf: convert(leaf))
             result = self.python_function(*bound.args, **bound.kwargs)
             return nest.map_leaves(lambda leaf: None if leaf is None else convert(leaf), result)
-        tensors = [convert(leaf) for leaf in _leaves(bound) if isinstance(leaf, _TENSOR_LIKE)]
+        tensors = [convert(leaf) for leaf in _leaves(bound) if _is_tensor_like(leaf)]
         return self._traced(bound)._run(tensors)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
@@ -177,13 +180,20 @@ def function(
     return Function(func, input_signature)
 
 
+def _is_tensor_like(leaf: Any) -> bool:
+    """Any library's array is an argument of the graph. A variable is captured instead."""
+    if isinstance(leaf, Operand | type):
+        return isinstance(leaf, Tensor)
+    return isinstance(leaf, TensorSpec) or (hasattr(leaf, "__array__") and hasattr(leaf, "shape"))
+
+
 def _leaves(bound: inspect.BoundArguments) -> list[Any]:
     return nest.flatten(list(bound.arguments.values()))
 
 
 def _replace_tensors(bound: inspect.BoundArguments, change: Callable[[str, Any], Any]) -> None:
     def visit(name: str, leaf: Any) -> Any:
-        return change(name, leaf) if isinstance(leaf, _TENSOR_LIKE) else leaf
+        return change(name, leaf) if _is_tensor_like(leaf) else leaf
 
     for name, value in bound.arguments.items():
         bound.arguments[name] = nest.map_leaves(partial(visit, name), value)
@@ -216,7 +226,7 @@ def _tensors_for(
     fitted = [
         _fitted(given.get(name, spec), spec, name) for name, spec in template.arguments.items()
     ]
-    tensors: list[Any] = [leaf for leaf in nest.flatten(fitted) if isinstance(leaf, _TENSOR_LIKE)]
+    tensors: list[Any] = [leaf for leaf in nest.flatten(fitted) if _is_tensor_like(leaf)]
     return tensors if all(isinstance(leaf, Tensor) for leaf in tensors) else None
 
 
@@ -227,11 +237,17 @@ def _spec_of(leaf: Any) -> TensorSpec:
 def _describe(leaf: Any) -> Hashable:
     if isinstance(leaf, TensorSpec):
         return leaf.dtype, leaf.shape, leaf.name
-    if isinstance(leaf, _TENSOR_LIKE):
-        return declared_type(leaf), leaf.shape, None
+    if _is_tensor_like(leaf):
+        shape = leaf.shape
+        return declared_type(leaf), None if shape is None else tuple(shape), None
     if isinstance(leaf, float):
         # NaN equals nothing, and -0.0 equals 0.0.
         return leaf.hex()
     if isinstance(leaf, set):
         return frozenset(leaf)
-    return (type(leaf), leaf) if isinstance(leaf, Hashable) else Reference(leaf)
+    try:
+        hash(leaf)
+    except TypeError:
+        return Reference(leaf)
+    kind: object = type(leaf)
+    return kind, leaf

@@ -218,11 +218,21 @@ def resource_gather(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
     return _scattered(ops, g, ops.VariableShape(handle), indices, batch_dims, batch_dims)
 
 
-@gradient("TopKV2")
+@gradient("TopK", "TopKV2")
 def top_k(ops: Emitter, op: Applied, g: Tensor, _: Tensor) -> Tensor:
     x = op.inputs[0]
     last = ops.Rank(x) - 1
     return _scattered(ops, g, ops.Shape(x), op.outputs[1], last, last)
+
+
+@gradient("ExtractImagePatches", "ExtractVolumePatches")
+def patches(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
+    """Extracting from the elements' own numbers shows where each came from. Padding gets -1."""
+    x = op.inputs[0]
+    size = ops.Size(x)
+    numbers = reshaped_like(ops, ops.Range(1, size + 1, 1), x)
+    origins = getattr(ops, op.type)(numbers, **op.settings()) - 1
+    return reshaped_like(ops, ops.UnsortedSegmentSum(g, origins, size), x)
 
 
 @gradient("GatherNd")

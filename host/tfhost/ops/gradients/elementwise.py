@@ -173,6 +173,11 @@ def fake_quant(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
     return getattr(ops, f"{op.type}Gradient")(g, *op.inputs, **op.settings())
 
 
+@gradient("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3")
+def straight_through(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
+    return g
+
+
 @gradient("Conj")
 def conjugate(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
     return ops.Conj(g)

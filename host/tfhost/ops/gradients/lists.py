@@ -25,3 +25,22 @@ def set_item(ops: Emitter, op: Applied, g: Tensor) -> list[Tensor]:
     row = g[index]
     rest = ops.TensorScatterUpdate(g, [[index]], ops.ZerosLike(row)[None])
     return [rest[: ops.TensorListLength(handle)], None, row]
+
+
+@gradient("TensorListGather")
+def gather(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
+    handle, indices, _ = op.inputs
+    return ops.UnsortedSegmentSum(g, indices, ops.TensorListLength(handle))
+
+
+@gradient("TensorListScatter", "TensorListScatterV2")
+def scatter(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
+    return ops.GatherV2(g, op.inputs[1], 0)
+
+
+@gradient("TensorListScatterIntoExistingList")
+def scatter_into(ops: Emitter, op: Applied, g: Tensor) -> list[Tensor]:
+    handle, _, indices = op.inputs
+    rows = ops.GatherV2(g, indices, 0)
+    rest = ops.TensorScatterUpdate(g, indices[:, None], ops.ZerosLike(rows))
+    return [rest[: ops.TensorListLength(handle)], rows]

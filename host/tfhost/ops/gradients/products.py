@@ -92,6 +92,27 @@ def solve(ops: Emitter, op: Applied, g: Tensor) -> list[Tensor]:
     return [unbroadcast(ops, of_matrix, matrix), unbroadcast(ops, of_rhs, rhs)]
 
 
+@gradient("SparseTensorDenseMatMul")
+def sparse_matmul(ops: Emitter, op: Applied, g: Tensor) -> list[Tensor]:
+    indices, values, shape, b = op.inputs
+    ta, tb = op.attrs["adjoint_a"], op.attrs["adjoint_b"]
+
+    def adjoint(x: Tensor) -> Tensor:
+        return conj(ops, ops.Transpose(x, [1, 0]))
+
+    def of_values() -> Tensor:
+        rows = ops.GatherV2(g, indices[:, int(ta)], 0)
+        factors = ops.GatherV2(adjoint(b) if tb else b, indices[:, int(not ta)], 0)
+        total = ops.Sum(rows * conj(ops, factors), 1)
+        return conj(ops, total) if ta else total
+
+    def of_dense() -> Tensor:
+        product = ops.SparseTensorDenseMatMul(indices, values, shape, g, adjoint_a=not ta)
+        return adjoint(product) if tb else product
+
+    return op.each(None, of_values, None, of_dense)
+
+
 @gradient("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
 def fourier(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
     """The transform's matrix is symmetric, so its adjoint is its conjugate."""
