@@ -178,8 +178,9 @@ AROUND = [[0, 0], [1, 1], [1, 1], [0, 0]]
 )
 def test_padding_folds(host, op, amounts, stride, shape, padding):
     graph = fold(host, padded(amounts, op, stride), shape=shape)
-    assert "Pad" not in ops(graph)
-    assert graph.nodes["y"].attrs["padding"] == padding
+    is_folded = op == "Conv2D" or padding == "SAME"
+    assert ("Pad" not in ops(graph)) == is_folded
+    assert graph.nodes["y"].attrs["padding"] == (padding if is_folded else "VALID")
     assert_matches(*run_in_tensorflow(graph, ["y"], {"x": X}), Session(graph).run("y", {"x": X}))
 
 

@@ -1,14 +1,19 @@
 """The shared cases and the Keras models give their expected results once optimized."""
 
+import os
+import subprocess
+import sys
 import warnings
 
+import numpy as np
 import pytest
 
 from support import zoo
-from support.builder import ops, run_in_tensorflow
+from support.builder import Builder, normal, ops, run_in_tensorflow
 from support.cases import case_names, load_case
 from support.oracle import assert_matches
 from tfhost.errors import TfhostWarning
+from tfhost.execute import Session
 from tfhost.graph.catalog import is_stock_op
 
 
@@ -70,3 +75,28 @@ def test_exported_keras_model(host, tf, name, tmp_path):
         assert sorted(signatures) == ["serve", "serving_default"]
         logits = signatures["serve"](x=tf.constant(model.x))[model.OUTPUT_KEY]
         assert_matches(logits, model.expected)
+
+
+IN_STOCK_TENSORFLOW = """
+import sys, numpy as np, tensorflow as tf
+tf.compat.v1.disable_eager_execution()
+tf.import_graph_def(tf.compat.v1.GraphDef.FromString(open(sys.argv[1], "rb").read()), name="")
+np.save(sys.argv[2], tf.compat.v1.Session().run("y:0", {"x:0": np.load(sys.argv[2])}))
+"""
+
+
+def test_padded_convolutions_run_under_grappler_and_onednn(host, tf, tmp_path):
+    """As users have TensorFlow. Its fusions abort the process on some valid graphs."""
+    b = Builder()
+    x = b.input("x", (None, None, None, 4))
+    for convolve, depth in ((b.Conv2D, 4), (b.DepthwiseConv2dNative, 1)):
+        x = b.Pad(x, np.int32([[0, 0], [1, 2], [1, 1], [0, 0]]))
+        x = convolve(x, normal(3, 3, 4, depth), strides=[1, 2, 2, 1], padding="VALID")
+        x = b.Relu6(b.BiasAdd(x, normal(4)))
+    b.Identity(x, name="y")
+    files = [tmp_path / "small.pb", tmp_path / "array.npy"]
+    host.save_graph(host.optimize(b.graph()).graph, files[0])
+    np.save(files[1], normal(2, 9, 8, 4))
+    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1"}
+    subprocess.run([sys.executable, "-c", IN_STOCK_TENSORFLOW, *files], env=environment, check=True)
+    assert_matches(np.load(files[1]), Session(b.graph()).run("y", {"x": normal(2, 9, 8, 4)}))

@@ -110,7 +110,7 @@ def unknown_op(b, x):
         (lambda b, x: b.Neg(normal(3)), "constant"),
         (lambda b, x: b.Sqrt(b.Sub(-1.0, b.Abs(x))), "all NaN"),
         (lambda b, x: b.Where(b.Greater(x, 100.0)), "empty"),
-        (lambda b, x: b.Reshape(x, [7, 11]), "fails on made-up inputs"),
+        (lambda b, x: b.Reshape(x, [7, 11, 1]), "fails on made-up inputs"),
     ],
 )
 def test_what_cannot_be_verified_is_a_warning_with_the_reason(host, build, reason):
@@ -246,3 +246,24 @@ def test_weights_out_of_range_keep_their_meaning(host, weights, factor):
     values[0, 0], values[:, 1] = factor, 0
     b.MatMul(b.input("x", (2, 32)), values, name="y")
     assert host.optimize(b.graph(), weights=weights).report.verified
+
+
+def test_a_mask_is_not_taken_for_weights(host):
+    b = Builder()
+    mask = np.triu(np.full((20, 20), -1e4, np.float32), 1) + normal(20, 20)
+    b.Softmax(b.AddV2(b.input("x", (20, 20)), mask), name="y")
+    assert "Cast" not in ops(host.optimize(b.graph(), weights="int8").graph)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda b, x: b.MatMul(x, b.Identity(normal(5, 7)), transpose_b=True),
+        lambda b, x: b.Conv2D(x, normal(9, 9, 5, 2), strides=[1, 1, 1, 1], padding="VALID"),
+        lambda b, x: b.Reshape(x, [-1, 7, 11]),
+    ],
+)
+def test_an_input_of_unknown_shape_gets_one_that_its_layer_takes(host, layer):
+    b = Builder()
+    b.Tanh(layer(b, b.Mul(b.input("x"), 0.5)), name="y")
+    assert host.optimize(b.graph()).report.verified

@@ -9,6 +9,7 @@ from typing import Any
 
 from tfhost.errors import InvalidArgumentError, TfhostWarning
 from tfhost.graph import Graph, Ref
+from tfhost.graph.collector import collector_paused
 from tfhost.graph.interface import PLACEHOLDER_OPS
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
 from tfhost.graph.tensors import Shape
@@ -113,6 +114,7 @@ def _as_shapes(cuts: Mapping[str, Sequence[int | None] | None] | Iterable[str]) 
     }
 
 
+@collector_paused()
 def _prepare(
     given: ModelDef,
     outputs: Sequence[str] | None,
@@ -163,6 +165,7 @@ def _named_by_keys(model: ModelDef, notes: list[str]) -> ModelDef:
     return boundary.with_nodes_named_by_keys(model)
 
 
+@collector_paused()
 def _run(job: _Job, steps: list[Step], open_model: OpenModel, *, keeps_stages: bool) -> Manager:
     """Starts again without a plugin that is left out, as it may have turned passes off."""
     while True:
@@ -176,6 +179,7 @@ def _run(job: _Job, steps: list[Step], open_model: OpenModel, *, keeps_stages: b
             return manager
 
 
+@collector_paused()
 def _with_output_shapes(model: ModelDef) -> ModelDef:
     """Fills in a signature that was made from names, for those who read the SavedModel."""
     signature = model.signature()

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 from tfhost.graph import Graph
+from tfhost.graph.collector import collector_paused
 from tfhost.graph.structure import Nodes
 from tfhost.optimize.passes import BUILT_IN, constants
 from tfhost.optimize.passes.bodies import map_bodies
@@ -27,6 +28,7 @@ _MAX_ROUNDS = 16
 _SESSION_FOLDING = constants.folding_pass(constants.Folder(max_growth=256 << 20, max_expansion=4))
 
 
+@collector_paused()
 def simplify(
     graph: Graph,
     context: PassContext,

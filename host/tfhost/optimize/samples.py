@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from tfhost.errors import UnimplementedError
-from tfhost.graph import dtypes
+from tfhost.graph import Graph, Node, Ref, dtypes
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import TensorInfo
+from tfhost.graph.tensors import Shape, shapes_are_compatible
+from tfhost.ops.static import merge_shapes
 
 # To try for an unknown batch size, for other unknown dimensions, and for an unknown rank.
 _GUESSES = (
@@ -23,6 +26,44 @@ _GUESSES = (
 )
 _MAX_ELEMENTS = 1 << 26
 _WORDS = (b"0", b"1", b"2", b"3")
+_SHAPE_KEEPING_OPS = frozenset({"Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "Div", "RealDiv"})
+
+
+def with_likely_shapes(graph: Graph, inputs: Mapping[str, TensorInfo]) -> dict[str, TensorInfo]:
+    """Adds to each input's shape what the first layer that it reaches would take."""
+    users: dict[Ref, list[Node]] = {}
+    for node in graph.nodes.values():
+        for ref in node.inputs:
+            users.setdefault(ref, []).append(node)
+    result = {}
+    for key, info in inputs.items():
+        ref, likely = info.ref, None
+        while (nodes := users.get(ref)) and likely is None:
+            likely = next(filter(None, (_shape_taken(graph, node, ref) for node in nodes)), None)
+            ref = next((n.output() for n in nodes if n.op in _SHAPE_KEEPING_OPS), Ref(""))
+        fits = shapes_are_compatible(info.shape, likely)
+        result[key] = replace(info, shape=merge_shapes(info.shape, likely)) if fits else info
+    return result
+
+
+def _shape_taken(graph: Graph, node: Node, ref: Ref) -> Shape:
+    if len(node.inputs) != 2 or node.inputs[0] != ref:
+        return None
+    source = graph.nodes[node.inputs[1].node]
+    while source.op in ("Identity", "ReadVariableOp"):
+        source = graph.nodes[source.inputs[0].node]
+    value = source.attrs.get("value")
+    if node.op == "Reshape" and isinstance(value, np.ndarray):
+        return tuple(None if size < 0 else int(size) for size in value.flat)
+    weights = (
+        getattr(value, "shape", None) or getattr(source.attrs.get("shape"), "dims", None) or ()
+    )
+    if node.op == "MatMul" and len(weights) == 2 and not node.attrs["transpose_a"]:
+        return None, weights[node.attrs["transpose_b"]]
+    is_convolution = node.op in ("Conv2D", "DepthwiseConv2dNative") and len(weights) == 4
+    if is_convolution and node.attrs["data_format"] == "NHWC":
+        return None, None, None, weights[2]
+    return None
 
 
 def shape_guesses(inputs: Mapping[str, TensorInfo]) -> Iterator[dict[str, tuple[int, ...]]]:

@@ -16,7 +16,7 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.model import SignatureDef, TensorInfo
 from tfhost.graph.traversal import called_functions, predecessors, suggestions, topological_order
 from tfhost.optimize.comparison import difference, is_inexact
-from tfhost.optimize.samples import sample, shape_guesses
+from tfhost.optimize.samples import sample, shape_guesses, with_likely_shapes
 
 _SEEDS = 4
 
@@ -120,7 +120,8 @@ class _Planner:
 
     def _seeded_runs(self, keys: Sequence[str]) -> list[Trial]:
         failures: list[Error] = []
-        for shapes in shape_guesses(self._inputs):
+        likely = with_likely_shapes(self._model.definition.graph, self._inputs)
+        for shapes in shape_guesses(likely):
             runs: list[Trial] = []
             for seed in range(_SEEDS if self._inputs else 1):
                 try:

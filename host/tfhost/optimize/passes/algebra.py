@@ -128,7 +128,7 @@ def cast_to_same_type(site: Site, x: Ref) -> Replacement:
 @rule(op("Cast", op("Cast", "x", name="widening", shared=True)))
 def cast_there_and_back(site: Site, x: Ref, widening: Node) -> Replacement:
     narrow, wide = widening.attrs["SrcT"], widening.attrs["DstT"]
-    if site.root.attrs.get("DstT") is not narrow or site.root.attrs.get("Truncate"):
+    if site.root.attrs["DstT"] is not narrow or site.root.attrs["Truncate"]:
         return None
     holds_all = (narrow.name, wide.name) in (("float16", "float32"), ("float32", "float64")) or (
         narrow.is_integer and wide.is_integer and np.can_cast(narrow.numpy, wide.numpy)

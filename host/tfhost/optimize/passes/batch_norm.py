@@ -155,9 +155,9 @@ def _combine(
 
 
 def _shifted_far(body: Body) -> set[str]:
-    shifted = set()
-    for node in body.snapshot().values():
-        values = map(body.value, node.inputs) if node.op in _OFFSET_OPS else ()
+    shifted: set[str] = set()
+    for node in [body.rewired(node) for node in body.nodes.values() if node.op in _OFFSET_OPS]:
+        values = map(body.value, node.inputs)
         if any(
             x is not None and x.dtype.kind == "f" and (abs(x) > _MAX_SHIFT).any() for x in values
         ):

@@ -50,6 +50,9 @@ def padded_convolution(
     inputs = [x, root.inputs[1]]
     if is_same:
         return site.emit_like(root, inputs, padding="SAME", explicit_paddings=())
+    # With oneDNN on, TensorFlow aborts on a depthwise convolution with explicit padding and a bias.
+    if root.op != "Conv2D":
+        return None
     explicit = tuple(total.ravel().tolist())
     return site.emit_like(root, inputs, padding="EXPLICIT", explicit_paddings=explicit)
 

@@ -16,22 +16,30 @@ from tfhost.optimize.passes.linear_layers import output_channel_axes
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import Replacement, Site, op, rule
 from tfhost.rewrite.body import Body
+from tfhost.rewrite.pattern import COMMUTATIVE_OPS
 
 # Smaller tensors would not pay for the nodes that widen them.
 _MIN_ELEMENTS = 256
 _MIN_ELEMENTS_PER_SCALE = 4
+# What only these use is no layer's weights but a mask or a table, whose small values matter.
+_ELEMENTWISE_OPS = COMMUTATIVE_OPS | {
+    *("Sub", "Div", "RealDiv", "Maximum", "Minimum", "Select", "SelectV2", "Cast", "ConcatV2"),
+    *("Less", "LessEqual", "Greater", "GreaterEqual", "Tile", "BroadcastTo"),
+}
 
 
 @dataclass
 class _Survey:
     # The axes along the channels of each tensor that a known op takes as its weights.
     channel_axes: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    originals: set[str] = field(default_factory=set)
+    candidates: set[str] = field(default_factory=set)
 
 
 def _survey(body: Body) -> _Survey:
-    survey = _Survey(originals=set(body.nodes))
+    survey = _Survey()
     for node in body.snapshot().values():
+        if node.op not in _ELEMENTWISE_OPS:
+            survey.candidates.update(ref.node for ref in node.inputs if ref.node not in body.named)
         for index, ref in enumerate(node.inputs[:2]):
             if (value := body.value(ref)) is None or value.ndim < 2:
                 continue
@@ -49,7 +57,7 @@ def _weights(site: Site) -> Array | None:
         return None
     if value.size < _MIN_ELEMENTS or is_repeated_value(value) or not np.isfinite(value).all():
         return None
-    return value if site.root.name in site.memo(_survey).originals else None
+    return value if site.root.name in site.memo(_survey).candidates else None
 
 
 def _widened(site: Site, stored: Array) -> Ref:
