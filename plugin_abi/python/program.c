@@ -9,7 +9,7 @@
 
 #define MAX_RANK 64 /* NumPy's limit. */
 
-static PyObject *ndarray_type, *new_array, *dtype_name;
+static PyObject *ndarray_type, *new_array, *dtype_name, *raise_if_cancelled;
 
 /* --- From arrays to tensors --- */
 
@@ -194,7 +194,9 @@ typedef struct {
 static bool is_interrupted(void* data) {
   Watch* watch = data;
   PyEval_RestoreThread(watch->thread);
-  const bool interrupted = PyErr_CheckSignals() < 0;
+  PyObject* none = PyErr_CheckSignals() < 0 ? NULL : PyObject_CallNoArgs(raise_if_cancelled);
+  const bool interrupted = none == NULL;
+  Py_XDECREF(none);
   watch->thread = PyEval_SaveThread();
   return interrupted;
 }
@@ -351,13 +353,18 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tfhost._program", .m_size = -1,
                                  .m_methods = functions};
 
+static PyObject* import_from(const char* module_name, const char* name) {
+  PyObject* module = PyErr_Occurred() ? NULL : PyImport_ImportModule(module_name);
+  PyObject* found = module ? PyObject_GetAttrString(module, name) : NULL;
+  Py_XDECREF(module);
+  return found;
+}
+
 PyMODINIT_FUNC PyInit__program(void) {
-  PyObject* numpy = PyImport_ImportModule("numpy");
-  if (numpy == NULL) return NULL;
-  ndarray_type = PyObject_GetAttrString(numpy, "ndarray");
-  new_array = ndarray_type ? PyObject_GetAttrString(numpy, "array") : NULL;
-  dtype_name = new_array ? PyUnicode_InternFromString("dtype") : NULL;
-  Py_DECREF(numpy);
+  ndarray_type = import_from("numpy", "ndarray");
+  new_array = import_from("numpy", "array");
+  raise_if_cancelled = import_from("tfhost.ops.cancellation", "raise_if_cancelled");
+  dtype_name = raise_if_cancelled ? PyUnicode_InternFromString("dtype") : NULL;
   PyObject* module = dtype_name ? PyModule_Create(&definition) : NULL;
   if (module != NULL &&
       (PyModule_AddType(module, &memory_type) < 0 || PyModule_AddType(module, &runner_type) < 0)) {

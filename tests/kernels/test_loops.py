@@ -1,6 +1,7 @@
 """Loops and tensor lists that run without Python, and the integer kernels that they need."""
 
 import signal
+import threading
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from support.native import graph_of, ops_called, run_natively
 from tfhost import errors
 from tfhost.graph import Ref, dtypes, make_constant, make_node
 from tfhost.graph.structure import make_argument, make_function
+from tfhost.ops.cancellation import cancelled_by
 from tfhost.ops.evaluate import evaluate
 
 pytestmark = [pytest.mark.native, pytest.mark.filterwarnings("error::tfhost.errors.TfhostWarning")]
@@ -199,6 +201,13 @@ def test_a_long_loop_can_be_interrupted(host):
             session.run("y", {"x": x})
     finally:
         signal.signal(signal.SIGVTALRM, previous)
+
+
+def test_a_long_loop_can_be_cancelled(host):
+    event = threading.Event()
+    event.set()
+    with cancelled_by(event), pytest.raises(errors.CancelledError):
+        host.session(endless_loop(), threads=1).run("y", {"x": np.ones(1 << 20, np.float32)})
 
 
 INTEGERS = "int32", "int64"

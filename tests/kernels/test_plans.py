@@ -1,6 +1,8 @@
 """What a session makes of a graph: native runs, preparation, and profiles."""
 
+import gc
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -95,6 +97,29 @@ def test_a_failure_in_preparation_leaves_the_plain_graph(host, monkeypatch):
     assert_close(y, np.maximum(X @ W + B, 0))
 
 
+def test_weights_that_preparation_made_are_dropped_once_packed(host):
+    halves = np.ones((512, 1024), np.float16)
+    graph = graph_of(
+        make_constant("halves", halves),
+        make_node("Cast", "w", ["halves"], SrcT="float16", DstT="float32"),
+        make_constant("shape", np.int32([1, 512])),
+        make_node("Reshape", "row", ["x", "shape"], **FLOAT),
+        make_node("MatMul", "product", ["row", "w"], **FLOAT),
+        make_node("Cos", "y", ["product"], **FLOAT),
+    )
+    feeds = {"x": np.ones(512, np.float32)}
+    assert "_HostDense" in ops_called(host.session(graph), ["y"], feeds)
+    session = host.session(graph)
+    tracemalloc.start()
+    try:
+        session.run("y", feeds)
+        gc.collect()
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < halves.nbytes < peak
+
+
 @pytest.fixture
 def trained(host):
     """A layer whose weights are a variable, which "assign" sets to what is fed as "new"."""
@@ -145,6 +170,16 @@ def test_random_graphs_give_the_reference_results(host, seed):
     for _ in range(3):
         for pair in zip(prepared.run(outputs, feeds), plain.run(outputs, feeds), strict=True):
             np.testing.assert_allclose(*pair, rtol=1e-3, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize(
+    "arguments", [([["y"]],), (None,), ({"y": "y"},), (["y"], [X]), ([], {}, None), ([], {}, [1])]
+)
+def test_arguments_of_the_wrong_form_are_explained(host, arguments):
+    with pytest.raises(
+        errors.InvalidArgumentError, match=r"(fetches and targets|feeds|targets) are"
+    ):
+        host.session(dense_layer()).run(*arguments)
 
 
 def test_threads_reach_create_and_compute(tmp_path):

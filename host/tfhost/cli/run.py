@@ -9,11 +9,12 @@ import click
 import numpy as np
 
 from tfhost.cli.options import model_options
-from tfhost.errors import Error, InvalidArgumentError
+from tfhost.errors import Error
 from tfhost.execute import array_files
 from tfhost.execute.model import Signature
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array
+from tfhost.graph.formats import make_parent
 from tfhost.graph.interface import choose_signature
 from tfhost.graph.model import TensorInfo
 from tfhost.host import Host
@@ -88,6 +89,7 @@ def command(
     if profile:
         from tfhost.execute.profile import chrome_trace, costliest_nodes
 
+        make_parent(host._router, profile)
         with host._router.replacing_file(profile) as stream:
             stream.write(chrome_trace(events))
         click.echo(costliest_nodes(events))
@@ -96,29 +98,7 @@ def command(
 def _feed_value(host: Host, text: str, info: TensorInfo) -> Any:
     if text.startswith("@"):
         return array_files.parse_input(host._router.read_bytes(text[1:]), info)
-    if info.dtype is not dtypes.string:
-        return _literal(text)
-    if text.startswith(("[", '"')):
-        try:
-            return array_files.as_batch(array_files.parse_json(text), info)
-        except InvalidArgumentError:
-            pass
-    return array_files.as_batch(text, info)
-
-
-def _literal(text: str) -> Any:
-    """JSON, or a literal as Python prints it, such as (1., .5) or True."""
-    try:
-        return array_files.parse_json(text)
-    except InvalidArgumentError:
-        import ast
-
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        raise InvalidArgumentError(
-            f"{text!r} is not a number or a list such as [[1, 2]]; for a file, write @{text}"
-        ) from None
+    return array_files.parse_literal(text, info)
 
 
 def _describe(name: str, result: Array, with_values: bool) -> str:

@@ -73,9 +73,7 @@ class Compiled:
             if count > 1:
                 raise InvalidArgumentError(f"the input {str(ref)!r} is given twice")
         self._fetches = [find_tensor(graph, name).ref for name in fetches]
-        self._targets = [
-            find_node(graph.nodes, Ref.parse(name.removeprefix("^")).node).name for name in targets
-        ]
+        self._targets = [_find_target(graph, name) for name in targets]
         kernels = compiler.state.kernels
         self._memory_type = kernels.memory_type if kernels else None
 
@@ -154,6 +152,12 @@ class Compiled:
                     f"{name!r} has no value: it is on a branch that was not taken"
                 )
         return results
+
+
+def _find_target(graph: Graph, name: object) -> str:
+    if not isinstance(name, str):
+        raise InvalidArgumentError(f"targets are named by strings, not by {name!r}")
+    return find_node(graph.nodes, Ref.parse(name.removeprefix("^")).node).name
 
 
 def _run(plan: Plan, inputs: Sequence[Value]) -> list[Value]:

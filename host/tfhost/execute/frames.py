@@ -16,6 +16,7 @@ from tfhost.execute.plan import Operation, Plan, Port
 from tfhost.execute.runs import Step
 from tfhost.graph import Node, Ref
 from tfhost.graph.traversal import MERGE_OPS, NEXT_ITERATION_OPS
+from tfhost.ops.cancellation import raise_if_cancelled
 from tfhost.ops.context import Value
 from tfhost.ops.control_flow import DEAD, MAX_ITERATIONS, endless_loop_error
 
@@ -143,6 +144,7 @@ def _loop(entries: Sequence[Step], body: Sequence[Operation]) -> Operation:
         invariant = [v if stays else DEAD for v, stays in zip(entered, is_constant, strict=True)]
         values = [*entered, *[DEAD] * count]
         for _ in range(MAX_ITERATIONS + 1):
+            raise_if_cancelled()
             outputs = plan.run(values)
             for index, value in enumerate(outputs[count:]):
                 if value is not DEAD:

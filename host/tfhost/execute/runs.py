@@ -88,7 +88,8 @@ def join_runs(scheduled: Schedule, link: Callable[[Program], BoundKernel]) -> li
         }
         results = [ref for ref in made if ref in needed_later]
         call = link(as_program(run, scheduled.constants, inputs, results))
-        operations.append(Operation(run[0].node, call, list(inputs), results, is_native=True))
+        first = Node(run[0].node.name, run[0].node.op)  # Without its weights.
+        operations.append(Operation(first, call, list(inputs), results, is_native=True))
         needed_later.update(inputs)
     return operations[::-1]
 

@@ -99,6 +99,8 @@ class SessionRuntime:
             self._has_native_lists = False
             self._schedules.clear()
             scheduled = planner.plan(order, feeds, fetches)
+        # Weights that preparation made are packed by now, and this would keep them.
+        self.graph = dataclasses.replace(self.graph, nodes={})
         return self._link(scheduled, feeds)
 
     def call(self, function: FunctionAttr, args: Sequence[Value]) -> Sequence[Value]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from tfhost.errors import FailedPreconditionError
+from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.execute.access import FileAccess
+from tfhost.execute.collector import collector_paused
 from tfhost.execute.compiled import Compiled, Compiler, Name
 from tfhost.execute.native import NativeKernels
 from tfhost.execute.preparation import Prepare
@@ -27,6 +26,8 @@ __all__ = ["Name", "Session"]
 _MAX_CACHED_PLANS = 128
 _WARM_UP_RUNS = 2
 _NAME_TYPES = (str, Ref)
+_LIST_TYPES = (list, tuple)
+_HOW_TO_NAME = "fetches and targets are a name or a flat list of names"
 
 # Fetches, feeds and targets.
 _Key = tuple[tuple[Name, ...], tuple[Name, ...], tuple[str, ...]]
@@ -66,13 +67,15 @@ class Session:
         """
         if isinstance(fetches, _NAME_TYPES):
             return self.run([fetches], feeds, targets)[0]
+        if type(fetches) not in _LIST_TYPES or type(feeds) is not dict:
+            _check_arguments(fetches, feeds)
         feeds = feeds or {}
-        key = (
-            tuple(fetches),
-            tuple(feeds),
-            (targets,) if isinstance(targets, str) else tuple(targets),
-        )
-        compiled = self._compiled.get(key)
+        try:
+            effects = (targets,) if isinstance(targets, str) else tuple(targets)
+            key = tuple(fetches), tuple(feeds), effects
+            compiled = self._compiled.get(key)
+        except TypeError:
+            raise InvalidArgumentError(_HOW_TO_NAME) from None
         if compiled is None or (compiled.snapshot and not compiled.snapshot.is_current()):
             compiled = self._compile(key)
         return compiled.run(feeds.values())
@@ -120,18 +123,13 @@ class Session:
                 del self._compiled[key]
             elif len(self._compiled) >= _MAX_CACHED_PLANS:
                 del self._compiled[next(iter(self._compiled))]
-            with _without_collections():
+            with collector_paused():
                 compiled = self._compiled[key] = Compiled(compiler, *key)
             return compiled
 
 
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Planning makes many objects and few cycles. Searching them grows faster than the graph."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _check_arguments(fetches: object, feeds: object) -> None:
+    if isinstance(fetches, Mapping | bytes) or not isinstance(fetches, Iterable):
+        raise InvalidArgumentError(_HOW_TO_NAME)
+    if not (feeds is None or isinstance(feeds, Mapping)):
+        raise InvalidArgumentError("feeds are a dict from names to values")
