@@ -33,11 +33,13 @@ class EngineError(Exception):
 
 
 class Engine:
-    def __init__(self, label: str, *arguments: str) -> None:
+    def __init__(self, label: str, *arguments: str, libraries: str | None = None) -> None:
         self.label = label
         unwanted = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
         environment = {key: value for key, value in os.environ.items() if key not in unwanted}
         environment |= {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
+        if libraries:
+            environment["LD_LIBRARY_PATH"] = libraries
         self._process = subprocess.Popen(
             [sys.executable, Path(__file__).with_name("inference_engines.py"), *arguments],
             stdin=subprocess.PIPE,
@@ -81,7 +83,7 @@ def those_that_can(engines: list[Engine], name: str, method: str, argument: obje
         except EngineError as failure:
             if engine.label == US:
                 sys.exit(f"{US} cannot run {name}: {failure}")
-            print(f"  {engine.label} cannot run {name}: {' '.join(str(failure).split())[:200]}")
+            print(f"  {engine.label} cannot run {name}: {str(failure).splitlines()[0][-150:]}")
     return able
 
 
@@ -168,6 +170,11 @@ def parse_arguments() -> argparse.Namespace:
         metavar="LABEL=DIR",
         help="also run tfhost with the passes and kernels of the plugins there",
     )
+    parser.add_argument(
+        "--libraries",
+        metavar="DIR",
+        help="LD_LIBRARY_PATH for those runs alone; AMD's plugin needs TensorFlow 2.21's folder",
+    )
     return parser.parse_args()
 
 
@@ -177,7 +184,7 @@ def main() -> None:
     engines = [Engine(label, label, threads) for label in (US, *options.peers)]
     for given in options.plugin_dir:
         label, _, folder = given.rpartition("=")
-        engines.append(Engine(label or folder, US, threads, folder))
+        engines.append(Engine(label or folder, US, threads, folder, libraries=options.libraries))
     labels = [engine.label for engine in engines]
 
     print(f"Milliseconds a run on {threads} threads: 10th percentile / median")

@@ -5,6 +5,7 @@ Reads a request from each line of standard input, and answers each on a line of 
 
 import json
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -43,19 +44,16 @@ def open_tensorflow(model: zoo.ZooModel, threads: int) -> Run:
     return lambda x: session.run(f"{model.output}:0", {f"{model.input}:0": x})
 
 
-def convert_to_onnx(model: zoo.ZooModel, path: Path) -> None:
-    import tensorflow as tf
-    import tf2onnx
-
-    converted, _ = tf2onnx.convert.from_graph_def(
-        tf.compat.v1.GraphDef.FromString(model.frozen.read_bytes()),
-        input_names=[f"{model.input}:0"],
-        output_names=[f"{model.output}:0"],
-        opset=17,
-    )
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(converted.SerializeToString())
-    partial.rename(path)
+def converted_to_onnx(model: zoo.ZooModel, source: Path) -> Path:
+    path = model.folder / f"{source.stem}.onnx"
+    if not path.exists():
+        ends = ["--inputs", f"{model.input}:0", "--outputs", f"{model.output}:0"]
+        reading = ["--saved-model", source] if source.is_dir() else ["--graphdef", source, *ends]
+        partial = path.with_suffix(".partial")
+        command = [sys.executable, "-m", "tf2onnx.convert", *reading, "--opset", "17"]
+        subprocess.run([*command, "--output", partial], check=True, stdin=subprocess.DEVNULL)
+        partial.rename(path)
+    return path
 
 
 def open_onnxruntime(model: zoo.ZooModel, threads: int) -> Run:
@@ -63,13 +61,13 @@ def open_onnxruntime(model: zoo.ZooModel, threads: int) -> Run:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    path = model.folder / "converted.onnx"
-    if not path.exists():
-        convert_to_onnx(model, path)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    # tf2onnx finds the LSTM only in the SavedModel, where the loop is not yet lowered.
+    path = converted_to_onnx(model, model.saved_model if model.name == "lstm" else model.frozen)
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda x: session.run(None, {f"{model.input}:0": x})[0]
+    name = session.get_inputs()[0].name
+    return lambda x: session.run(None, {name: x})[0]
 
 
 def open_openvino(model: zoo.ZooModel, threads: int) -> Run:

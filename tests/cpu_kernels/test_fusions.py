@@ -162,6 +162,24 @@ def test_an_inverted_residual_block_with_squeeze_and_excite(fused):
     assert (nodes[-1].attrs["num_gates"], nodes[-1].attrs["num_residuals"]) == (1, 1)
 
 
+@pytest.mark.parametrize(("channels", "expected"), [(0, []), (1, ["Pad"])])
+def test_padding_of_height_and_width_goes_into_the_layer(fused, channels, expected):
+    def build(b, x):
+        padded = b.Pad(x, ints([0, 0], [0, 4], [1, 2], [0, channels]))
+        filter = normal(3, 3, 8 + channels, 1)
+        return b.DepthwiseConv2dNative(padded, filter, strides=(1, 2, 2, 1), padding="VALID")
+
+    assert op_names(fused(build, IMAGES)) == [*expected, DEPTHWISE]
+
+
+def test_the_gates_of_a_recurrent_cell(fused):
+    def build(b, x):
+        both = b.AddV2(b.MatMul(x, normal(8, 4)), b.MatMul(x, normal(8, 4, seed=1)))
+        return b.Tanh(b.BiasAdd(both, normal(4)))
+
+    assert op_names(fused(build, normal(3, 8))) == [DENSE, DENSE]
+
+
 @pytest.mark.parametrize(("depth", "op"), [(1, DEPTHWISE), (4, CONV)])
 def test_grouped_convolutions(fused, depth, op):
     nodes = fused(

@@ -229,6 +229,18 @@ def test_sizes_that_overflow_are_refused(compare_once):
         compare_once.native("MatMul", a, b)
 
 
+def test_a_huge_dilation_does_not_fill_the_memory(compare_once):
+    c = compare_once
+    with pytest.raises(ResourceExhaustedError, match="padded"):
+        c.native(
+            "Conv2D",
+            c.floats(1, 4, 4, 2),
+            c.floats(3, 3, 2, 2),
+            dilations=(1, 9999, 9999, 1),
+            **PLAIN,
+        )
+
+
 def test_an_unknown_instruction_set_is_an_error(compare_once, monkeypatch):
     monkeypatch.setenv("TFHOST_CPU_ISA", "mmx")
     with pytest.raises(InvalidArgumentError, match="TFHOST_CPU_ISA must be"):

@@ -10,6 +10,7 @@ namespace {
 // The pointwise product is made this many pixels at a time, for as many channels as fit a ring.
 constexpr Index kPixelsAtOnce = 96;
 constexpr Index kRingFloats = 48 << 10;
+constexpr Index kRowsPerSharedRow = 3;
 
 // The taps of a window that see the image, not its padding.
 Product::Range TapsInside(const Axis& axis, Index output) {
@@ -83,9 +84,9 @@ void DepthwiseConvolution::RunAfter(const DirectConvolution& pointwise,
   // small images are divided only by channel.
   const double products = static_cast<double>(pixels) * channels_ * (images.channels + 16);
   const Index threads = ThreadsFor(products / kProductsPerWork);
-  const Index most_bands = y.size / (3 * std::max<Index>(span - y.stride, 1));
-  Index bands = CeilDiv(threads, images.batch);
-  if (bands > std::min(most_bands, y.outputs)) bands = std::clamp<Index>(most_bands, 1, y.outputs);
+  const Index most_bands = y.size / (kRowsPerSharedRow * std::max<Index>(span - y.stride, 1));
+  const Index bands =
+      std::clamp<Index>(most_bands, 1, std::min(CeilDiv(threads, images.batch), y.outputs));
   Index chunks = CeilDiv(ring_height * width * channels_, kRingFloats);
   if (images.batch * bands % threads != 0) chunks = RoundUp(chunks, threads);
   chunks = std::min(chunks, panels.count());

@@ -5,6 +5,10 @@
 namespace cpu {
 namespace {
 
+// A huge dilation must not make a small image fill the memory.
+constexpr Index kMaxPaddedFloats = Index{1} << 28;
+constexpr Index kMaxGrowth = 64;
+
 Index PaddedLength(const Axis& axis) {
   const Index reach = (axis.outputs - 1) * axis.stride + (axis.extent - 1) * axis.dilation + 1;
   return std::max(reach, axis.before + axis.size);
@@ -17,9 +21,13 @@ bool IsPadded(const Images& images) {
 }
 
 Index PaddedSize(const Images& images, Index repeats) {
-  return Dims{images.batch, PaddedLength(images.y), PaddedLength(images.x), images.channels,
-              repeats}
-      .Elements();
+  const Dims shape{images.batch, PaddedLength(images.y), PaddedLength(images.x),
+                   CheckedProduct(images.channels, repeats)};
+  const Index unpadded = Dims{images.batch, images.y.size, images.x.size, shape.back()}.Elements();
+  if (shape.Elements() > kMaxPaddedFloats && shape.Elements() / kMaxGrowth > unpadded) {
+    Fail(TF_RESOURCE_EXHAUSTED, "padded for this window, the input would have shape ", shape);
+  }
+  return shape.Elements();
 }
 
 Images PadInto(const Images& images, Index repeats, float* copy) {

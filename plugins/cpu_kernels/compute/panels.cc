@@ -1,7 +1,5 @@
 #include "compute/panels.h"
 
-#include <cstring>
-
 #include "compute/parallel.h"
 #include "compute/strided_copy.h"
 
@@ -27,28 +25,21 @@ void Panels::Pack(const MatrixView& matrix, const float* scale, float* to) {
   const auto pack_rows = [&](Index panel, Index begin, Index end) {
     const Index first = first_column(panel), used = columns(panel), width = stride(panel);
     const UnalignedFloat* from = matrix.data + first * matrix.column_stride;
-    const bool is_dense = matrix.column_stride == 1;
-    if (!is_dense) {
-      CopyStrided({end - begin, used}, sizeof(float), from + begin * matrix.row_stride,
-                  {matrix.row_stride, matrix.column_stride}, to + offset(panel, begin), {width, 1});
-    }
-    for (Index row = begin; row < end; ++row) {
-      float* packed = to + offset(panel, row);
-      const UnalignedFloat* source = is_dense ? from + row * matrix.row_stride : packed;
-      if (scale) {
-        for (Index i = 0; i < used; ++i) packed[i] = source[i] * scale[first + i];
-      } else if (is_dense) {
-        std::memcpy(packed, source, used * sizeof(float));
-      }
-      std::fill(packed + used, packed + width, 0.0f);
+    float* const packed = to + offset(panel, begin);
+    const Index rows = end - begin;
+    if (used < width) std::fill_n(packed, rows * width, 0.0f);
+    const Plane plane{rows, used, matrix.row_stride, matrix.column_stride, width, 1};
+    CopyFloats(plane, from + begin * matrix.row_stride, packed);
+    for (Index row = 0; scale && row < rows; ++row) {
+      for (Index i = 0; i < used; ++i) packed[row * width + i] *= scale[first + i];
     }
   };
   // A band of rows goes to all panels while it is in the cache.
-  const Index band = matrix.column_stride == 1 ? 32 : 256;
+  constexpr Index kBand = 32;
   ParallelRanges(count_, depth_ * width_, [&](Index begin, Index end) {
-    for (Index row = 0; row < depth_; row += band) {
+    for (Index row = 0; row < depth_; row += kBand) {
       for (Index panel = begin; panel < end; ++panel) {
-        pack_rows(panel, row, std::min(row + band, depth_));
+        pack_rows(panel, row, std::min(row + kBand, depth_));
       }
     }
   });

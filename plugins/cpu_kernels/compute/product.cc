@@ -5,6 +5,7 @@
 namespace cpu {
 namespace {
 
+// How many rows of a panel a tile multiplies before it stores its sums.
 constexpr Index kSlabDepth = 384;
 // A block of left rows takes up to this many floats of the second-level cache.
 constexpr Index kBlockFloats = 50 << 10;
@@ -86,8 +87,8 @@ void Product::Run(const LeftRows& left, const Epilogue& epilogue, float* out,
                   Index out_stride) const {
   const Index rows = left.count(), columns = right_.columns(), panels = right_.count();
   if (rows == 0 || columns == 0) return;
-  // Even for one row, every weight must be read.
-  const double products = std::max<double>(rows, 8) * columns * (right_.depth() + 8);
+  // For one row, reading the weights takes longer than multiplying.
+  const double products = std::max<double>(rows, 2) * columns * (right_.depth() + 8);
   const Index threads = ThreadsFor(products / kProductsPerWork);
   const Index tiles = CeilDiv(rows, routines_.tile_rows);
 

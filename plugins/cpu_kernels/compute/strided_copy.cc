@@ -10,21 +10,30 @@ namespace {
 // A square of this side stays in the cache while it is read one way and written the other.
 constexpr Index kSquare = 32;
 
-// The two axes that the inner loops cover.
-struct Plane {
-  Index rows, columns;
-  Index from_row, from_column, to_row, to_column;
-};
+// A short row is copied sooner than the library is called.
+void CopyBytes(const void* from, void* to, Index bytes) {
+  constexpr Index kPiece = 32, kShortRow = 256;
+  if (bytes < kPiece || bytes > kShortRow) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (Index next = 0; next < bytes; next += kPiece) {
+    const Index start = std::min(next, bytes - kPiece);
+    std::memcpy(static_cast<char*>(to) + start, static_cast<const char*>(from) + start, kPiece);
+  }
+}
 
 void TransposeFourByFour(const uint32_t* from, Index from_stride, uint32_t* to, Index to_stride) {
   using Four = uint32_t __attribute__((vector_size(16)));
   Four lines[4];
+#pragma GCC unroll 4
   for (int i = 0; i < 4; ++i) std::memcpy(&lines[i], from + i * from_stride, sizeof(Four));
   const auto low = [](Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; };
   const auto high = [](Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; };
   const Four a = low(lines[0], lines[2]), b = low(lines[1], lines[3]);
   const Four c = high(lines[0], lines[2]), d = high(lines[1], lines[3]);
   const Four turned[] = {low(a, b), high(a, b), low(c, d), high(c, d)};
+#pragma GCC unroll 4
   for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_stride, &turned[i], sizeof(Four));
 }
 
@@ -34,7 +43,7 @@ void CopyPlane(const Plane& plane, const Word* from, Word* to) {
   Index row = 0;
   if (from_column == 1 && to_column == 1) {
     for (; row < rows; ++row) {
-      std::memcpy(to + row * to_row, from + row * from_row, columns * sizeof(Word));
+      CopyBytes(from + row * from_row, to + row * to_row, columns * sizeof(Word));
     }
   }
   if constexpr (sizeof(Word) == 4) {
@@ -94,6 +103,10 @@ void CopyWords(Dims& shape, const Word* from, Dims& from_strides, Word* to, Dims
 }
 
 }  // namespace
+
+void CopyFloats(const Plane& plane, const void* from, float* to) {
+  CopyPlane(plane, static_cast<const uint32_t*>(from), reinterpret_cast<uint32_t*>(to));
+}
 
 void CopyStrided(Dims shape, Index element_size, const void* from, Dims from_strides, void* to,
                  Dims to_strides) {

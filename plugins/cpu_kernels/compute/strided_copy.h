@@ -10,6 +10,15 @@ namespace cpu {
 void CopyStrided(Dims shape, Index element_size, const void* from, Dims from_strides, void* to,
                  Dims to_strides);
 
+// Two axes, and their strides.
+struct Plane {
+  Index rows, columns;
+  Index from_row, from_column, to_row, to_column;
+};
+
+// For one small piece, on this thread.
+void CopyFloats(const Plane& plane, const void* from, float* to);
+
 }  // namespace cpu
 
 #endif  // CPU_KERNELS_COMPUTE_STRIDED_COPY_H_

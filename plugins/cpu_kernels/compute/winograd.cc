@@ -7,8 +7,12 @@
 namespace cpu {
 namespace {
 
+constexpr Index kMinPixels = 100;
+// Where the image's size is unknown, a filter with more channels suggests that it is small.
+constexpr Index kMaxUnsizedFilter = 256 * 256;
+
 // How many squares are multiplied at once. More reuse the filter better, but leave the cache.
-constexpr Index kMaxSquares = 48;
+constexpr Index kMinSquares = 30, kMaxSquares = 48;
 constexpr Index kBlockInputFloats = 100 << 10;
 constexpr Index kMaxPanelWidth = kMaxPanelVectors * kMaxLanes;
 
@@ -45,7 +49,7 @@ bool WinogradConvolution::Wins(const Filter& filter, Index pixels) {
   // With few channels the transforms cost more than they save. With small images, so does reading
   // a filter that has grown fourfold.
   if (filter.depth < kMaxLanes || filter.count < kMaxLanes) return false;
-  return pixels > 0 ? pixels >= 100 : filter.depth * filter.count <= 256 * 256;
+  return pixels > 0 ? pixels >= kMinPixels : filter.depth * filter.count <= kMaxUnsizedFilter;
 }
 
 WinogradConvolution::WinogradConvolution(const Routines& routines, const Filter& filter)
@@ -94,7 +98,7 @@ class WinogradConvolution::Job {
     const Index threads =
         ThreadsFor(static_cast<double>(squares) * self_.packed_.size() / kProductsPerWork);
     const Index most =
-        std::clamp<Index>(kBlockInputFloats / self_.panels_.depth(), 30, kMaxSquares);
+        std::clamp<Index>(kBlockInputFloats / self_.panels_.depth(), kMinSquares, kMaxSquares);
     Index blocks = CeilDiv(squares, most);
     // With enough squares, each thread takes blocks of its own. Otherwise they share each block.
     const bool apart = 3 * squares >= 2 * most * threads;

@@ -209,7 +209,8 @@ void* CreateKernel(TF_OpKernelConstruction* node, const char* op, KernelFactory 
 void RegisterKernel(const char* op, Types types, void* (*create)(TF_OpKernelConstruction*)) {
   const char* attribute = std::strcmp(op, "GatherV2") == 0 ? "Tparams" : "T";
   for (TF_DataType dtype : {TF_FLOAT, TF_INT32, TF_INT64}) {
-    if (types != Types::kFloatAndInts && (dtype != TF_FLOAT) != (types == Types::kInts)) continue;
+    const bool takes_ints = types == Types::kInts || types == Types::kFloatAndInts;
+    if (dtype == TF_FLOAT ? types == Types::kInts : !takes_ints) continue;
     TF_KernelBuilder* builder =
         TF_NewKernelBuilder(op, "CPU", create, ComputeKernel, DestroyKernel);
     if (types != Types::kNone) Checked(TF_KernelBuilder_TypeConstraint, builder, attribute, dtype);

@@ -11,6 +11,7 @@ namespace {
 // 6x64 with AVX-512. Without fused multiply-add, products need room too.
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 constexpr int kTileRows = kRegisters == 16 && kLanes == 4 ? 5 : 6;
+constexpr int kFloatsInLine = 16;
 
 template <int kRows, int kVectors>
 ALWAYS_INLINE void AddOuterProduct(const float* const (&rows)[kRows], Index k, const float* panel,
@@ -60,7 +61,8 @@ ALWAYS_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors]) {
 template <int kRows, int kVectors>
 void MultiplyTile(const Tile& tile) {
   constexpr int kUnroll = 4;
-  constexpr int kLinesPerTurn = (kUnroll * kVectors * kLanes + 63) / 64;
+  // It takes four tiles to fetch as much as one reads.
+  constexpr int kLinesPerTurn = (kVectors * kLanes + kFloatsInLine - 1) / kFloatsInLine;
   // A small tile has too few sums to hide the latency of adding, so it keeps several sets.
   constexpr int kSets = kRows * kVectors <= 3 ? 4 : kRows * kVectors <= 6 ? 2 : 1;
 

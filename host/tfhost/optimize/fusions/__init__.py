@@ -9,8 +9,8 @@ from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, ELEMENTWISE, EXPANDED_DEPTH
 from tfhost.optimize.fusions import activations, chains, epilogues, layer_norm, layers
 from tfhost.rewrite import Rewriter
 
-# Each is one sweep, and lists its rules by the op that they make. The second needs layers that
-# are complete, and its chains would swallow the pieces of every other pattern.
+# Each sweep lists its rules by the op that they make, if any. The second needs layers that are
+# complete, and its chains would swallow the pieces of every other pattern.
 _SWEEPS = (
     {
         DEPTHWISE: (layers.depthwise, layers.one_group_a_channel),
@@ -18,7 +18,7 @@ _SWEEPS = (
         DENSE: (layers.dense, layers.einsum_dense, layers.tensordot),
         LAYER_NORM: layer_norm.RULES,
         ELEMENTWISE: activations.RULES,
-        None: epilogues.RULES,
+        None: (layers.padding, *epilogues.RULES),
     },
     {
         EXPANDED_DEPTHWISE: (layers.expanded_depthwise,),

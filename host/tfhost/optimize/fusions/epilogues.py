@@ -74,7 +74,9 @@ def _affine(
 @rule(op((*ADD_OPS, "BiasAdd", "Mul", "RealDiv", "Sub"), _LAYER, constant("operand")))
 def arithmetic(site: Site, layer: Node, operand: Array, reshape: Node | None = None) -> Replacement:
     root = site.root
-    vector = _vector(site, operand, layer, reshape) if _is_open(layer) else None
+    # A recurrent cell adds its bias to the sum of two products.
+    commutes = root.op == "BiasAdd" and layer.attrs.get("activation") == "Identity"
+    vector = _vector(site, operand, layer, reshape) if commutes or _is_open(layer) else None
     if vector is None:
         return None
     if root.op == "BiasAdd":

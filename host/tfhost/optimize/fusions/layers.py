@@ -16,6 +16,7 @@ from tfhost.rewrite import Replacement, Site, constant, op, rule
 
 # Each fused node packs its own copy, which for a long unrolled loop would be too many.
 _MAX_DUPLICATED_BYTES = 32 << 20
+_MAX_PADDING = 1024
 
 _WINDOW_ATTRS = ("strides", "padding", "explicit_paddings", "dilations")
 _EXPANSION_ATTRS = ("filter", "scale", "bias", "activation", "alpha")
@@ -72,6 +73,17 @@ def depthwise(site: Site, x: Ref, filter: Array) -> Replacement:
         return None
     channels = math.prod(filter.shape[2:])
     return site.emit(DEPTHWISE, [x], filter=filter, **window, **_neutral(channels))
+
+
+@rule(op((CONV, DEPTHWISE), op("Pad", "x", constant("amounts"))))
+def padding(site: Site, x: Ref, amounts: Array) -> Replacement:
+    """The optimizer leaves a Pad wherever TensorFlow's own kernels could not take it in."""
+    if site.root.attrs["padding"] != "VALID" or amounts.shape != (4, 2):
+        return None
+    if amounts[[0, 3]].any() or amounts.min() < 0 or amounts.max() > _MAX_PADDING:
+        return None
+    explicit = tuple(amounts.ravel().tolist())
+    return site.emit_like(site.root, [x], padding="EXPLICIT", explicit_paddings=explicit)
 
 
 @rule(op(("MatMul", "BatchMatMulV2"), "x", constant("weights")))
