@@ -17,7 +17,8 @@ from tfhost.graph.interface import (
     output_dtypes,
 )
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, TensorInfo
-from tfhost.graph.traversal import find_node, topological_order
+from tfhost.graph.traversal import find_node
+from tfhost.optimize.passes.prune import needed_nodes
 from tfhost.optimize.protocol import PassContext
 from tfhost.rewrite.names import Names
 
@@ -190,4 +191,4 @@ def redirected(signature: SignatureDef, new_ref: Callable[[Ref], Ref]) -> Signat
 
 def needed_names(graph: Graph, signature: SignatureDef, fed: Collection[Ref] = ()) -> set[str]:
     roots = [info.ref.node for info in signature.outputs.values() if info.ref not in fed]
-    return {node.name for node in topological_order(graph.nodes, roots, fed)}
+    return set(needed_nodes(graph.nodes, roots, fed))

@@ -55,11 +55,10 @@ def _shape_taken(graph: Graph, node: Node, ref: Ref) -> Shape:
     value = source.attrs.get("value")
     if node.op == "Reshape" and isinstance(value, np.ndarray):
         return tuple(None if size < 0 else int(size) for size in value.flat)
-    weights = (
-        getattr(value, "shape", None) or getattr(source.attrs.get("shape"), "dims", None) or ()
-    )
+    declared = getattr(source.attrs.get("shape"), "dims", None)
+    weights = list(getattr(value, "shape", declared) or ())
     if node.op == "MatMul" and len(weights) == 2 and not node.attrs["transpose_a"]:
-        return None, weights[node.attrs["transpose_b"]]
+        return None, weights[int(node.attrs["transpose_b"])]
     is_convolution = node.op in ("Conv2D", "DepthwiseConv2dNative") and len(weights) == 4
     if is_convolution and node.attrs["data_format"] == "NHWC":
         return None, None, None, weights[2]

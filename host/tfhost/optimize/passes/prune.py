@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tfhost.errors import InvalidArgumentError
-from tfhost.graph import Function, Graph, Node
+from tfhost.graph import Function, Graph, Node, Ref
 from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import called_functions, find_node, topological_order
@@ -32,13 +32,13 @@ def pruned_to(graph: Graph, roots: Iterable[str]) -> Graph:
     return prune(graph, PassContext((), targets=tuple(roots))) or graph
 
 
-def needed_nodes(nodes: Nodes, roots: Iterable[str]) -> dict[str, Node]:
+def needed_nodes(nodes: Nodes, roots: Iterable[str], fed: Collection[Ref] = ()) -> dict[str, Node]:
     """The roots and all that leads to them, in the order that they had."""
     pending = [find_node(nodes, name) for name in roots]
     needed = {node.name for node in pending}
     while pending:
         node = pending.pop()
-        for name in (*[ref.node for ref in node.inputs], *node.controls):
+        for name in (*[ref.node for ref in node.inputs if ref not in fed], *node.controls):
             if name not in needed:
                 if name not in nodes:
                     raise InvalidArgumentError(f"{node} has the input {name!r}, which is missing")
