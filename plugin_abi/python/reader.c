@@ -51,6 +51,8 @@ static Py_ssize_t read_to(Reader* self, long long offset, char* buffer, Py_ssize
   self->reads_in_flight--;
 
   TF_Code code = TF_GetCode(status);
+  // Some plugins give -1 for a read at the end of the file, which TensorFlow takes for no bytes.
+  if (code == TF_OUT_OF_RANGE && count == -1) count = 0;
   if ((code != TF_OK && code != TF_OUT_OF_RANGE) || count < 0 || count > size ||
       (code == TF_OK && count < size)) {
     PyObject* verdict =

@@ -88,6 +88,10 @@ def test_broken_contracts_need_no_worker(library, root, tmp_path, isolate, conte
     assert host.fs.cat_file(f"{root}/good") == b"content"
 
 
+def test_a_count_of_minus_one_at_the_end_is_no_bytes(backend, root):
+    assert backend.open_reader(f"{root}/good").read(len(b"content"), 10) == b""
+
+
 def test_an_exception_from_a_plugin_with_its_own_cxx_runtime(tmp_path):
     flags = ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"]
     trapped_fs(tmp_path / "libstatic.so", flags=flags)

@@ -38,6 +38,7 @@ int64_t Read(const TF_RandomAccessFile* file, uint64_t offset, size_t n, char* b
   int64_t count = posix_reader.read(file, offset, n, buffer, status);
   std::string_view text(buffer, count < 0 ? 0 : count);
   Spring(text);
+  if (count == 0 && offset > 0) return -1;  // How some plugins count a read at the end.
   return text.find("!overrun") == text.npos ? count : n + 1000;
 }
 
