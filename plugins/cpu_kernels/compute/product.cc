@@ -11,6 +11,8 @@ constexpr Index kSlabDepth = 384;
 constexpr Index kBlockFloats = 50 << 10;
 // A whole number of tiles, however many rows those have.
 constexpr Index kMaxBlockRows = 240;
+// These read the weights as fast as they can come, which leaves no time to fetch ahead.
+constexpr Index kFewRows = 2;
 
 void ListRows(const LeftRows& left, Index first, Index count, const float** rows) {
   Index x = first % left.width, y = first / left.width % left.height;
@@ -39,7 +41,7 @@ void GateRows(const Routines& routines, const LeftRows& left, Index first, Index
 }  // namespace
 
 void MultiplyPanel(const Routines& routines, Tile tile, Index vectors, Index count,
-                   const float* upcoming, Index upcoming_floats) {
+                   const float* upcoming) {
   // Rows are dealt evenly, since a tile with few of them is slow.
   const int tiles = static_cast<int>(count + routines.tile_rows - 1) / routines.tile_rows;
   const int fewest = static_cast<int>(count) / tiles, with_more = static_cast<int>(count) % tiles;
@@ -48,9 +50,7 @@ void MultiplyPanel(const Routines& routines, Tile tile, Index vectors, Index cou
     depth += part->length;
   const Index most = vectors * routines.lanes;
   tile.prefetch = reinterpret_cast<uintptr_t>(upcoming);
-  if (upcoming_floats > 0) {
-    tile.prefetch_step = std::min(most, CeilDiv(upcoming_floats * sizeof(float), tiles * depth));
-  }
+  tile.prefetch_step = std::min(most, CeilDiv(most * sizeof(float), tiles));
   for (int index = 0; index < tiles; ++index) {
     const int rows = fewest + (index < with_more);
     routines.multiply[rows - 1][vectors - 1](tile);
@@ -160,16 +160,19 @@ void Product::RunBlock(const float* const* rows, Index count, Range panels,
       tile.addend = addend ? addend + (column - first_column) : nullptr;
       tile.out = out + (column - first_column);
 
+      if (count <= kFewRows) {
+        tile.prefetch = reinterpret_cast<uintptr_t>(tile.panel);
+        routines_.multiply[count - 1][right_.vectors(panel) - 1](tile);
+        continue;
+      }
       // Weights usually come from main memory, so each piece is fetched during the one before.
-      const float* upcoming = right_.at(panels.end % right_.count(), 0);
+      const float* upcoming = right_.at(panels.end < right_.count() ? panels.end : 0, 0);
       if (panel + 1 < panels.end) {
         upcoming = right_.at(panel + 1, slab.first_row);
       } else if (!is_last) {
         upcoming = right_.at(panels.begin, slab.first_row + slab.depth);
       }
-      const Index vectors = right_.vectors(panel);
-      MultiplyPanel(routines_, tile, vectors, count, upcoming,
-                    count > 2 ? slab.depth * vectors * routines_.lanes : 0);
+      MultiplyPanel(routines_, tile, right_.vectors(panel), count, upcoming);
     }
   }
 }

@@ -29,9 +29,9 @@ struct LeftRows {
 };
 
 // Multiplies `count` rows by one panel, whose part of `tile` is filled in. Meanwhile it fetches
-// `upcoming_floats` from `upcoming` on.
+// as much again from `upcoming` on.
 void MultiplyPanel(const Routines& routines, Tile tile, Index vectors, Index count,
-                   const float* upcoming, Index upcoming_floats);
+                   const float* upcoming);
 
 class Product {
  public:

@@ -163,8 +163,8 @@ class WinogradConvolution::Job {
       tile.segments_end = &segment + 1;
       tile.panel = panels.at(panel, plane * depth);
       tile.out = products.data() + plane * product_stride;
-      MultiplyPanel(self_.routines_, tile, panels.vectors(panel), count, tile.panel + depth * width,
-                    depth * width);
+      MultiplyPanel(self_.routines_, tile, panels.vectors(panel), count,
+                    tile.panel + depth * width);
     }
     for (Index i = 0; i < count; ++i) {
       TransformOutput(first + i, products.data() + i * width, product_stride, panel);
