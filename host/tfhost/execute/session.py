@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.execute.access import FileAccess
-from tfhost.execute.collector import collector_paused
 from tfhost.execute.compiled import Compiled, Compiler, Name
 from tfhost.execute.native import NativeKernels
 from tfhost.execute.preparation import Prepare
 from tfhost.execute.runtime import Event, SessionState
 from tfhost.graph import Graph, Ref
+from tfhost.graph.collector import collector_paused
 from tfhost.ops.context import Resources, Value
 from tfhost.ops.variables import Variable
 

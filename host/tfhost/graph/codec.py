@@ -14,6 +14,7 @@ from tfhost.errors import DataLossError, Error, InvalidArgumentError, ResourceEx
 from tfhost.graph import dtypes
 from tfhost.graph.attrs import ShapeAttr, decode_attr, encode_attr
 from tfhost.graph.catalog import find_signature
+from tfhost.graph.collector import collector_paused
 from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef, NodeDef
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.structure import (
@@ -37,6 +38,7 @@ def parse_graph(data: bytes) -> Graph:
     return read_graph(io.BytesIO(data), len(data))
 
 
+@collector_paused()
 def read_graph(stream: BinaryIO, size: int) -> Graph:
     """Reads a binary GraphDef node by node, so that its weights are in memory only once."""
     check_message_size(size)
@@ -69,6 +71,7 @@ def check_message_size(size: int) -> None:
         )
 
 
+@collector_paused()
 def decode_graph(proto: GraphDef) -> Graph:
     """Takes the message apart as it goes: do not use it afterwards."""
     return _assemble([], proto, ImpliedBytes())

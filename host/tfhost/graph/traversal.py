@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.graph.attrs import functions_named
+from tfhost.graph.collector import collector_paused
 from tfhost.graph.structure import Function, Graph, Node, Nodes, Ref
 
 NEXT_ITERATION_OPS = frozenset({"NextIteration", "RefNextIteration"})
@@ -81,6 +82,7 @@ def called_functions(nodes: Iterable[Node], library: Mapping[str, Function]) -> 
     return list(found.values())
 
 
+@collector_paused()
 def check_structure(graph: Graph) -> None:
     """Raises on a dangling input or a cycle outside a loop, in the graph or its functions."""
     topological_order(graph.nodes)

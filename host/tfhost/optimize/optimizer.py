@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfhost.errors import InvalidArgumentError, TfhostWarning
-from tfhost.execute.collector import collector_paused
 from tfhost.graph import Graph, Ref
+from tfhost.graph.collector import collector_paused
 from tfhost.graph.interface import PLACEHOLDER_OPS
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
 from tfhost.graph.tensors import Shape
