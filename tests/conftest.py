@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -22,6 +23,9 @@ os.environ.update(
 _home = tempfile.TemporaryDirectory(prefix="tfhost-tests-")
 os.environ.update(XDG_CACHE_HOME=f"{_home.name}/cache", XDG_DATA_HOME=f"{_home.name}/data")
 os.environ.pop("TFHOST_PLUGIN_PATH", None)
+
+# A shell's background job starts with SIGINT ignored, and its children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
