@@ -126,10 +126,8 @@ def compare_command(cases: Path, rounds: int) -> None:
 
 
 def compare_chains(rounds: int) -> None:
-    short = min(float(python("-c", CHAIN, 10_000)) for _ in range(rounds))
-    show(
-        "a chain of 100,000 nodes / of 10,000", float(python("-c", CHAIN, 100_000)), short, "s", 12
-    )
+    pairs = [[float(python("-c", CHAIN, n)) for n in (100_000, 10_000)] for _ in range(rounds)]
+    show("a chain of 100,000 nodes / of 10,000", *np.min(pairs, axis=0), "s", 12)
 
 
 def main() -> None:
