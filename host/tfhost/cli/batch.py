@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 from collections import Counter
@@ -66,6 +67,8 @@ def command(
             )
             from tfhost.cluster.batch_tasks import run_on_cluster
 
+            # Dask logs a traceback for each broken connection; the error that follows says enough.
+            logging.disable(logging.ERROR)
             outcomes = run_on_cluster(client, host, job, sources)
         else:
             outcomes = filter(None, map(batch.Runner(host, job).process, sources))

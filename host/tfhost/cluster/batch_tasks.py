@@ -6,10 +6,12 @@ import itertools
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from distributed import Client, Future, KilledWorker, get_worker
+from distributed.comm import CommClosedError
 
 from tfhost.cluster.batch import Job, Outcome, Runner
 from tfhost.cluster.shipping import host_on, ship
@@ -21,6 +23,7 @@ _SECONDS_A_TASK = 0.25
 _MAX_FILES_A_TASK = 64
 _TASKS_A_THREAD = 2
 _SECONDS_WITHOUT_WORKERS = 60
+_SCHEDULER_GONE = "the scheduler is gone or dropped the work; the same command will go on from here"
 
 if TYPE_CHECKING:
     _Task = Future[tuple[list[Outcome], float]]
@@ -68,9 +71,15 @@ class _Dispatcher:
                     except KilledWorker:
                         self._suspects += chunk
             yield from self._try_suspects_alone()
+        except (CancelledError, CommClosedError):
+            raise UnavailableError(_SCHEDULER_GONE) from None
         finally:
-            self._client.cancel(list(self._in_flight))
+            self._release()
+
+    def _release(self) -> None:
+        if self._client.status == "running":
             with suppress(OSError):
+                self._client.cancel(list(self._in_flight))
                 self._client.run(_forget, self._job.id, on_error="ignore")
 
     def _fill(self, remaining: Iterator[str]) -> bool:
@@ -102,7 +111,7 @@ class _Dispatcher:
 
     def _finished(self) -> list[_Task]:
         if self._client.status != "running":
-            raise UnavailableError("the scheduler is gone; the same command will go on from here")
+            raise UnavailableError(_SCHEDULER_GONE)
         self._progressed.wait(timeout=1)
         self._progressed.clear()
         return [future for future in self._in_flight if future.done()]
