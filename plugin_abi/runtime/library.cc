@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unwind.h>
 
 #include <cstdlib>
@@ -16,6 +17,8 @@ void* tfhost_open_library(const char* path, bool global, TF_Status* status) {
   if (library == nullptr) TF_SetStatus(status, TF_FAILED_PRECONDITION, dlerror());
   return library;
 }
+
+int tfhost_memory_file(const char* name) { return memfd_create(name, MFD_CLOEXEC); }
 
 void* tfhost_find_symbol(void* library, const char* name) {
   return dlsym(library == nullptr ? RTLD_DEFAULT : library, name);

@@ -73,7 +73,9 @@ def open_copy(path: str) -> CData:
     _runtime()
     # The descriptor stays open: its path is the library's name, which must remain unique, and
     # through which debuggers and sanitizers read its symbols.
-    copy = os.memfd_create(os.path.basename(path)[:60])
+    copy: int = lib.tfhost_memory_file(os.fsencode(os.path.basename(path)[:60]))
+    if copy < 0:
+        raise OSError(ffi.errno, os.strerror(ffi.errno), path)
     try:
         with open(path, "rb", buffering=0) as original:
             while os.sendfile(copy, original.fileno(), None, 1 << 30):

@@ -10,6 +10,9 @@ TFHOST_BEGIN_C
 /* Loads a library for good, with every import bound now. On failure the status has the reason. */
 TF_CAPI_EXPORT void* tfhost_open_library(const char* path, bool global, TF_Status* status);
 
+/* `memfd_create`, which conda's builds of Python lack. On failure it is -1, with `errno` set. */
+TF_CAPI_EXPORT int tfhost_memory_file(const char* name);
+
 /* Looks in a library and its dependencies, or in the global scope if `library` is null. */
 TF_CAPI_EXPORT void* tfhost_find_symbol(void* library, const char* name);
 
