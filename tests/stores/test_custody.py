@@ -49,7 +49,13 @@ def run(tmp_path):
         (tmp_path / "f").write_text("data")
         prelude = f"import os, sys\nfrom tfhost import errors, gfile\nroot = 'trap://{tmp_path}'\n"
         done = subprocess.run(
-            [sys.executable, "-c", prelude + textwrap.dedent(code)],
+            [
+                sys.executable,
+                "-W",
+                "ignore::DeprecationWarning",
+                "-c",
+                prelude + textwrap.dedent(code),
+            ],
             env=os.environ | {"TFHOST_PLUGIN_PATH": str(tmp_path / "plugins")},
             capture_output=True,
             text=True,

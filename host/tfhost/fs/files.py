@@ -199,6 +199,8 @@ class _RawWriter(io.RawIOBase):
 class WriteFile(io.BufferedWriter):
     """A binary file that is written from start to end, or appended to."""
 
+    _opened_by: int | None = None
+
     def __init__(self, backend: Backend, uri: str, *, append: bool = False) -> None:
         position = 0
         if append:
@@ -209,7 +211,15 @@ class WriteFile(io.BufferedWriter):
         self._closing = False
         super().__init__(self._sink, _WRITE_BUFFER)
         self.path = uri
+        self._opened_by = os.getpid()
         _unclosed.add(self)
+
+    def __del__(self) -> None:
+        # A forked child's copy refuses to close, which Python 3.13 and later would print.
+        if self._opened_by not in (None, os.getpid()):
+            with suppress(Error):
+                self.close()
+        super().__del__()
 
     def flush(self) -> None:
         super().flush()
