@@ -160,14 +160,17 @@ def test_an_interrupted_call_does_not_answer_the_next(backend, root):
     assert backend.stat(f"{root}/good").size == 7
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_writer_in_a_garbage_cycle_is_closed(backend, root):
+def test_a_writer_in_a_garbage_cycle_is_closed(backend, root, monkeypatch):
+    gc.collect()  # What earlier tests left may have complaints of its own.
+    ignored_errors = []
+    monkeypatch.setattr("sys.unraisablehook", ignored_errors.append)
     before = descriptors(worker_id(backend))
     cycle = [backend.open_writer(f"{root}/new")]
     cycle.append(cycle)
     del cycle
     gc.collect()
     assert descriptors(worker_id(backend)) == before
+    assert ignored_errors == []
 
 
 def test_large_transfers(backend, root):
