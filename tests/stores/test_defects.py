@@ -16,6 +16,10 @@ from support.public_plugins import isolated_host, run_script
 from tfhost import errors
 from tfhost.conformance.filesystem import check_rule
 
+# Under load, the Azure SDK in the plugin now and then gives up on a response halfway. tfhost
+# retries that, but these tests also call the bare plugin.
+pytestmark = pytest.mark.flaky(reruns=2, only_rerun="Read until now")
+
 DATA = Random(0).randbytes(300_000)
 
 
