@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from distributed import Client, Future, KilledWorker, get_worker
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from tfhost.cluster.batch import Job, Outcome, Runner
 from tfhost.cluster.shipping import host_on, ship
