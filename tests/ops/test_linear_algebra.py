@@ -106,7 +106,9 @@ def test_solving(adjoint):
 def test_factorisations():
     matrix = well_conditioned(2)
     check_op("Cholesky", matrix @ matrix.mT)
-    check_op("Cholesky", np.stack([np.eye(2), -np.eye(2)]))
+    # Where it fails, TensorFlow leaves the upper triangle uninitialised.
+    failing = OpCall("Cholesky", np.stack([np.eye(2), -np.eye(2)]))
+    assert_matches(failing.in_tfhost()[0], np.tril(failing.in_tensorflow()[0]))
     for shape, full in itertools.product([(2, 4, 3), (3, 4)], [False, True]):
         for call in (OpCall(op, sample(*shape), full_matrices=full) for op in ("Qr", "Svd")):
             assert_matches_up_to_sign(call)
