@@ -18,7 +18,7 @@ from tfhost.graph import Graph, Node, Ref, dtypes, make_node
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import OpSignature
 from tfhost.host import default_host
-from tfhost.ops.context import Resources, Value
+from tfhost.ops.context import ANONYMOUS_NAMES, Resources, Value
 from tfhost.ops.registry import BoundKernel, bind_kernel, find_op, kernel_error
 
 # Kernels run with NumPy's floating-point warnings off. Entering a copy of this context is ten
@@ -26,7 +26,6 @@ from tfhost.ops.registry import BoundKernel, bind_kernel, find_op, kernel_error
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 
-_ANONYMOUS_NAMES = ("", "cd2c89b7-88b7-44c8-ad83-06c2a9158347")
 _named_resources = Resources()
 
 
@@ -83,7 +82,7 @@ class Primitive(Operation):
             return self._prepared
         if find_op(self.name) is None:
             raise UnimplementedError(f"there is no kernel for the op {self.name}")
-        is_named = self.node.attrs.get("shared_name", "") not in _ANONYMOUS_NAMES
+        is_named = self.node.attrs.get("shared_name", "") not in ANONYMOUS_NAMES
         runtime = _EagerRuntime(_named_resources if is_named else Resources())
         kernel = bind_kernel(self.node, runtime)
         # A handle without a name stands for a new resource on each call.

@@ -16,6 +16,9 @@ from tfhost.ops.static import Static
 Value = Any
 T = TypeVar("T")
 
+# The `shared_name` of a resource that is not shared. Eager TensorFlow writes the second.
+ANONYMOUS_NAMES = ("", "cd2c89b7-88b7-44c8-ad83-06c2a9158347")
+
 
 class Resources:
     """The state of one session: variables, tables, random generators."""
@@ -63,8 +66,7 @@ class KernelContext:
         name = attrs.get("shared_name")
         if not name and attrs.get("use_node_name_sharing", True):
             name = self.node.name
-        # Eager TensorFlow writes this fixed name for a resource that is not shared.
-        if not name or name == "cd2c89b7-88b7-44c8-ad83-06c2a9158347":
+        if not name or name in ANONYMOUS_NAMES:
             return self.state(create)
         return self.runtime.resources.get((kind, attrs.get("container", ""), name), create)
 
