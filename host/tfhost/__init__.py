@@ -29,6 +29,9 @@ if TYPE_CHECKING:
         stop_gradient,
         while_loop,
     )
+    from tfhost.execute import Session
+    from tfhost.execute.model import Model
+    from tfhost.graph import Graph, Node
     from tfhost.graph.dtypes import (
         bfloat16,
         complex64,
@@ -49,13 +52,21 @@ if TYPE_CHECKING:
     from tfhost.graph.dtypes import bool_ as bool  # noqa: F401
     from tfhost.host import Host, default_host
     from tfhost.ops.registry import register_op
+    from tfhost.optimize.optimizer import OptimizeResult
+
+    __version__: str
 
 __all__ = [
     "Device",
     "GradientTape",
+    "Graph",
     "Host",
+    "Model",
+    "Node",
+    "OptimizeResult",
     "ParallelDevice",
     "RegisterGradient",
+    "Session",
     "Tensor",
     "TensorSpec",
     "Variable",
@@ -98,8 +109,13 @@ __all__ = [
 _MODULES = ("cluster", "errors", "gfile")
 # The other names are element types, or are in `eager`.
 _HOMES = {
+    "Graph": "graph",
     "Host": "host",
+    "Model": "execute.model",
+    "Node": "graph",
+    "OptimizeResult": "optimize.optimizer",
     "ParallelDevice": "cluster.parallel",
+    "Session": "execute",
     "default_host": "host",
     "register_op": "ops.registry",
 }
@@ -107,13 +123,17 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # `bool` stays out of `__all__`, where a star import would hide the built-in.
-    if name not in (*__all__, "bool"):
+    if name not in (*__all__, "bool", "__version__"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = _load(name)
     return value
 
 
 def _load(name: str) -> Any:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version(__name__)
     if name in _MODULES:
         return _module(name)
     if name in _HOMES:
@@ -126,4 +146,4 @@ def _module(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return [*__all__, "__version__"]

@@ -27,7 +27,8 @@ HANDED_OUT = {
     "ConcreteFunction": "__call__ function_def graph name structured_outputs",
     "DType": "as_numpy_dtype is_complex is_floating is_integer name",
     "FileStatistics": "is_directory length mtime_nsec",
-    "Graph": "functions nodes",
+    "Graph": "edit functions nodes",
+    "GraphEditor": "add constant finish redirect remove update",
     "HostFileSystem": "cache_stats configure_cache get_options invalidate_cache"
     " register_with_fsspec set_options",
     "Model": "graph run session signatures variable_value",
@@ -38,6 +39,7 @@ HANDED_OUT = {
     "Ref": "node port",
     "Report": "to_html verified warnings",
     "Session": "__enter__ close graph run",
+    "ShapeAttr": "dims",
     "Signature": "__call__ inputs outputs",
     "Site": "constant emit emit_like root static",
     "Static": "dtype shape",
@@ -60,7 +62,7 @@ _PROTOCOLS = ("__call__", "__enter__", "__getitem__", "__iter__")
 
 def surface():
     samples = _samples()
-    found = {"tfhost.bool": ""} if hasattr(tfhost, "bool") else {}
+    found = {f"tfhost.{name}": "" for name in ("bool", "__version__") if hasattr(tfhost, name)}
     for path, listed in MODULES.items():
         module = importlib.import_module(path)
         found[path] = ""
@@ -205,6 +207,7 @@ def _samples():
         "DType": tensor.dtype,
         "FileStatistics": tfhost.gfile.stat(path),
         "Graph": graph,
+        "GraphEditor": graph.edit(),
         "HostFileSystem": host.fs,
         "Model": model,
         "OptimizeResult": result,
@@ -212,6 +215,7 @@ def _samples():
         "Report": result.report,
         "RulePass": rules,
         "Session": model.session,
+        "ShapeAttr": graph.nodes["pixels"].attrs["shape"],
         "Signature": signature,
         "Tensor": tensor,
         "TensorInfo": signature.inputs["pixels"],

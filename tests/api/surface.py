@@ -58,8 +58,6 @@ def _module_flags(module):
 def _fused_ops():
     find_op("_HostDense")  # Loads the module that declares them.
     names = [name for name in known_ops() if re.match("_Host[A-Z]", name)]
-    # TensorFlow has ops of its own with this prefix.
-    names = [name for name in names if name not in ("_HostCast", "_HostRecv", "_HostSend")]
     return {key: text for name in names for key, text in op(find_signature(name)).items()}
 
 

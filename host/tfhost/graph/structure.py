@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.protos.graph_pb2 import FunctionDef
 from tfhost.graph.signature import Arg, OpSignature
 from tfhost.graph.tensors import read_only
+
+if TYPE_CHECKING:
+    from tfhost.graph.editor import GraphEditor
 
 # The GraphDef version of TensorFlow 2.22, given to graphs that are built here.
 CURRENT_PRODUCER = 2474
@@ -46,6 +49,8 @@ class Ref(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Node:
+    """One op in a graph. To make or change one, use `Graph.edit`."""
+
     name: str
     op: str
     inputs: tuple[Ref, ...] = ()
@@ -92,6 +97,8 @@ class Function:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
+    """Nodes by name, and the functions that they call. `Graph()` is empty."""
+
     nodes: Nodes = field(default_factory=dict)
     functions: Mapping[str, Function] = field(default_factory=dict)
     producer: int = CURRENT_PRODUCER
@@ -101,6 +108,12 @@ class Graph:
     @classmethod
     def of(cls, nodes: Iterable[Node], functions: Iterable[Function] = ()) -> Graph:
         return cls(index_nodes(nodes), {function.name: function for function in functions})
+
+    def edit(self) -> GraphEditor:
+        """An editor whose `finish` gives a changed copy. This graph stays as it is."""
+        from tfhost.graph.editor import GraphEditor
+
+        return GraphEditor(self)
 
     def signature_of(self, node: Node) -> OpSignature | None:
         """Old graphs call a function by using its name as the op."""
