@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.20)
-project(tfhost LANGUAGES C CXX)
+
+# pyproject.toml holds the version. CMake takes only its numbers.
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9]+(\\.[0-9]+)+" version "${version}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
+project(tfhost VERSION ${version} LANGUAGES C CXX)
 
 option(TFHOST_WERROR "Treat compiler warnings as errors" OFF)
 option(TFHOST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -31,7 +36,10 @@ endif()
 set(TFHOST_PLUGIN_INSTALL_DIR ${TFHOST_INSTALL_ROOT}lib/plugins)
 
 add_subdirectory(plugin_abi)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(tfhostConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/tfhostConfig.cmake cmake/tfhostPlugin.cmake
+              ${CMAKE_CURRENT_BINARY_DIR}/tfhostConfigVersion.cmake
         DESTINATION ${TFHOST_INSTALL_ROOT}lib/cmake/tfhost)
 
 add_subdirectory(examples/posix_fs)

@@ -5,7 +5,18 @@
 
 #include "tfhost/macros.h"
 
+/* The version of this header. It goes up by one in each release that adds to the header, and
+   nothing is ever removed or changed. A declaration names its version, unless that is 1. */
+#define TFHOST_EXTENSIONS_VERSION 1
+
 TFHOST_BEGIN_C
+
+/* The TFHOST_EXTENSIONS_VERSION of the running tfhost, which may be older or newer than the one
+   that the plugin was built with. Neither TensorFlow nor the first release of tfhost has this:
+
+     #pragma weak TFHost_ExtensionsVersion
+     int version = TFHost_ExtensionsVersion ? TFHost_ExtensionsVersion() : 0; */
+TF_CAPI_EXPORT int TFHost_ExtensionsVersion(void);
 
 /* The most threads that a TFHost_ParallelFor from this thread will use, counting this one. It does
    not change during a call of a kernel, and is 1 inside a task. */

@@ -1,0 +1,3 @@
+#include "tfhost/extensions.h"
+
+int TFHost_ExtensionsVersion() { return TFHOST_EXTENSIONS_VERSION; }
