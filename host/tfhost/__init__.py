@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     )
     from tfhost.graph.dtypes import bool_ as bool  # noqa: F401
     from tfhost.host import Host, default_host
-    from tfhost.ops.registry import register_op
+    from tfhost.ops.core.registry import register_op
     from tfhost.optimize.optimizer import OptimizeResult
 
     __version__: str
@@ -117,7 +117,7 @@ _HOMES = {
     "ParallelDevice": "cluster.parallel",
     "Session": "execute",
     "default_host": "host",
-    "register_op": "ops.registry",
+    "register_op": "ops.core.registry",
 }
 
 

@@ -16,7 +16,7 @@ class Runner:
 
     `explain` makes the exception for the TF_Status at an address. `recorder` is told each kernel's
     node, op, start and end. A result is writable only if nothing else can reach its memory.
-    A long loop stops for a signal's exception, and for `tfhost.ops.cancellation`.
+    A long loop stops for a signal's exception, and for `tfhost.ops.core.cancellation`.
     """
 
     def __new__(

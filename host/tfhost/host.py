@@ -238,7 +238,7 @@ class Host:
         return any(not ops.isdisjoint(library.provides["kernel"]) for library in libraries)
 
     def _can_run(self, op: str) -> bool:
-        from tfhost.ops.registry import find_op
+        from tfhost.ops.core.registry import find_op
 
         return find_op(op) is not None or any(
             op in library.provides["kernel"] for library in self._plugins.providing("kernel")

@@ -363,7 +363,7 @@ static PyObject* import_from(const char* module_name, const char* name) {
 PyMODINIT_FUNC PyInit__program(void) {
   ndarray_type = import_from("numpy", "ndarray");
   new_array = import_from("numpy", "array");
-  raise_if_cancelled = import_from("tfhost.ops.cancellation", "raise_if_cancelled");
+  raise_if_cancelled = import_from("tfhost.ops.core.cancellation", "raise_if_cancelled");
   dtype_name = raise_if_cancelled ? PyUnicode_InternFromString("dtype") : NULL;
   PyObject* module = dtype_name ? PyModule_Create(&definition) : NULL;
   if (module != NULL &&

@@ -10,7 +10,7 @@ using tfhost::SetStatus;
 namespace {
 
 // Linux grants almost any allocation, and kills the process when it is filled. So a few numbers in
-// a model may ask for no more than this, as in ops/limits.py. Large inputs justify more.
+// a model may ask for no more than this, as in ops/core/limits.py. Large inputs justify more.
 constexpr size_t kMaxGeneratedBytes = size_t{8} << 30;
 constexpr size_t kMaxGrowth = 64;
 

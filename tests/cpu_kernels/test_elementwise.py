@@ -5,7 +5,7 @@ import pytest
 
 from support.differential import SPECIALS, ints
 from tfhost.errors import InvalidArgumentError
-from tfhost.ops import fused
+from tfhost.ops.fused import host as fused
 
 pytestmark = pytest.mark.native
 

@@ -10,7 +10,14 @@ from support.native import kernel_calls
 from support.oracle import assert_matches
 from tfhost.execute import Session
 from tfhost.graph import Ref
-from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, ELEMENTWISE, EXPANDED_DEPTHWISE, LAYER_NORM
+from tfhost.ops.fused.host import (
+    CONV,
+    DENSE,
+    DEPTHWISE,
+    ELEMENTWISE,
+    EXPANDED_DEPTHWISE,
+    LAYER_NORM,
+)
 from tfhost.optimize.fusions import fuse
 
 pytestmark = pytest.mark.native

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tfhost.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
-from tfhost.ops import fused
+from tfhost.ops.fused import host as fused
 
 pytestmark = pytest.mark.native
 

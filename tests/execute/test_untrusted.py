@@ -14,7 +14,7 @@ from tfhost.execute.summary import summarize
 from tfhost.graph import Graph, make_constant, make_node, serialize_graph, sorted_table
 from tfhost.graph.model import ModelDef
 from tfhost.graph.protos.graph_pb2 import GraphDef
-from tfhost.ops import limits
+from tfhost.ops.core import limits
 
 
 def text(name, value):

@@ -19,7 +19,7 @@ from tfhost.graph.catalog import find_signature
 from tfhost.graph.protos.graph_pb2 import AttrValue, NodeDef, TensorProto
 from tfhost.graph.structure import make_argument, make_function
 from tfhost.graph.tensors import decode_tensor
-from tfhost.ops.inference import infer
+from tfhost.ops.core.inference import infer
 
 pytestmark = pytest.mark.native
 

@@ -13,8 +13,8 @@ from support.native import graph_of, ops_called, run_natively
 from tfhost import errors
 from tfhost.graph import Ref, dtypes, make_constant, make_node
 from tfhost.graph.structure import make_argument, make_function
-from tfhost.ops.cancellation import cancelled_by
-from tfhost.ops.evaluate import evaluate
+from tfhost.ops.core.cancellation import cancelled_by
+from tfhost.ops.core.evaluate import evaluate
 
 pytestmark = [pytest.mark.native, pytest.mark.filterwarnings("error::tfhost.errors.TfhostWarning")]
 

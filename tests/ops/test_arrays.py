@@ -7,7 +7,7 @@ from support.operands import check_each_type, no_ints, sample
 from support.oracle import OpCall, check_invalid, check_op
 from tfhost import errors
 from tfhost.graph import Graph, Ref, dtypes, make_constant, make_node
-from tfhost.ops.inference import infer
+from tfhost.ops.core.inference import infer
 
 SOME_TYPES = ["float32", "bfloat16", "int64", "uint8", "complex64", "bool", "string"]
 

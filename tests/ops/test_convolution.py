@@ -10,7 +10,7 @@ from support.operands import FLOATS, sample
 from support.oracle import OpCall, assert_matches, check_invalid, check_op, check_shape_rule
 from tfhost import errors
 from tfhost.graph import make_node
-from tfhost.ops.evaluate import evaluate
+from tfhost.ops.core.evaluate import evaluate
 
 
 def window(stride=(1, 1), padding="SAME", **spatial):

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from support.needs import ROOT
-from tfhost.ops.registry import find_op
+from tfhost.ops.core.registry import find_op
 
 
 def test_every_required_op_has_a_kernel_and_a_shape_rule(cases):

@@ -6,7 +6,7 @@ import pytest
 from support.operands import sample
 from support.oracle import assert_matches, check_invalid, check_op
 from tfhost.graph import make_node
-from tfhost.ops.evaluate import evaluate
+from tfhost.ops.core.evaluate import evaluate
 
 X = 3 * sample(40, 3)
 LOWS, HIGHS = np.float32([-2.1, 0, -4]), np.float32([3.3, 5, -1])

@@ -5,8 +5,8 @@ import pytest
 
 from support.operands import FLOATS, no_ints, sample
 from support.oracle import OpCall, assert_matches, check_invalid, check_op
-from tfhost.ops.context import Resources
-from tfhost.ops.evaluate import evaluate
+from tfhost.ops.core.context import Resources
+from tfhost.ops.core.evaluate import evaluate
 
 KEYED = np.array([2**63 + 5], np.uint64), np.array([2**64 - 2, 7], np.uint64), 1
 # TensorFlow keeps one generator for each op and pair of seeds, so each call needs new ones.

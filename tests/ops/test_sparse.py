@@ -7,7 +7,7 @@ from support.op_tables import call, sparse_parts, table, typed
 from support.operands import FLOATS, sample
 from support.oracle import OpCall, check_invalid, check_op
 from tfhost.graph import make_node
-from tfhost.ops.evaluate import evaluate
+from tfhost.ops.core.evaluate import evaluate
 
 i64 = np.int64
 MATRIX = np.float32([[0, 1, 0, 2], [0, 0, 0, 0], [3, -4, 0, 5]])

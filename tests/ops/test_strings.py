@@ -10,7 +10,7 @@ from support.op_tables import call, table, typed
 from support.operands import FLOATS, sample
 from support.oracle import OpCall, check_invalid, check_op
 from tfhost import errors
-from tfhost.ops import string_codecs
+from tfhost.ops.text import codecs as string_codecs
 
 TEXTS = [
     "Hello, World!",

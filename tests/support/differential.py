@@ -10,7 +10,7 @@ from support.oracle import assert_matches
 from tfhost.errors import Error, InvalidArgumentError, UnimplementedError
 from tfhost.graph import dtypes, make_node
 from tfhost.graph.catalog import find_signature
-from tfhost.ops.registry import bind_kernel, find_op
+from tfhost.ops.core.registry import bind_kernel, find_op
 
 SPECIALS = (np.nan, np.inf, -np.inf)
 

@@ -15,7 +15,7 @@ def oracle_session(graph=None):
 
 
 def limit_loops(monkeypatch, iterations):
-    for module in ("tfhost.ops.control_flow", "tfhost.execute.frames"):
+    for module in ("tfhost.ops.state.control_flow", "tfhost.execute.frames"):
         monkeypatch.setattr(f"{module}.MAX_ITERATIONS", iterations)
 
 

@@ -10,9 +10,9 @@ from tfhost import errors
 from tfhost.graph import Graph, dtypes, make_node
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.tensors import shapes_are_compatible
-from tfhost.ops.evaluate import evaluate
-from tfhost.ops.inference import Inference
-from tfhost.ops.static import Static
+from tfhost.ops.core.evaluate import evaluate
+from tfhost.ops.core.inference import Inference
+from tfhost.ops.core.static import Static
 
 _TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float64": 1e-10, "complex128": 1e-10}
 

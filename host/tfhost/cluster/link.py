@@ -16,7 +16,7 @@ from distributed import Client
 from tfhost.cluster import worker_state
 from tfhost.cluster.task_table import Task, current_tasks, live_clients
 from tfhost.errors import Error, UnavailableError
-from tfhost.ops.cancellation import current_event
+from tfhost.ops.core.cancellation import current_event
 
 _SECONDS_BETWEEN_CHECKS = 0.2
 

@@ -22,9 +22,9 @@ from tfhost.eager.tensor import Tensor, TensorSpec
 from tfhost.eager.variables import Variable
 from tfhost.errors import CancelledError, Error, FailedPreconditionError, InvalidArgumentError
 from tfhost.graph.tensors import Shape, format_shape
-from tfhost.ops.cancellation import cancelled_by, current_event, raise_if_cancelled
-from tfhost.ops.context import Value
-from tfhost.ops.static import common_shape
+from tfhost.ops.core.cancellation import cancelled_by, current_event, raise_if_cancelled
+from tfhost.ops.core.context import Value
+from tfhost.ops.core.static import common_shape
 
 T = TypeVar("T")
 

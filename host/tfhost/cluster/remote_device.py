@@ -16,7 +16,7 @@ from tfhost.eager.operations import Operation
 from tfhost.errors import Error, FailedPreconditionError, UnavailableError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
-from tfhost.ops.context import Value
+from tfhost.ops.core.context import Value
 
 JOB = "worker"
 

@@ -16,9 +16,9 @@ from distributed import Worker, WorkerPlugin
 from tfhost.eager.operations import Operation
 from tfhost.errors import Error, InvalidArgumentError, UnavailableError
 from tfhost.graph.dtypes import Array, DType, from_numpy
-from tfhost.ops.cancellation import cancelled_by, raise_if_cancelled
-from tfhost.ops.context import Value
-from tfhost.ops.variables import Variable
+from tfhost.ops.core.cancellation import cancelled_by, raise_if_cancelled
+from tfhost.ops.core.context import Value
+from tfhost.ops.state.variables import Variable
 
 _MAX_OPERATIONS = 512
 

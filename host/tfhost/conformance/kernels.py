@@ -20,8 +20,8 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.tensors import Shape, format_shape, shapes_are_compatible
 from tfhost.host import Host
-from tfhost.ops.inference import infer
-from tfhost.ops.registry import find_op
+from tfhost.ops.core.inference import infer
+from tfhost.ops.core.registry import find_op
 from tfhost.plugins import Library
 from tfhost.plugins.placement import InProcess
 

@@ -12,8 +12,8 @@ from tfhost.eager.context import changed, context
 from tfhost.eager.devices import HOST, Device, Handle
 from tfhost.eager.operations import Operation
 from tfhost.errors import CancelledError
-from tfhost.ops.context import Value
-from tfhost.ops.variables import Variable
+from tfhost.ops.core.context import Value
+from tfhost.ops.state.variables import Variable
 
 # Past this many waiting ops the caller waits too, so that their inputs cannot fill the memory.
 _MAX_PENDING = 4096

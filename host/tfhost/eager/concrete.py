@@ -24,7 +24,7 @@ from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, Tensor
 from tfhost.graph.protos.graph_pb2 import FunctionDef
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 from tfhost.graph.traversal import called_functions
-from tfhost.ops.static import Static
+from tfhost.ops.core.static import Static
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -15,7 +15,7 @@ from tfhost.eager.tensor import Symbolic, Tensor
 from tfhost.eager.tracing import Trace, captured_by
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import Function, dtypes
-from tfhost.ops.static import Static, either
+from tfhost.ops.core.static import Static, either
 
 
 def cond(

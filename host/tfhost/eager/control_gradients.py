@@ -18,7 +18,7 @@ from tfhost.graph import Function
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
 from tfhost.graph.traversal import called_functions
-from tfhost.ops.static import Static
+from tfhost.ops.core.static import Static
 
 _REPEATABLE = frozenset(
     {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "If", "While"}

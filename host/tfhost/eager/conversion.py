@@ -15,7 +15,7 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.execute.feeds import as_array
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
-from tfhost.ops.limits import checked_shape
+from tfhost.ops.core.limits import checked_shape
 
 _PYTHON_KINDS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
 # TensorFlow's kernels abort on memory, lent through DLPack, that is less aligned than this.

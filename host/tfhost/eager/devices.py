@@ -15,7 +15,7 @@ from tfhost.eager.context import changed
 from tfhost.eager.operations import Operation
 from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.graph.tensors import Shape
-from tfhost.ops.context import Value
+from tfhost.ops.core.context import Value
 
 # However a device chooses to refer to one of its tensors.
 Handle = Any

@@ -16,7 +16,7 @@ from tfhost.eager.operators import Operand, Reference
 from tfhost.eager.tensor import Tensor, TensorSpec
 from tfhost.eager.tracing import Trace
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
-from tfhost.ops.static import Static
+from tfhost.ops.core.static import Static
 
 _MAX_TRACES = 256
 

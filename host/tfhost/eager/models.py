@@ -22,8 +22,8 @@ from tfhost.execute.planner import needed_nodes
 from tfhost.graph import Graph, Node, Ref, dtypes
 from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import find_tensor
-from tfhost.ops import variables as resources
-from tfhost.ops.context import Value
+from tfhost.ops.core.context import Value
+from tfhost.ops.state import variables as resources
 
 
 class _SignatureCall(Operation):

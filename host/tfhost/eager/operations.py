@@ -18,8 +18,8 @@ from tfhost.graph import Graph, Node, Ref, dtypes, make_node
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import OpSignature
 from tfhost.host import default_host
-from tfhost.ops.context import ANONYMOUS_NAMES, Resources, Value
-from tfhost.ops.registry import BoundKernel, bind_kernel, find_op, kernel_error
+from tfhost.ops.core.context import ANONYMOUS_NAMES, Resources, Value
+from tfhost.ops.core.registry import BoundKernel, bind_kernel, find_op, kernel_error
 
 # Kernels run with NumPy's floating-point warnings off. Entering a copy of this context is ten
 # times cheaper than `np.errstate`.

@@ -12,7 +12,7 @@ from tfhost.graph import Graph
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.signature import OpSignature
 from tfhost.host import Host, default_host, live_hosts
-from tfhost.ops.registry import find_op
+from tfhost.ops.core.registry import find_op
 
 
 def signature_of(op: str) -> OpSignature | None:

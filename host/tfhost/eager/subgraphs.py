@@ -16,7 +16,7 @@ from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import PLACEHOLDER_OPS, find_tensor
 from tfhost.graph.structure import make_argument, make_function
-from tfhost.ops.inference import infer
+from tfhost.ops.core.inference import infer
 
 _VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 

@@ -15,7 +15,7 @@ from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.graph import Ref, dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape, format_shape
-from tfhost.ops.static import Static
+from tfhost.ops.core.static import Static
 
 if TYPE_CHECKING:
     from tfhost.eager.tracing import Trace

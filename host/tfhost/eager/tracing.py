@@ -19,8 +19,8 @@ from tfhost.graph import Function, Graph, Node, Ref
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.structure import make_argument, make_constant, make_function, make_node
-from tfhost.ops.inference import Inference
-from tfhost.ops.static import Static
+from tfhost.ops.core.inference import Inference
+from tfhost.ops.core.static import Static
 
 
 class Names:

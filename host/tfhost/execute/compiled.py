@@ -19,9 +19,9 @@ from tfhost.graph import Graph, Ref
 from tfhost.graph.interface import find_input, find_tensor
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.traversal import find_node
-from tfhost.ops.context import Value
-from tfhost.ops.control_flow import DEAD
-from tfhost.ops.variables import Variable
+from tfhost.ops.core.context import Value
+from tfhost.ops.state.control_flow import DEAD
+from tfhost.ops.state.variables import Variable
 
 Name = str | Ref
 

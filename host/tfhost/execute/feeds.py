@@ -12,7 +12,7 @@ from tfhost.graph.attrs import to_bytes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
-from tfhost.ops.context import Value
+from tfhost.ops.core.context import Value
 
 
 def convert_feed(name: str, value: Any, info: TensorInfo) -> Value:

@@ -16,9 +16,9 @@ from tfhost.execute.plan import Operation, Plan, Port
 from tfhost.execute.runs import Step
 from tfhost.graph import Node, Ref
 from tfhost.graph.traversal import MERGE_OPS, NEXT_ITERATION_OPS
-from tfhost.ops.cancellation import raise_if_cancelled
-from tfhost.ops.context import Value
-from tfhost.ops.control_flow import DEAD, MAX_ITERATIONS, endless_loop_error
+from tfhost.ops.core.cancellation import raise_if_cancelled
+from tfhost.ops.core.context import Value
+from tfhost.ops.state.control_flow import DEAD, MAX_ITERATIONS, endless_loop_error
 
 ENTER_OPS = frozenset({"Enter", "RefEnter"})
 EXIT_OPS = frozenset({"Exit", "RefExit"})

@@ -18,7 +18,7 @@ from tfhost.graph.interface import find_tensor
 from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.tensors import format_shape
 from tfhost.graph.traversal import suggestions
-from tfhost.ops.context import Value
+from tfhost.ops.core.context import Value
 
 
 class Model:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from tfhost.graph import Node
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.signature import OpSignature
-from tfhost.ops.registry import BoundKernel
+from tfhost.ops.core.registry import BoundKernel
 
 # Is told a node's name and op, and when it started and ended, in `time.monotonic_ns()`.
 Recorder = Callable[[str, str, int, int], None]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tfhost.errors import Error, ResourceExhaustedError
 from tfhost.graph import Node, Ref
-from tfhost.ops.context import Value
-from tfhost.ops.registry import BoundKernel, kernel_error
+from tfhost.ops.core.context import Value
+from tfhost.ops.core.registry import BoundKernel, kernel_error
 
 
 class Port:

@@ -16,10 +16,10 @@ from tfhost.graph.interface import INPUT_OPS, output_dtypes
 from tfhost.graph.signature import Arg, OpSignature
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import topological_order
-from tfhost.ops.context import Value
-from tfhost.ops.registry import BoundKernel
-from tfhost.ops.sources import constant
-from tfhost.ops.variables import Variable
+from tfhost.ops.array.sources import constant
+from tfhost.ops.core.context import Value
+from tfhost.ops.core.registry import BoundKernel
+from tfhost.ops.state.variables import Variable
 
 _PASSING_OPS = frozenset({"Identity", "IdentityN", "StopGradient", "NoOp"})
 

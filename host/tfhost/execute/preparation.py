@@ -18,9 +18,9 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.interface import PLACEHOLDER_OPS, VARIABLE_OPS
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.traversal import called_functions
-from tfhost.ops.context import Runtime
-from tfhost.ops.registry import bind_kernel
-from tfhost.ops.variables import Variable
+from tfhost.ops.core.context import Runtime
+from tfhost.ops.core.registry import bind_kernel
+from tfhost.ops.state.variables import Variable
 
 # After this many changes a variable is read on each run, and no longer prepared as a constant.
 _CHANGES_TO_BE_VOLATILE = 2

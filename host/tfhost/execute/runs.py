@@ -10,7 +10,7 @@ from tfhost.execute.native import NativeKernel, Program
 from tfhost.execute.plan import Operation
 from tfhost.graph import Node, Ref
 from tfhost.graph.dtypes import Array, DType
-from tfhost.ops.registry import BoundKernel
+from tfhost.ops.core.registry import BoundKernel
 
 Constants = Mapping[Ref, tuple[Array, DType]]
 

@@ -24,9 +24,9 @@ from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import PLACEHOLDER_OPS, find_tensor
 from tfhost.graph.tensors import format_shape
 from tfhost.graph.traversal import called_functions
-from tfhost.ops.context import Resources, Value
-from tfhost.ops.control_flow import DEAD
-from tfhost.ops.registry import BoundKernel, bind_kernel, find_op
+from tfhost.ops.core.context import Resources, Value
+from tfhost.ops.core.registry import BoundKernel, bind_kernel, find_op
+from tfhost.ops.state.control_flow import DEAD
 
 MAX_CALL_DEPTH = 100
 _MAX_NATIVE_NESTING = 8
@@ -57,7 +57,7 @@ class SessionState(NamedTuple):
 
 
 class SessionRuntime:
-    """Implements `tfhost.ops.context.Runtime` and the planner's `Binder`, for one plan.
+    """Implements `tfhost.ops.core.context.Runtime` and the planner's `Binder`, for one plan.
 
     The plan appends to `events`, if they are given, whenever it calls a kernel.
     """

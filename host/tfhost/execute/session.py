@@ -15,8 +15,8 @@ from tfhost.execute.preparation import Prepare
 from tfhost.execute.runtime import Event, SessionState
 from tfhost.graph import Graph, Ref
 from tfhost.graph.collector import collector_paused
-from tfhost.ops.context import Resources, Value
-from tfhost.ops.variables import Variable
+from tfhost.ops.core.context import Resources, Value
+from tfhost.ops.state.variables import Variable
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router

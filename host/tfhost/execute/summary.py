@@ -20,7 +20,7 @@ from tfhost.graph.interface import (
 )
 from tfhost.graph.model import ModelDef, TensorInfo
 from tfhost.graph.traversal import called_functions, topological_order
-from tfhost.ops.inference import Inferred, infer
+from tfhost.ops.core.inference import Inferred, infer
 
 
 def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]:

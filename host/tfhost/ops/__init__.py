@@ -1,1 +1,1 @@
-"""The reference kernels and their shape rules, a file per family. See `registry` for the rules."""
+"""The reference kernels and their shape rules, by family. See `core.registry` for the rules."""

@@ -11,8 +11,8 @@ from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import INPUT_OPS, find_input, find_tensor
 from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.tensors import Shape, format_shape, shapes_are_compatible
-from tfhost.ops.inference import infer
-from tfhost.ops.static import merge_shapes
+from tfhost.ops.core.inference import infer
+from tfhost.ops.core.static import merge_shapes
 from tfhost.optimize.boundary import needed_names, redirected
 from tfhost.rewrite.body import Body
 from tfhost.rewrite.effects import Effects

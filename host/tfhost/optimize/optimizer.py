@@ -13,7 +13,7 @@ from tfhost.graph.collector import collector_paused
 from tfhost.graph.interface import PLACEHOLDER_OPS
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
 from tfhost.graph.tensors import Shape
-from tfhost.ops.inference import infer
+from tfhost.ops.core.inference import infer
 from tfhost.optimize import boundary
 from tfhost.optimize.cuts import apply_cuts
 from tfhost.optimize.manager import Manager, UnportablePluginError

@@ -8,8 +8,8 @@ from tfhost.graph import Graph, Ref
 from tfhost.graph.interface import output_dtypes
 from tfhost.graph.protos.graph_pb2 import OpInfo
 from tfhost.graph.tensors import encode_shape, encode_tensor
-from tfhost.ops.inference import Inferred, infer
-from tfhost.ops.static import Static
+from tfhost.ops.core.inference import Inferred, infer
+from tfhost.ops.core.static import Static
 from tfhost.rewrite.body import facts_of_feeds
 
 

@@ -13,7 +13,7 @@ from tfhost.graph import Graph, Node, Ref, dtypes
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.tensors import Shape, shapes_are_compatible
-from tfhost.ops.static import merge_shapes
+from tfhost.ops.core.static import merge_shapes
 
 # To try for an unknown batch size, for other unknown dimensions, and for an unknown rank.
 _GUESSES = (

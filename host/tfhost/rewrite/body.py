@@ -16,8 +16,8 @@ from tfhost.graph import Graph, Node, Ref
 from tfhost.graph.dtypes import Array
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import topological_order
-from tfhost.ops.inference import Inference, Inferred
-from tfhost.ops.static import Static
+from tfhost.ops.core.inference import Inference, Inferred
+from tfhost.ops.core.static import Static
 from tfhost.rewrite.effects import (
     CONTROL_FLOW_OPS,
     ENTER_OPS,

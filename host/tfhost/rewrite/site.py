@@ -9,7 +9,7 @@ import numpy as np
 
 from tfhost.graph import Node, Ref, make_constant, make_node
 from tfhost.graph.dtypes import Array, DType
-from tfhost.ops.static import Static
+from tfhost.ops.core.static import Static
 from tfhost.rewrite.body import Body
 
 T = TypeVar("T")

@@ -17,9 +17,9 @@ from tfhost.fs.router import Router
 from tfhost.graph import Node
 from tfhost.graph.catalog import declare
 from tfhost.graph.signature import OpSignature
-from tfhost.ops.context import KernelContext, Value
-from tfhost.ops.evaluate import evaluate
-from tfhost.ops.registry import flatten, register_op
+from tfhost.ops.core.context import KernelContext, Value
+from tfhost.ops.core.evaluate import evaluate
+from tfhost.ops.core.registry import flatten, register_op
 from tfhost.worker.filesystem import CopyingReader
 from tfhost.worker.parent import ask
 

@@ -13,7 +13,7 @@ from tfhost.graph import Graph, parse_graph, serialize_graph
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.model import ModelDef
 from tfhost.graph.signature import OpSignature
-from tfhost.ops.registry import find_op
+from tfhost.ops.core.registry import find_op
 from tfhost.worker.borrowed import borrow_op, borrowed_files
 from tfhost.worker.process import WorkerProcess
 from tfhost.worker.remote import Kept, Renewed, Worker

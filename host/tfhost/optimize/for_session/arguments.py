@@ -8,8 +8,8 @@ from collections import Counter
 from tfhost.graph import Graph
 from tfhost.graph.attrs import functions_named
 from tfhost.graph.structure import Nodes
-from tfhost.ops.inference import ARGUMENT_FACTS, Inference
-from tfhost.ops.static import either
+from tfhost.ops.core.inference import ARGUMENT_FACTS, Inference
+from tfhost.ops.core.static import either
 from tfhost.rewrite.effects import CASE_OPS, IF_OPS, WHILE_OPS
 
 

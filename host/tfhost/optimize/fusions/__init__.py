@@ -1,11 +1,18 @@
-"""Rewrites a simplified graph into the ops of `tfhost.ops.fused`, as a session prepares it."""
+"""Rewrites a simplified graph into the ops of `tfhost.ops.fused.host`, as a session prepares it."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
 from tfhost.graph import Graph, Ref
-from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, ELEMENTWISE, EXPANDED_DEPTHWISE, LAYER_NORM
+from tfhost.ops.fused.host import (
+    CONV,
+    DENSE,
+    DEPTHWISE,
+    ELEMENTWISE,
+    EXPANDED_DEPTHWISE,
+    LAYER_NORM,
+)
 from tfhost.optimize.fusions import activations, chains, epilogues, layer_norm, layers
 from tfhost.rewrite import Rewriter
 

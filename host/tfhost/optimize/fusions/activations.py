@@ -6,7 +6,7 @@ import math
 
 from tfhost.graph import Ref
 from tfhost.graph.dtypes import Array
-from tfhost.ops.fused import ELEMENTWISE
+from tfhost.ops.fused.host import ELEMENTWISE
 from tfhost.optimize.fusions.terms import (
     ADD_OPS,
     inputs_of,

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfhost.graph import Node, Ref
 from tfhost.graph.dtypes import Array
-from tfhost.ops.fused import BINARY_STEPS, ELEMENTWISE, UNARY_STEPS
+from tfhost.ops.fused.host import BINARY_STEPS, ELEMENTWISE, UNARY_STEPS
 from tfhost.optimize.fusions.terms import is_float, scalar
 from tfhost.rewrite import Replacement, Site, constant, op, rule
 

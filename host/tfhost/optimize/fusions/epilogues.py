@@ -8,7 +8,7 @@ import numpy as np
 
 from tfhost.graph import Node, Ref
 from tfhost.graph.dtypes import Array
-from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, ELEMENTWISE, LAYER_NORM
+from tfhost.ops.fused.host import CONV, DENSE, DEPTHWISE, ELEMENTWISE, LAYER_NORM
 from tfhost.optimize.fusions.channels import per_channel
 from tfhost.optimize.fusions.terms import ADD_OPS
 from tfhost.rewrite import Replacement, Site, constant, one_of, op, rule

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfhost.graph import Node, Ref
 from tfhost.graph.dtypes import Array
-from tfhost.ops.fused import LAYER_NORM
+from tfhost.ops.fused.host import LAYER_NORM
 from tfhost.optimize.fusions.channels import per_channel
 from tfhost.optimize.fusions.reshapes import restores_leading_dims
 from tfhost.optimize.fusions.terms import ADD_OPS, inputs_of, is_float, plus_scalar, scalar

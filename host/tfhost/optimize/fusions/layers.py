@@ -9,7 +9,7 @@ import numpy as np
 
 from tfhost.graph import Node, Ref
 from tfhost.graph.dtypes import Array
-from tfhost.ops.fused import CONV, DENSE, DEPTHWISE, EXPANDED_DEPTHWISE
+from tfhost.ops.fused.host import CONV, DENSE, DEPTHWISE, EXPANDED_DEPTHWISE
 from tfhost.optimize.fusions.reshapes import restores_leading_dims
 from tfhost.optimize.fusions.terms import inputs_of, is_float
 from tfhost.rewrite import Replacement, Site, constant, op, rule

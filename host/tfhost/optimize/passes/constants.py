@@ -11,8 +11,8 @@ import numpy as np
 
 from tfhost.errors import Error
 from tfhost.graph.dtypes import Array
-from tfhost.ops.evaluate import evaluate, is_pure
-from tfhost.ops.static import Static
+from tfhost.ops.core.evaluate import evaluate, is_pure
+from tfhost.ops.core.static import Static
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.optimize.sizes import NODE_BYTES, compacted, stored_bytes
 from tfhost.rewrite import ANY_NODE, Replacement, Rule, Site

@@ -15,8 +15,8 @@ from tfhost.graph.protos.graph_pb2 import OpList
 from tfhost.graph.signature import FLAGS, OpSignature
 from tfhost.graph.spec import parse_signature
 from tfhost.graph.tensors import Shape
-from tfhost.ops.registry import declare_shape_rule
-from tfhost.ops.static import Static
+from tfhost.ops.core.registry import declare_shape_rule
+from tfhost.ops.core.static import Static
 from tfhost.plugins.kernels.nodes import NativeNode
 from tfhost.plugins.kernels.registration import OpEntry
 

@@ -17,9 +17,9 @@ from tfhost.execute.native import Program, Recorder
 from tfhost.graph import Node
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.signature import OpSignature
-from tfhost.ops.context import Value
-from tfhost.ops.control_flow import MAX_ITERATIONS
-from tfhost.ops.registry import BoundKernel
+from tfhost.ops.core.context import Value
+from tfhost.ops.core.registry import BoundKernel
+from tfhost.ops.state.control_flow import MAX_ITERATIONS
 from tfhost.plugins.kernels.choice import KernelTable
 from tfhost.plugins.kernels.nodes import NativeNode, lend
 from tfhost.plugins.kernels.registration import KernelEntry

@@ -18,7 +18,7 @@ from tfhost.graph.catalog import find_signature
 from tfhost.graph.codec import decode_function, encode_function
 from tfhost.graph.dtypes import Array
 from tfhost.graph.structure import fill_defaults
-from tfhost.ops.registry import find_op
+from tfhost.ops.core.registry import find_op
 from tfhost.plugins.kernels.choice import KernelTable
 from tfhost.plugins.kernels.kernel_set import KernelSet
 

@@ -1,0 +1,1 @@
+"""The op registry, shape inference, and what every kernel uses."""

@@ -1,0 +1,226 @@
+"""The table of ops that have a Python kernel, and how kernels and shape rules are called.
+
+    @op("TopKV2", shape=top_k_shape)
+    def top_k(input, k, *, sorted, index_type): ...
+
+Positional parameters are the op's inputs in the order of its signature; one that is a list of
+tensors arrives as a list. Keyword-only parameters receive the attributes of the same name (a shape
+as a tuple or None), and `ctx` receives the context. One that the op lacks keeps its Python default,
+so a kernel can serve several versions of an op. The result is one value for each output of the
+signature (a tuple if there are several), with a list for a list output.
+
+A kernel takes arrays, never writes to them, and may return views of them. A shape rule takes
+`Static`s in the same way and gives a shape, or a whole `Static`, for each output; dtypes come from
+the signature. A rule claims nothing that could be false at run time, and may raise where the
+kernel would.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tfhost.errors import (
+    AlreadyExistsError,
+    Error,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnimplementedError,
+)
+from tfhost.graph.attrs import Attrs, ShapeAttr
+from tfhost.graph.catalog import declare, find_signature
+from tfhost.graph.signature import Arg, OpSignature
+from tfhost.graph.spec import parse_signature
+from tfhost.graph.structure import Node
+from tfhost.graph.tensors import Shape
+from tfhost.ops.core.context import KernelContext, Runtime, Value
+from tfhost.ops.core.static import Static
+
+F = TypeVar("F", bound=Callable[..., Any])
+# Takes a node's inputs and gives its outputs, both flat.
+BoundKernel = Callable[..., Sequence[Value]]
+# Takes a node and what is known of its inputs, and gives its outputs' shapes, both flat.
+NodeRule = Callable[[Node, Sequence[Static]], Sequence[Shape]]
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    name: str
+    kernel: Callable[..., Any]
+    shape_rule: Callable[..., Any] | None
+    # The kernel only rearranges the elements of its inputs of the output's type, and works on
+    # object arrays. Inference runs such kernels on shapes that are known in part.
+    moves_data: bool = False
+
+
+_FAMILIES = ("array", "fused", "image", "math", "nn", "sparse", "state", "text")
+
+_ops: dict[str, Op] = {}
+_declared_rules: dict[str, NodeRule] = {}
+
+
+def op(*names: str, shape: Callable[..., Any], moves_data: bool = False) -> Callable[[F], F]:
+    """Registers the reference kernel of stock ops."""
+
+    def register(kernel: F) -> F:
+        for name in names:
+            _add(Op(name, kernel, shape, moves_data))
+        return kernel
+
+    return register
+
+
+def register_op(
+    name: str,
+    *,
+    inputs: Iterable[str] = (),
+    outputs: Iterable[str] = (),
+    attrs: Iterable[str] = (),
+    shape: Callable[..., Any] | None = None,
+    stateful: bool = False,
+) -> Callable[[F], F]:
+    """A decorator that makes a NumPy function the kernel of an op, for the life of the process.
+
+    A new op is declared by TensorFlow's spec strings, such as `inputs=["x: T"]`,
+    `outputs=["y: T"]` and `attrs=["T: type", "scale: float = 2.0"]`. A stock op needs none.
+    The function takes the inputs by position, and any attributes as keyword-only parameters.
+    """
+
+    def register(kernel: F) -> F:
+        _load_families()
+        if inputs or outputs or attrs:
+            declare(parse_signature(name, inputs, outputs, attrs, is_stateful=stateful))
+        elif find_signature(name) is None:
+            raise InvalidArgumentError(f"{name} is not a stock op: give its inputs and outputs")
+        _add(Op(name, kernel, shape))
+        return kernel
+
+    return register
+
+
+def declare_shape_rule(name: str, rule: NodeRule) -> None:
+    """Gives inference a rule for an op whose kernel is not in this table, such as a plugin's."""
+    _declared_rules.setdefault(name, rule)
+
+
+def find_declared_rule(name: str) -> NodeRule | None:
+    return _declared_rules.get(name)
+
+
+def _add(new: Op) -> None:
+    if _ops.setdefault(new.name, new) is not new:
+        raise AlreadyExistsError(f"op {new.name} already has a kernel")
+
+
+@cache
+def _load_families() -> None:
+    root = os.path.dirname(os.path.dirname(__file__))
+    for family in _FAMILIES:
+        for file in sorted(os.listdir(os.path.join(root, family))):
+            if file.endswith(".py") and not file.startswith("_"):
+                importlib.import_module(f"tfhost.ops.{family}.{file[:-3]}")
+
+
+def find_op(name: str) -> Op | None:
+    _load_families()
+    return _ops.get(name)
+
+
+def registered_ops() -> list[Op]:
+    _load_families()
+    return [_ops[name] for name in sorted(_ops)]
+
+
+def bind_kernel(node: Node, runtime: Runtime) -> BoundKernel:
+    """Checks the node's attributes once, and returns the function that computes it."""
+    found, signature = find_op(node.op), find_signature(node.op)
+    if found is None or signature is None:
+        raise UnimplementedError(f"there is no kernel for the op {node.op}")
+    attrs = {**signature.defaults, **node.attrs}
+    signature.check_attrs(attrs)
+    call = bind(found.kernel, signature, attrs, KernelContext(node, runtime))
+
+    if len(signature.outputs) == 1 and not signature.outputs[0].is_list:
+
+        def run_single(*inputs: Value) -> Sequence[Value]:
+            result = call(*inputs)
+            return (result if type(result) is np.ndarray else _as_value(result),)
+
+        return run_single
+
+    def run(*inputs: Value) -> Sequence[Value]:
+        return [_as_value(result) for result in flatten(signature.outputs, call(*inputs))]
+
+    return run
+
+
+def _as_value(result: object) -> Value:
+    """NumPy turns arrays of rank 0 into scalars; this turns them back."""
+    if isinstance(result, bytes):
+        return np.array(bytes(result), object)
+    return np.asarray(result) if isinstance(result, np.generic) else result
+
+
+def bind(
+    function: Callable[..., Any], signature: OpSignature, attrs: Attrs, context: object
+) -> Callable[..., Any]:
+    """A kernel or shape rule as a function of the node's flat inputs."""
+    keywords = {
+        name: context if name == "ctx" else _unwrap(attrs[name])
+        for name in _keyword_names(function)
+        if name == "ctx" or name in attrs
+    }
+    call = partial(function, **keywords) if keywords else function
+    if not any(arg.is_list for arg in signature.inputs):
+        return call
+    picks: list[int | slice] = []
+    start = 0
+    for arg in signature.inputs:
+        count = len(arg.dtypes(attrs))
+        picks.append(slice(start, start + count) if arg.is_list else start)
+        start += count
+
+    def call_grouped(*inputs: Any) -> Any:
+        flat = list(inputs)
+        return call(*[flat[pick] for pick in picks])
+
+    return call_grouped
+
+
+@cache
+def _keyword_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    if isinstance(function, np.ufunc):
+        return ()
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+
+
+def _unwrap(value: Any) -> Any:
+    if isinstance(value, tuple) and value and isinstance(value[0], ShapeAttr):
+        return tuple(item.dims for item in value)
+    return value.dims if isinstance(value, ShapeAttr) else value
+
+
+def flatten(outputs: Sequence[Arg], result: Any) -> list[Any]:
+    """What a kernel or rule returned, as one entry for each output tensor."""
+    flat: list[Any] = []
+    if outputs:
+        for arg, item in zip(outputs, (result,) if len(outputs) == 1 else result, strict=True):
+            flat.extend(item if arg.is_list else (item,))
+    return flat
+
+
+def kernel_error(node: Node, error: Exception) -> Error:
+    """What to raise for an exception from a kernel. NumPy's own mean that an input was invalid."""
+    if isinstance(error, MemoryError):
+        error = ResourceExhaustedError(str(error) or "out of memory")
+    elif not isinstance(error, Error):
+        error = InvalidArgumentError(str(error) or type(error).__name__)
+    return error.within(str(node))

@@ -1,0 +1,1 @@
+"""Decoding, resizing and sampling images, and non-max suppression."""

@@ -1,0 +1,1 @@
+"""Variables, tables, lists, files and control flow."""

@@ -1,0 +1,298 @@
+"""Reference variables (TF1) and resource variables.
+
+A variable's array is never written in place: an update replaces it. What a kernel read, and what
+a run returned, therefore stay as they were.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tfhost.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    OutOfRangeError,
+    UnimplementedError,
+)
+from tfhost.graph import dtypes
+from tfhost.graph.dtypes import Array, DType
+from tfhost.graph.structure import make_node
+from tfhost.graph.tensors import Shape, format_shape, read_only, shapes_are_compatible
+from tfhost.ops.core.context import KernelContext, RuleContext, Value
+from tfhost.ops.core.evaluate import evaluate
+from tfhost.ops.core.registry import op
+from tfhost.ops.core.static import UNKNOWN, Static, no_outputs, scalar, unchanged
+
+_PHILOX = 1
+# Two words of counter, and a key.
+_GENERATOR_WORDS = 3
+_COUNTS_PER_SAMPLE = 256
+
+
+class Variable:
+    """What a resource handle or a reference-typed tensor holds."""
+
+    def __init__(self, name: str, dtype: DType) -> None:
+        self.name = name
+        self.dtype = dtype
+        self._value: Value | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def is_initialized(self) -> bool:
+        return self._value is not None
+
+    def read(self) -> Value:
+        value = self._value
+        if value is None:
+            raise FailedPreconditionError(
+                f"the variable {self.name!r} has no value: it was neither restored nor initialised "
+                "(a GraphDef does not hold its variables' values; a checkpoint or SavedModel does)"
+            )
+        return value
+
+    def assign(self, value: Value) -> None:
+        if isinstance(value, np.ndarray):
+            self._check_type(value)
+            value = read_only(value if _is_immutable(value) else value.copy())
+        with self._lock:
+            self._value = value
+
+    def update(self, change: Callable[[Array], Any]) -> Array:
+        """`change` returns a new array, which the variable then owns. Returns the old one."""
+        with self._lock:
+            old: Array = self.read()
+            value = np.asarray(change(old))
+            self._check_type(value)
+            self._value = read_only(value)
+            return old
+
+    def clear(self) -> None:
+        self._value = None
+
+    def _check_type(self, value: Array) -> None:
+        if value.dtype != self.dtype.numpy:
+            given = dtypes.from_numpy(value.dtype)
+            raise InvalidArgumentError(f"the variable {self.name!r} is {self.dtype}, not {given}")
+
+
+def _is_immutable(array: Array) -> bool:
+    """True of what was read from a file. Anything else may be a view of the caller's memory."""
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(owner, bytes)
+
+
+def _variable(handle: Value) -> Variable:
+    if not isinstance(handle, Variable):
+        raise InvalidArgumentError("its input is not a variable")
+    return handle
+
+
+def _handle_shape(*, dtype: DType, shape: Shape) -> Static:
+    return Static(shape=(), content=Static(dtype, shape))
+
+
+def _reference_shape(*, shape: Shape, ctx: RuleContext) -> Shape:
+    # The first version of the op could not tell a scalar from an unknown shape.
+    return None if ctx.node.op == "Variable" and shape == () else shape
+
+
+@op("VarHandleOp", shape=_handle_shape)
+@op("Variable", "VariableV2", shape=_reference_shape)
+def variable(*, dtype: DType, shared_name: str, ctx: KernelContext) -> Variable:
+    found = ctx.shared("variable", lambda: Variable(shared_name or ctx.node.name, dtype))
+    if found.dtype is not dtype:
+        raise InvalidArgumentError(f"the variable {found.name!r} is {found.dtype}, not {dtype}")
+    return found
+
+
+@op("TemporaryVariable", shape=_reference_shape)
+def temporary_variable(*, dtype: DType, ctx: KernelContext) -> Variable:
+    return Variable(ctx.node.name, dtype)
+
+
+@op("DestroyTemporaryVariable", shape=unchanged)
+def final_value(ref: Value) -> Value:
+    return _variable(ref).read()
+
+
+def _content(handle: Static) -> Static:
+    return handle.content or UNKNOWN
+
+
+@op("ReadVariableOp", shape=_content)
+def read_variable(resource: Value, *, dtype: DType) -> Value:
+    found = _variable(resource)
+    if found.dtype is not dtype:
+        raise InvalidArgumentError(f"the variable {found.name!r} is {found.dtype}, not {dtype}")
+    return found.read()
+
+
+@op("VarIsInitializedOp", "IsVariableInitialized", shape=scalar)
+def is_initialized(resource: Value) -> Array:
+    return np.array(_variable(resource).is_initialized)
+
+
+@op("VariableShape", shape=lambda handle: (_content(handle).rank,))
+def variable_shape(resource: Value, *, out_type: DType) -> Array:
+    return np.array(_variable(resource).read().shape, out_type.numpy)
+
+
+@op("DestroyResourceOp", shape=no_outputs)
+def destroy_resource(resource: Value) -> None:
+    if isinstance(resource, Variable):
+        resource.clear()
+
+
+@op("DisableCopyOnRead", shape=no_outputs)
+def disable_copy_on_read(resource: Value) -> None:
+    """Reads never copy here."""
+
+
+def _check_same_shape(target: Variable, current: Array, value: Array) -> None:
+    if not shapes_are_compatible(current.shape, value.shape):
+        raise InvalidArgumentError(
+            f"the variable {target.name!r} has shape {format_shape(current.shape)}, "
+            f"and the value has {format_shape(value.shape)}"
+        )
+
+
+@op("Assign", shape=lambda ref, value: value.shape)
+@op("AssignVariableOp", shape=no_outputs)
+def assign(resource: Value, value: Value, *, validate_shape: bool) -> Variable:
+    target = _variable(resource)
+    if validate_shape and target.is_initialized and isinstance(value, np.ndarray):
+        _check_same_shape(target, target.read(), value)
+    target.assign(value)
+    return target
+
+
+def _register_update(name: str, combine: np.ufunc) -> None:
+    @op(name, shape=unchanged)
+    @op(f"{name}VariableOp", shape=no_outputs)
+    def update(resource: Value, value: Array) -> Variable:
+        target = _variable(resource)
+
+        def change(current: Array) -> Any:
+            _check_same_shape(target, current, value)
+            return combine(current, value)
+
+        target.update(change)
+        return target
+
+
+_register_update("AssignAdd", np.add)
+_register_update("AssignSub", np.subtract)
+
+
+def _gather_shape(handle: Static, indices: Static, *, batch_dims: int) -> Shape:
+    shape = _content(handle).shape
+    if shape is None or indices.shape is None:
+        return None
+    return indices.shape + shape[batch_dims + (len(indices.shape) if batch_dims < 0 else 0) + 1 :]
+
+
+@op("ResourceGather", shape=_gather_shape)
+def resource_gather(
+    resource: Value, indices: Array, *, batch_dims: int, dtype: DType, Tindices: DType
+) -> Value:
+    axis = np.array(batch_dims + (indices.ndim if batch_dims < 0 else 0), np.int32)
+    types = {"Tparams": dtype, "Tindices": Tindices, "Taxis": dtypes.int32}
+    gather = make_node("GatherV2", "gather", batch_dims=batch_dims, **types)  # type: ignore[arg-type]
+    return evaluate(gather, [read_variable(resource, dtype=dtype), indices, axis])[0]
+
+
+def _gather_nd_shape(handle: Static, indices: Static) -> Shape:
+    shape = _content(handle).shape
+    if shape is None or indices.shape is None or indices.shape[-1] is None:
+        return None
+    return indices.shape[:-1] + shape[indices.shape[-1] :]
+
+
+@op("ResourceGatherNd", shape=_gather_nd_shape)
+def resource_gather_nd(resource: Value, indices: Array, *, dtype: DType, Tindices: DType) -> Value:
+    gather = make_node("GatherNd", "gather", Tparams=dtype, Tindices=Tindices)
+    return evaluate(gather, [read_variable(resource, dtype=dtype), indices])[0]
+
+
+def _register_in_place(name: str, pure_op: str) -> None:
+    """An op that stores in the variable what `pure_op` makes of its value."""
+
+    @op(name, shape=unchanged)
+    @op(f"Resource{name}", shape=no_outputs)
+    def update(resource: Value, *operands: Array, ctx: KernelContext) -> Variable:
+        target, node = _variable(resource), replace(ctx.node, op=pure_op)
+        target.update(lambda current: np.array(evaluate(node, [current, *operands])[0]))
+        return target
+
+
+_register_in_place("StridedSliceAssign", "TensorStridedSliceUpdate")
+for _verb in ("Update", "Add", "Sub", "Min", "Max"):
+    _register_in_place(f"ScatterNd{_verb}", f"TensorScatter{_verb}")
+
+
+@op("CountUpTo", "ResourceCountUpTo", shape=scalar)
+def count_up_to(resource: Value, *, limit: int) -> Array:
+    def step(count: Array) -> Array:
+        if count >= limit:
+            raise OutOfRangeError(f"the count has reached its limit of {limit}")
+        return count + 1
+
+    return _variable(resource).update(step)
+
+
+@op("RngReadAndSkip", shape=lambda *_: (_GENERATOR_WORDS,))
+def advance_generator(resource: Value, algorithm: Array, delta: Array) -> Array:
+    """The state of a `tf.random.Generator`, whose counter then moves past `delta` samples."""
+    if algorithm != _PHILOX:
+        raise UnimplementedError(f"random algorithm {algorithm} is not supported, only Philox")
+
+    def skip(state: Array) -> Array:
+        counter = int.from_bytes(state[:2].tobytes(), "little") + int(delta) * _COUNTS_PER_SAMPLE
+        words = np.frombuffer((counter % (1 << 128)).to_bytes(16, "little"), np.int64)
+        return np.concatenate([words, state[2:]])
+
+    return _variable(resource).update(skip)[:_GENERATOR_WORDS]
+
+
+def _register_scatter(name: str, combine: np.ufunc | None) -> None:
+    @op(name, shape=unchanged)
+    @op(f"Resource{name}", shape=no_outputs)
+    def scatter(resource: Value, indices: Array, updates: Array) -> Variable:
+        def change(current: Array) -> Array:
+            expected = indices.shape + current.shape[1:]
+            if updates.shape not in ((), expected):
+                raise InvalidArgumentError(
+                    f"updates have shape {list(updates.shape)}, not {list(expected)}"
+                )
+            outside = indices[(indices < 0) | (indices >= len(current))]
+            if outside.size:
+                raise InvalidArgumentError(f"index {outside[0]} is not in [0, {len(current)})")
+            result = current.copy()
+            if combine is None:
+                result[indices] = updates
+            elif combine is np.divide and current.dtype.kind in "iu":
+                raise UnimplementedError("integer variables cannot be divided in place")
+            else:
+                combine.at(result, indices, updates)
+            return result
+
+        target = _variable(resource)
+        target.update(change)
+        return target
+
+
+_register_scatter("ScatterUpdate", None)
+_register_scatter("ScatterAdd", np.add)
+_register_scatter("ScatterSub", np.subtract)
+_register_scatter("ScatterMul", np.multiply)
+_register_scatter("ScatterDiv", np.divide)
+_register_scatter("ScatterMin", np.minimum)
+_register_scatter("ScatterMax", np.maximum)

@@ -1,0 +1,1 @@
+"""Strings, and the records that are parsed from them."""
