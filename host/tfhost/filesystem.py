@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tfhost.fs.fsspec_view import HostFileSystem
+from tfhost.fs.view.filesystem import HostFileSystem
 from tfhost.host import Host, default_host
 
 

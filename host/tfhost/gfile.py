@@ -14,8 +14,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from tfhost import errors
-from tfhost.fs import local, schemes, transfer
+from tfhost.fs import schemes, transfer
 from tfhost.fs import uri as uris
+from tfhost.fs.backends import local
 from tfhost.fs.failures import ABSENT, already_exists, not_found
 from tfhost.fs.files import ReadFile, WriteFile
 from tfhost.fs.glob import tensorflow_glob

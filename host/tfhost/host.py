@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from tfhost.execute import Session
     from tfhost.execute.model import Model
-    from tfhost.fs.fsspec_view import HostFileSystem
     from tfhost.fs.router import Router
+    from tfhost.fs.view.filesystem import HostFileSystem
     from tfhost.graph import Graph
     from tfhost.graph.model import ModelDef
     from tfhost.optimize import Pass
@@ -88,7 +88,7 @@ class Host:
     @cached_property
     def fs(self) -> HostFileSystem:
         """An fsspec filesystem that routes each URI by its scheme."""
-        from tfhost.fs.fsspec_view import HostFileSystem
+        from tfhost.fs.view.filesystem import HostFileSystem
 
         return HostFileSystem(self._router, partial(_rebuild_router, self._settings, self._loaded))
 

@@ -12,11 +12,11 @@ from support.fsspec_suite import FsspecSuite
 from support.object_store import ObjectStore
 from tfhost.conformance.filesystem import RULES, check_rule
 from tfhost.fs.backend import SchemeProvider
-from tfhost.fs.fallbacks import WithFallbacks
-from tfhost.fs.fsspec_view import HostFileSystem
-from tfhost.fs.layer import Layer, PartialBackend
-from tfhost.fs.ram import RamBackend
+from tfhost.fs.backends.ram import RamBackend
+from tfhost.fs.layers.base import Layer, PartialBackend
+from tfhost.fs.layers.fallbacks import WithFallbacks
 from tfhost.fs.router import Router
+from tfhost.fs.view.filesystem import HostFileSystem
 
 FSSPEC_KINDS = ["memory", "local", "subdirectory", "object-store"]
 

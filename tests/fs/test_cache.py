@@ -8,9 +8,9 @@ import pytest
 import tfhost
 from support.object_store import ObjectStore
 from tfhost import errors
-from tfhost.fs.layer import Layer
-from tfhost.fs.ram import RamBackend
-from tfhost.fs.retry import Retrying
+from tfhost.fs.backends.ram import RamBackend
+from tfhost.fs.layers.base import Layer
+from tfhost.fs.layers.retry import Retrying
 
 BLOCK = 8192
 DATA = Random(0).randbytes(400 * BLOCK + 17)

@@ -13,10 +13,10 @@ from support.cli import run_tfhost
 from tfhost import errors
 from tfhost.fs import uri
 from tfhost.fs.backend import SchemeProvider
-from tfhost.fs.fsspec_view import HostFileSystem
-from tfhost.fs.ram import RamBackend
+from tfhost.fs.backends.ram import RamBackend
 from tfhost.fs.router import Router
 from tfhost.fs.settings import decoded
+from tfhost.fs.view.filesystem import HostFileSystem
 
 
 class Configurable(RamBackend):

@@ -11,8 +11,8 @@ from tfhost import errors
 from tfhost.cli.fs import command
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat, SchemeProvider
-from tfhost.fs.fsspec_operations import RoutedFileSystem
-from tfhost.fs.layer import PartialBackend
+from tfhost.fs.layers.base import PartialBackend
+from tfhost.fs.view.operations import RoutedFileSystem
 
 
 class File:

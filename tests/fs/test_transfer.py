@@ -11,8 +11,8 @@ from support.object_store import ObjectStore
 from tfhost import errors
 from tfhost.fs import transfer
 from tfhost.fs.backend import SchemeProvider
-from tfhost.fs.layer import Layer
-from tfhost.fs.ram import RamBackend
+from tfhost.fs.backends.ram import RamBackend
+from tfhost.fs.layers.base import Layer
 from tfhost.fs.router import Router
 
 OLD = {"top/file": b"old", "top/model/a": b"old a", "top/model/sub/b": b"old b"}

@@ -20,9 +20,10 @@ from tfhost.errors import (
     NotFoundError,
     UnimplementedError,
 )
-from tfhost.fs import local, schemes, transfer
+from tfhost.fs import schemes, transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
+from tfhost.fs.backends import local
 from tfhost.fs.failures import IsDirectoryError
 from tfhost.fs.glob import fsspec_glob, has_wildcard
 from tfhost.fs.router import Router

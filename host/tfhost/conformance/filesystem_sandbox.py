@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from tfhost.errors import Code, Error, OpError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend
-from tfhost.fs.fallbacks import WithFallbacks
+from tfhost.fs.layers.fallbacks import WithFallbacks
 
 
 class Mismatch(Error):

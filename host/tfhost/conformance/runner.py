@@ -17,7 +17,7 @@ from tfhost.conformance.filesystem_sandbox import Sandbox
 from tfhost.errors import Error, InvalidArgumentError, OpError, UnimplementedError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend
-from tfhost.fs.ram import RAM
+from tfhost.fs.backends.ram import RAM
 from tfhost.fs.schemes import WELL_KNOWN
 from tfhost.host import Host
 from tfhost.plugins import Library, PluginSet

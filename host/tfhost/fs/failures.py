@@ -8,7 +8,7 @@ from collections.abc import Callable
 from tfhost import errors
 from tfhost.errors import Code, FailedPreconditionError, OpError
 from tfhost.fs import uri as uris
-from tfhost.fs.layer import Arguments, Layer, Result
+from tfhost.fs.layers.base import Arguments, Layer, Result
 
 
 class IsDirectoryError(FailedPreconditionError, IsADirectoryError):

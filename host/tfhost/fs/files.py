@@ -20,7 +20,7 @@ from tfhost.errors import (
 )
 from tfhost.fs.backend import Backend, Reader, Writer
 from tfhost.fs.failures import ABSENT, IsDirectoryError, as_os_error
-from tfhost.fs.layer import stat_of
+from tfhost.fs.layers.base import stat_of
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

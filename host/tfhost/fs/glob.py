@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from tfhost.errors import PermissionDeniedError
-from tfhost.fs import local
 from tfhost.fs import uri as uris
+from tfhost.fs.backends import local
 from tfhost.fs.failures import ABSENT
-from tfhost.fs.layer import Store
+from tfhost.fs.layers.base import Store
 
 _SKIPPED = (*ABSENT, PermissionDeniedError)
 _TENSORFLOW_TERM = re.compile(r"\\(.)|\[([!^]?+)((?:\\.|[^\\])(?:\\.|[^\]\\])*)\]|(.)", re.DOTALL)

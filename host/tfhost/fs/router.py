@@ -9,18 +9,19 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, cast, overload
 
 from tfhost.errors import DataLossError, InvalidArgumentError, OpError, UnimplementedError
-from tfhost.fs import local, transfer
 from tfhost.fs import schemes as servers
+from tfhost.fs import transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend, FileStat, SchemeProvider
+from tfhost.fs.backends import local
 from tfhost.fs.failures import ABSENT, Diagnosing, already_exists, as_os_error
-from tfhost.fs.fallbacks import COPY_CHUNK, WithFallbacks
 from tfhost.fs.files import ReadFile, WriteFile, close_files_first_at_exit
-from tfhost.fs.layer import Layer, Store
+from tfhost.fs.layers.base import Layer, Store
+from tfhost.fs.layers.fallbacks import COPY_CHUNK, WithFallbacks
 from tfhost.fs.settings import BLOCK_CACHE, DEFAULT_RETRIES, MAX_RETRIES, Settings, count, switch
 
 if TYPE_CHECKING:
-    from tfhost.fs.blocks import BlockCache
+    from tfhost.fs.layers.blocks import BlockCache
 
 _OBJECT_STORES = {"s3", "gs", "az", "oss"}
 
@@ -77,7 +78,7 @@ class Router:
 
     @functools.cached_property
     def cache(self) -> BlockCache:
-        from tfhost.fs.blocks import BlockCache, CacheLimits
+        from tfhost.fs.layers.blocks import BlockCache, CacheLimits
 
         return BlockCache(CacheLimits(**self.settings.cache).checked())
 
@@ -94,7 +95,7 @@ class Router:
 
     def register(self, scheme: str, filesystem: Any) -> None:
         """Serves `scheme` with an fsspec filesystem, ahead of any plugin."""
-        from tfhost.fs import fsspec_registry
+        from tfhost.fs.backends.fsspec import registry as fsspec_registry
 
         if not isinstance(scheme, str) or uris.parse(f"{scheme}://") != (scheme, "", ""):
             raise InvalidArgumentError(f"{scheme!r} is not a scheme: give a name such as 's3'")
@@ -156,13 +157,13 @@ class Router:
         options = self.settings.options.get(scheme, {})
         default_retries = DEFAULT_RETRIES if is_remote else 0
         if retries := count(f"{scheme}.{MAX_RETRIES}", options.get(MAX_RETRIES, default_retries)):
-            from tfhost.fs.retry import Retrying
+            from tfhost.fs.layers.retry import Retrying
 
             backend = Retrying(backend, retries)
         backend = WithFallbacks(backend)
         wants_cache = switch(f"{scheme}.{BLOCK_CACHE}", options.get(BLOCK_CACHE, is_remote))
         if wants_cache and "stat" in backend.capabilities:
-            from tfhost.fs.cache import Caching
+            from tfhost.fs.layers.cache import Caching
 
             backend = Caching(backend, self.cache)
         return Diagnosing(backend)

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from tfhost.errors import InvalidArgumentError, UnimplementedError
 from tfhost.fs.backend import Backend, SchemeProvider
-from tfhost.fs.fallbacks import WithFallbacks
+from tfhost.fs.layers.fallbacks import WithFallbacks
 from tfhost.fs.settings import Settings, like
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure"}
@@ -44,7 +44,7 @@ def candidates(
         plugin = Server("plugin", provider.library, lambda: _open_plugin(provider, options))
 
     if name in settings.filesystems:
-        from tfhost.fs import fsspec_registry
+        from tfhost.fs.backends.fsspec import registry as fsspec_registry
 
         filesystem = settings.filesystems[name]
         opener = functools.partial(fsspec_registry.adopt, name, filesystem, options)
@@ -52,11 +52,11 @@ def candidates(
     if plugin and provider and provider.rank == "plugin":
         yield plugin
     if name == "ram":
-        from tfhost.fs.ram import RAM
+        from tfhost.fs.backends.ram import RAM
 
         yield Server("built-in", "memory of this process", lambda: RAM)
     if choice != "plugin":
-        from tfhost.fs import fsspec_registry
+        from tfhost.fs.backends.fsspec import registry as fsspec_registry
 
         if kind := fsspec_registry.installed(name):
             opener = functools.partial(fsspec_registry.create, name, kind, options)
@@ -101,7 +101,7 @@ def unserved(
     """The error for a scheme with no candidates, which says what to install."""
     from difflib import get_close_matches
 
-    from tfhost.fs import fsspec_registry
+    from tfhost.fs.backends.fsspec import registry as fsspec_registry
 
     scheme = scheme or "file"
     choice = settings.choices.get(scheme)

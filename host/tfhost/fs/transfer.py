@@ -17,13 +17,13 @@ from tfhost.errors import (
     PermissionDeniedError,
     UnimplementedError,
 )
-from tfhost.fs import local
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend
+from tfhost.fs.backends import local
 from tfhost.fs.failures import IsDirectoryError, NotDirectoryError, NotEmptyError
-from tfhost.fs.fallbacks import COPY_CHUNK, copy_bytes, delete_emptied
 from tfhost.fs.files import WriteFile
-from tfhost.fs.layer import Listing
+from tfhost.fs.layers.base import Listing
+from tfhost.fs.layers.fallbacks import COPY_CHUNK, copy_bytes, delete_emptied
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router

@@ -15,7 +15,7 @@ from tfhost.fs import uri as uris
 from tfhost.fs.backend import Reader, Writer
 from tfhost.fs.failures import ABSENT, not_found
 from tfhost.fs.glob import tensorflow_glob
-from tfhost.fs.layer import Store
+from tfhost.fs.layers.base import Store
 from tfhost.fs.router import Router
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from tfhost.errors import AlreadyExistsError
 from tfhost.fs.backend import FileStat, SchemeProvider
-from tfhost.fs.layer import PartialBackend
+from tfhost.fs.layers.base import PartialBackend
 from tfhost.fs.router import Router
 from tfhost.graph import Node
 from tfhost.graph.catalog import declare

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from tfhost.errors import PluginError
 from tfhost.fs.backend import Backend, OptionValue, Reader
-from tfhost.fs.layer import Layer
+from tfhost.fs.layers.base import Layer
 from tfhost.plugins.filesystem.handles import ClosedFileError
 from tfhost.worker.process import WorkerLostError, WorkerProcess
 from tfhost.worker.remote import Kept, Renewed, Worker

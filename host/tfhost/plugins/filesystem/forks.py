@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast
 
 from tfhost.fs.backend import Backend, OptionValue, Reader
-from tfhost.fs.layer import Layer, stat_of
+from tfhost.fs.layers.base import Layer, stat_of
 from tfhost.plugins.filesystem.custody import Custody, custody_of
 from tfhost.plugins.filesystem.handles import ClosedFileError
 

@@ -27,8 +27,8 @@ from tfhost.fs.failures import (
     NotEmptyError,
     already_exists,
 )
-from tfhost.fs.fallbacks import listing_of, pump
-from tfhost.fs.layer import Arguments, Layer, Listing, PartialBackend, Result
+from tfhost.fs.layers.base import Arguments, Layer, Listing, PartialBackend, Result
+from tfhost.fs.layers.fallbacks import listing_of, pump
 from tfhost.plugins.filesystem.backend import PluginBackend
 from tfhost.plugins.filesystem.handles import ClosedFileError
 from tfhost.plugins.filesystem.tensorflow_io.reading import SizedReader

@@ -23,8 +23,8 @@ from typing import IO, NamedTuple
 
 from tfhost.errors import Code, InternalError, InvalidArgumentError, UnavailableError, from_code
 from tfhost.fs.backend import FileStat, Reader
-from tfhost.fs.fallbacks import COPY_CHUNK
-from tfhost.fs.layer import PartialBackend
+from tfhost.fs.layers.base import PartialBackend
+from tfhost.fs.layers.fallbacks import COPY_CHUNK
 from tfhost.plugins.filesystem.backend import PluginBackend
 from tfhost.plugins.filesystem.tensorflow_io.reading import SizedReader
 

@@ -16,9 +16,10 @@ from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.utils import stringify_path
 
 from tfhost.errors import InvalidArgumentError, UnimplementedError
-from tfhost.fs import local, transfer
+from tfhost.fs import transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
+from tfhost.fs.backends import local
 from tfhost.fs.failures import ABSENT, NotDirectoryError, already_exists, not_found
 from tfhost.fs.glob import fsspec_glob, has_wildcard
 from tfhost.fs.router import Router

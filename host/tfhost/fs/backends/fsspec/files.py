@@ -11,8 +11,8 @@ from fsspec.spec import AbstractBufferedFile
 
 from tfhost.errors import DataLossError, FailedPreconditionError
 from tfhost.fs.backend import FileStat
-from tfhost.fs.fsspec_errors import translated
-from tfhost.fs.fsspec_loop import keep_working_at_exit
+from tfhost.fs.backends.fsspec.errors import translated
+from tfhost.fs.backends.fsspec.loop import keep_working_at_exit
 
 
 class _Handle:

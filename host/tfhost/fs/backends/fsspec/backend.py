@@ -18,6 +18,8 @@ from fsspec import AbstractFileSystem
 from tfhost.errors import FailedPreconditionError, UnimplementedError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat, Reader, Writer
+from tfhost.fs.backends.fsspec.errors import translated
+from tfhost.fs.backends.fsspec.files import FileReader, FileWriter, RangeReader
 from tfhost.fs.failures import (
     ABSENT,
     IsDirectoryError,
@@ -25,10 +27,8 @@ from tfhost.fs.failures import (
     NotEmptyError,
     already_exists,
 )
-from tfhost.fs.fsspec_errors import translated
-from tfhost.fs.fsspec_files import FileReader, FileWriter, RangeReader
 from tfhost.fs.glob import has_wildcard
-from tfhost.fs.layer import Listing, PartialBackend
+from tfhost.fs.layers.base import Listing, PartialBackend
 
 _ON_THIS_MACHINE = {"file", "local", "memory", "data"}
 _READ_ONLY = {"http", "https"}

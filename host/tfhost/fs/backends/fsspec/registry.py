@@ -10,7 +10,7 @@ from fsspec.registry import known_implementations
 
 from tfhost.errors import InvalidArgumentError
 from tfhost.fs.backend import Backend
-from tfhost.fs.fsspec_backend import FsspecBackend
+from tfhost.fs.backends.fsspec.backend import FsspecBackend
 from tfhost.fs.settings import decoded
 
 

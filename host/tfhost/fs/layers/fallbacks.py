@@ -18,7 +18,7 @@ from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend, FileStat, OptionValue, Reader
 from tfhost.fs.failures import ABSENT, IsDirectoryError, NotDirectoryError
 from tfhost.fs.glob import tensorflow_glob
-from tfhost.fs.layer import Layer, Listing
+from tfhost.fs.layers.base import Layer, Listing
 
 COPY_CHUNK = 4 << 20
 

@@ -9,9 +9,9 @@ from contextlib import closing
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError, OpError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend, FileStat, Reader, Writer
-from tfhost.fs.blocks import PARALLEL_FETCHES, BlockCache, Source
 from tfhost.fs.failures import IsDirectoryError
-from tfhost.fs.layer import Layer, Result, stat_of, tag_of
+from tfhost.fs.layers.base import Layer, Result, stat_of, tag_of
+from tfhost.fs.layers.blocks import PARALLEL_FETCHES, BlockCache, Source
 
 # A request is this many blocks: enough to repay its latency, and few enough to share out.
 _SHORTEST_FETCH = 8

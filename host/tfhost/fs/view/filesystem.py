@@ -11,10 +11,10 @@ import fsspec
 
 from tfhost.fs import schemes
 from tfhost.fs import uri as uris
-from tfhost.fs.blocks import CacheStats
-from tfhost.fs.fsspec_operations import RoutedFileSystem
+from tfhost.fs.layers.blocks import CacheStats
 from tfhost.fs.router import Router
 from tfhost.fs.settings import Settings
+from tfhost.fs.view.operations import RoutedFileSystem
 
 # Libraries pass these to any fsspec filesystem. They mean nothing to a plugin.
 _FOR_EVERY_FILESYSTEM = {"asynchronous", "listings_expiry_time", "max_paths", "use_listings_cache"}

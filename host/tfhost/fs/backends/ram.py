@@ -16,7 +16,7 @@ from tfhost.fs.failures import (
     already_exists,
     not_found,
 )
-from tfhost.fs.layer import PartialBackend
+from tfhost.fs.layers.base import PartialBackend
 
 
 class _File:

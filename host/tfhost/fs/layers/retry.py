@@ -15,7 +15,7 @@ from tfhost.errors import (
     UnavailableError,
 )
 from tfhost.fs.backend import Backend, Reader
-from tfhost.fs.layer import Arguments, Layer, Result, stat_of, tag_of
+from tfhost.fs.layers.base import Arguments, Layer, Result, stat_of, tag_of
 
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 5.0

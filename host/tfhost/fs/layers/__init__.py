@@ -1,0 +1,1 @@
+"""Backends that wrap another, to add caching, retries or missing operations."""

@@ -1,0 +1,1 @@
+"""A host's schemes as one fsspec filesystem."""
