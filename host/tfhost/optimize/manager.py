@@ -14,11 +14,11 @@ from tfhost.graph.model import ModelDef
 from tfhost.optimize.passes.prune import prune
 from tfhost.optimize.pipeline import run_until_settled
 from tfhost.optimize.protocol import Pass, PassContext
-from tfhost.optimize.report import PassRecord
-from tfhost.optimize.schedule import Step, switched_off
+from tfhost.optimize.report.summary import PassRecord
+from tfhost.optimize.schedule import ScheduledPass, switched_off
 from tfhost.optimize.state import CannotFreezeError, OpenModel, freeze_model
-from tfhost.optimize.validation import all_nodes, check_nodes, check_result
-from tfhost.optimize.verification import Stage
+from tfhost.optimize.verify.validation import all_nodes, check_nodes, check_result
+from tfhost.optimize.verify.verification import Stage
 from tfhost.rewrite.effects import CASE_OPS, IF_OPS
 
 _BRANCH_PASSES = ("prune", "inline", "identities", "constants", "captures", "branches")
@@ -27,7 +27,7 @@ _BRANCH_PASSES = ("prune", "inline", "identities", "constants", "captures", "bra
 class UnportablePluginError(Exception):
     """A plugin that the user did not ask for has added ops that TensorFlow lacks."""
 
-    def __init__(self, step: Step, ops: str) -> None:
+    def __init__(self, step: ScheduledPass, ops: str) -> None:
         super().__init__(
             f"{step.label} is left out, because it adds ops that TensorFlow lacks ({ops}); "
             "to keep it, name it among the passes or give its directory"
@@ -52,7 +52,7 @@ class Manager:
         self._open_model = open_model
         self._keeps_stages = keeps_stages
 
-    def run(self, steps: Sequence[Step]) -> None:
+    def run(self, steps: Sequence[ScheduledPass]) -> None:
         off = switched_off(steps)
         for plugin in dict.fromkeys(off.values()):
             names = [s.name for s in steps if s.kind == "built-in" and off.get(s.name) is plugin]
@@ -72,7 +72,7 @@ class Manager:
             self._freeze(freezing[0])
         self._run_in_order(steps)
 
-    def _run_in_order(self, steps: Sequence[Step]) -> None:
+    def _run_in_order(self, steps: Sequence[ScheduledPass]) -> None:
         context = self._context_of(self.model)
         is_pruned = bool(steps) and steps[0].name == "prune"
         check_nodes((is_pruned and prune(self.model.graph, context)) or self.model.graph)
@@ -83,7 +83,7 @@ class Manager:
                 for step in group:
                     self._run_foreign(step, context)
 
-    def _freeze(self, step: Step) -> None:
+    def _freeze(self, step: ScheduledPass) -> None:
         started, model = time.perf_counter(), self.model
         if model.restore:
             context = self._context_of(replace(model, restore=None))
@@ -93,7 +93,7 @@ class Manager:
                 self.warnings.append(f"the model's variables are not frozen: {reason}")
         self._advance(step, model, time.perf_counter() - started)
 
-    def _run_built_in(self, steps: Sequence[Step], context: PassContext) -> None:
+    def _run_built_in(self, steps: Sequence[ScheduledPass], context: PassContext) -> None:
         by_name = {step.name: step for step in steps}
 
         def observe(work: Pass, graph: Graph, seconds: float) -> None:
@@ -102,7 +102,7 @@ class Manager:
         passes = [step.work for step in steps if step.work]
         self.model = self._with_graph(run_until_settled(self.model.graph, context, passes, observe))
 
-    def _run_foreign(self, step: Step, context: PassContext) -> None:
+    def _run_foreign(self, step: ScheduledPass, context: PassContext) -> None:
         assert step.work
         started, before = time.perf_counter(), self.model.graph
         try:
@@ -127,7 +127,7 @@ class Manager:
     def _with_graph(self, graph: Graph) -> ModelDef:
         return self.model if graph is self.model.graph else replace(self.model, graph=graph)
 
-    def _advance(self, step: Step, model: ModelDef, seconds: float) -> None:
+    def _advance(self, step: ScheduledPass, model: ModelDef, seconds: float) -> None:
         record = self.records.setdefault(step.name, PassRecord(step.name))
         record.seconds += seconds
         if model is not self.model:

@@ -19,10 +19,10 @@ from tfhost.optimize.cuts import apply_cuts
 from tfhost.optimize.manager import Manager, UnportablePluginError
 from tfhost.optimize.passes import weights as weight_passes
 from tfhost.optimize.protocol import Pass, PassContext
-from tfhost.optimize.report import Report, Size, count_ops
-from tfhost.optimize.schedule import Step, available_steps, choose_steps
+from tfhost.optimize.report.summary import Report, Size, count_ops
+from tfhost.optimize.schedule import ScheduledPass, available_steps, choose_steps
 from tfhost.optimize.state import OpenModel, without_state
-from tfhost.optimize.verification import verify as verify_stages
+from tfhost.optimize.verify.verification import verify as verify_stages
 from tfhost.rewrite.body import facts_of_feeds
 
 
@@ -83,7 +83,7 @@ def optimize(
     steps = choose_steps(available_steps(python_passes, plugin_passes), choice, given.graph)
     manager = _run(job, steps, open_model, keeps_stages=verify)
     if weights:
-        manager.run([Step("weights", "built-in", "", weight_passes.PASSES[weights])])
+        manager.run([ScheduledPass("weights", "built-in", "", weight_passes.PASSES[weights])])
         tolerance = weight_passes.TOLERANCES[weights] if tolerance is None else tolerance
     model = manager.model
     if graph_def and (given.restore or given.init_targets or given.assets):
@@ -166,7 +166,9 @@ def _named_by_keys(model: ModelDef, notes: list[str]) -> ModelDef:
 
 
 @collector_paused()
-def _run(job: _Job, steps: list[Step], open_model: OpenModel, *, keeps_stages: bool) -> Manager:
+def _run(
+    job: _Job, steps: list[ScheduledPass], open_model: OpenModel, *, keeps_stages: bool
+) -> Manager:
     """Starts again without a plugin that is left out, as it may have turned passes off."""
     while True:
         manager = Manager(job.model, job.context_of, open_model, keeps_stages=keeps_stages)

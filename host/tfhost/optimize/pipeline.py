@@ -16,7 +16,7 @@ from tfhost.optimize.passes.freeze import ValueOf, freeze
 from tfhost.optimize.passes.prune import prune
 from tfhost.optimize.protocol import Pass, PassContext
 from tfhost.optimize.rule_pass import RulePass
-from tfhost.optimize.validation import check_nodes
+from tfhost.optimize.verify.validation import check_nodes
 from tfhost.rewrite import Rewriter
 
 # Told of each run of a pass: the graph afterwards, and the seconds that it took.

@@ -10,7 +10,7 @@ from tfhost.graph import Graph
 from tfhost.graph.traversal import suggestions
 from tfhost.optimize.passes import BUILT_IN, freeze
 from tfhost.optimize.protocol import Pass
-from tfhost.optimize.validation import all_nodes
+from tfhost.optimize.verify.validation import all_nodes
 
 # The passes that each field of a plugin's TP_OptimizerConfigs turns off.
 _SWITCHES = {
@@ -29,7 +29,7 @@ _SWITCHES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ScheduledPass:
     """A pass, with where it came from."""
 
     name: str
@@ -48,10 +48,12 @@ class Step:
         return f"the pass {self.name!r}"
 
 
-def available_steps(python_passes: Iterable[Pass], plugin_passes: Iterable[Pass]) -> list[Step]:
+def available_steps(
+    python_passes: Iterable[Pass], plugin_passes: Iterable[Pass]
+) -> list[ScheduledPass]:
     """In the default order: built-in passes, Python ones as registered, plugins as found."""
-    steps = [Step(freeze.NAME, "built-in", freeze.SUMMARY, None)]
-    steps += [Step(each.name, "built-in", each.summary, each) for each in BUILT_IN]
+    steps = [ScheduledPass(freeze.NAME, "built-in", freeze.SUMMARY, None)]
+    steps += [ScheduledPass(each.name, "built-in", each.summary, each) for each in BUILT_IN]
     steps += map(_python_step, python_passes)
     for each in plugin_passes:
         library = getattr(each, "library", None)
@@ -59,16 +61,16 @@ def available_steps(python_passes: Iterable[Pass], plugin_passes: Iterable[Pass]
         while any(step.name == name for step in steps):
             name += "+"
         path, is_chosen = (library.path, library.chosen) if library else (name, True)
-        steps.append(Step(name, "plugin", path, each, is_chosen))
+        steps.append(ScheduledPass(name, "plugin", path, each, is_chosen))
     return steps
 
 
-def _python_step(work: Pass) -> Step:
+def _python_step(work: Pass) -> ScheduledPass:
     if not (isinstance(getattr(work, "name", None), str) and callable(getattr(work, "run", None))):
         raise InvalidArgumentError(
             f"{work!r} is not a pass: it needs a `name`, and a method `run(graph, context)`"
         )
-    return Step(work.name, "python", getattr(work, "summary", ""), work)
+    return ScheduledPass(work.name, "python", getattr(work, "summary", ""), work)
 
 
 def check_new_pass(work: Pass, registered: Iterable[Pass]) -> None:
@@ -79,8 +81,8 @@ def check_new_pass(work: Pass, registered: Iterable[Pass]) -> None:
 
 
 def choose_steps(
-    available: Sequence[Step], chosen: Iterable[str | Pass] | None, graph: Graph
-) -> list[Step]:
+    available: Sequence[ScheduledPass], chosen: Iterable[str | Pass] | None, graph: Graph
+) -> list[ScheduledPass]:
     if chosen is None:
         return [step for step in available if _serves_a_device(step, graph)]
     by_name = {step.name: step for step in available}
@@ -89,14 +91,14 @@ def choose_steps(
         if not isinstance(choice, str):
             steps.append(_python_step(choice))
         elif step := by_name.get(choice):
-            steps.append(Step(step.name, step.kind, step.summary, step.work))
+            steps.append(ScheduledPass(step.name, step.kind, step.summary, step.work))
         else:
             hint = suggestions(choice, by_name) or f"; there are: {', '.join(by_name)}"
             raise NotFoundError(f"there is no pass {choice!r}{hint}")
     return steps
 
 
-def _serves_a_device(step: Step, graph: Graph) -> bool:
+def _serves_a_device(step: ScheduledPass, graph: Graph) -> bool:
     """As in TensorFlow, a plugin runs only if its device type is in use. The CPU always is."""
     device_type = getattr(step.work, "device_type", "CPU").upper()
     if step.kind != "plugin" or device_type == "CPU":
@@ -105,9 +107,9 @@ def _serves_a_device(step: Step, graph: Graph) -> bool:
     return any(device_type in device.replace("/", ":").split(":") for device in devices)
 
 
-def switched_off(steps: Iterable[Step]) -> dict[str, Step]:
+def switched_off(steps: Iterable[ScheduledPass]) -> dict[str, ScheduledPass]:
     """The built-in passes that these plugins turn off, each with the first that does."""
-    off: dict[str, Step] = {}
+    off: dict[str, ScheduledPass] = {}
     for step in steps:
         for switch in getattr(step.work, "switched_off", ()) if step.kind == "plugin" else ():
             for name in _SWITCHES.get(switch, ()):

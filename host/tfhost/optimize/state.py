@@ -20,7 +20,7 @@ from tfhost.optimize.passes.freeze import ValueOf, freeze
 from tfhost.optimize.passes.prune import prune, pruned_to
 from tfhost.optimize.passes.variable_flow import state_key
 from tfhost.optimize.protocol import PassContext
-from tfhost.optimize.validation import all_nodes, check_nodes
+from tfhost.optimize.verify.validation import all_nodes, check_nodes
 from tfhost.rewrite.names import Names
 
 OpenModel = Callable[[ModelDef], Model]

@@ -16,7 +16,7 @@ from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
 from tfhost.graph.structure import Nodes, make_argument, make_function
 from tfhost.graph.traversal import NEXT_ITERATION_OPS, predecessors, topological_order
-from tfhost.optimize.validation import check_nodes
+from tfhost.optimize.verify.validation import check_nodes
 from tfhost.rewrite.names import Names
 
 _MAX_NESTING = 8

@@ -15,8 +15,8 @@ from tfhost.graph import Graph, Node, Ref
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import SignatureDef, TensorInfo
 from tfhost.graph.traversal import called_functions, predecessors, suggestions, topological_order
-from tfhost.optimize.comparison import difference, is_inexact
-from tfhost.optimize.samples import sample, shape_guesses, with_likely_shapes
+from tfhost.optimize.verify.comparison import difference, is_inexact
+from tfhost.optimize.verify.samples import sample, shape_guesses, with_likely_shapes
 
 _SEEDS = 4
 

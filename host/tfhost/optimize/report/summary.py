@@ -187,7 +187,7 @@ class Report:
 
     def to_html(self, title: str = "Optimization report") -> str:
         """One page that needs no other file."""
-        from tfhost.optimize.html_report import render
+        from tfhost.optimize.report.page import render
 
         return render(self, title)
 

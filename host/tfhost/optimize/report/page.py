@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 
-from tfhost.optimize.report import PassRecord, Report, format_time, signed
+from tfhost.optimize.report.summary import PassRecord, Report, format_time, signed
 
 _MAX_CHARTED_OPS = 24
 _MAX_LISTED_NODES = 500

@@ -15,10 +15,10 @@ from tfhost.graph import Graph, Node, Ref
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import ModelDef
 from tfhost.graph.traversal import topological_order
-from tfhost.optimize.comparison import default_tolerance, difference
-from tfhost.optimize.report import OutputCheck, Verification
+from tfhost.optimize.report.summary import OutputCheck, Verification
 from tfhost.optimize.state import OpenModel, state_behind
-from tfhost.optimize.trials import Trial, plan_trials
+from tfhost.optimize.verify.comparison import default_tolerance, difference
+from tfhost.optimize.verify.trials import Trial, plan_trials
 from tfhost.rewrite.body import Body
 from tfhost.rewrite.effects import Effects
 

@@ -1,0 +1,1 @@
+"""What an optimization did, as data, text and HTML."""
