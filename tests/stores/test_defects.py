@@ -148,10 +148,10 @@ def test_s3_hangs_in_a_forked_child(s3, key):
     s3.put(key, b"data")
     script = f"""
         import signal
-        from tfhost.plugins.filesystem import custody
+        from tfhost.plugins.filesystem import gate
         reader = bare().open_reader(root + "/{key}")
         reader.read(0, 1)
-        custody._libraries[-1].fork_hazard = None
+        gate._libraries[-1].fork_hazard = None
         if os.fork() == 0:
             signal.alarm(1)
             reader.read(1, 1)
@@ -215,9 +215,9 @@ def test_s3_stat_tells_a_dead_server_from_a_missing_file(s3, dead_endpoint):
 
 def test_s3_aborts_at_exit_unless_it_is_cleaned_up(s3):
     script = """
-        from tfhost.plugins.filesystem import custody
+        from tfhost.plugins.filesystem import gate
         gfile.GFile(f"{root}/exit", "w").write("left open")
-        custody._libraries.clear()
+        gate._libraries.clear()
     """
     assert "pure virtual method" in run_script(s3, script, status=-6).stderr
 

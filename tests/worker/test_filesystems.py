@@ -139,7 +139,7 @@ def test_a_hung_call_does_not_block_other_threads(backend, root):
     worker = worker_id(backend)
     with ThreadPoolExecutor(1) as pool:
         hung = pool.submit(backend.stat, f"{root}/!hang")
-        while "misbehave" not in backend._worker.process().epitaph(""):
+        while "misbehave" not in backend._worker.process().exit_report(""):
             time.sleep(0.01)
         assert backend.stat(f"{root}/good").size == 7
         os.kill(worker, signal.SIGKILL)

@@ -11,7 +11,8 @@ import click
 from tfhost.abi import installed
 from tfhost.errors import PluginError
 from tfhost.host import Host
-from tfhost.plugins import listing, scaffold
+from tfhost.plugins import scaffold
+from tfhost.plugins.discovery import listing
 
 
 @click.group("plugins")

@@ -18,7 +18,7 @@ from tfhost.abi import installed
 from tfhost.errors import FailedPreconditionError
 from tfhost.fs.settings import Settings
 from tfhost.host import Host, default_host
-from tfhost.plugins.record import Library
+from tfhost.plugins.discovery.record import Library
 
 _PATH_VARIABLE = "TFHOST_PLUGIN_PATH"
 # Tells a worker that is a thread of the client's own process, and so needs nothing.

@@ -185,7 +185,7 @@ class Checker:
         with self._files_left_open():
             if process.stop() == 0:
                 return Outcome("exit", "pass")
-        return Outcome("exit", "fail", _EXIT_SUMMARY, f"it {process.epitaph('at exit')}")
+        return Outcome("exit", "fail", _EXIT_SUMMARY, f"it {process.exit_report('at exit')}")
 
     @contextlib.contextmanager
     def _files_left_open(self) -> Iterator[object]:

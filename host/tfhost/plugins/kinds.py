@@ -26,6 +26,6 @@ class Registration(Protocol):
 # In the order that TensorFlow calls them, on which some plugins rely.
 KINDS = (
     Kind("kernel", "TF_InitKernel", "tfhost.plugins.kernels"),
-    Kind("graph", "TF_InitGraph", "tfhost.plugins.graph_pass"),
+    Kind("graph", "TF_InitGraph", "tfhost.plugins.graph.plugin_pass"),
     Kind("filesystem", "TF_InitPlugin", "tfhost.plugins.filesystem"),
 )

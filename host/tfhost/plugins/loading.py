@@ -10,9 +10,9 @@ from tfhost.abi import binding
 from tfhost.abi.calls import Call, Gate, watched
 from tfhost.abi.elf import SharedLibrary
 from tfhost.errors import Error, PluginError
+from tfhost.plugins.discovery.record import Fingerprint
 from tfhost.plugins.in_place import open_in_place
 from tfhost.plugins.kinds import KINDS, Registration
-from tfhost.plugins.record import Fingerprint
 
 _lock = threading.RLock()
 os.register_at_fork(

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from tfhost.errors import PluginError
 from tfhost.fs.backend import Backend
 from tfhost.plugins import loading, vendors
+from tfhost.plugins.discovery.record import Library
 from tfhost.plugins.kinds import Registration
-from tfhost.plugins.record import Library
 
 if TYPE_CHECKING:
     from tfhost.optimize.protocol import Pass
@@ -42,7 +42,7 @@ class InProcess:
     def graph_pass(self, library: Library) -> Pass:
         registration = self.registration(library, "graph")
         if vendors.vendor_of(library.path):
-            from tfhost.plugins.vendor_passes import vendor_pass
+            from tfhost.plugins.graph.vendor_passes import vendor_pass
 
             return vendor_pass(registration, library)
         found: Pass = registration.as_pass(library)

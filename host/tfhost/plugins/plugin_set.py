@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfhost.errors import NotFoundError, PluginError, TfhostWarning
 from tfhost.fs.backend import Backend, SchemeProvider
-from tfhost.plugins import cache, search
-from tfhost.plugins.examine import NO_ENTRY_POINT, examine
-from tfhost.plugins.filesystem import custody, forks, wheels
+from tfhost.plugins.discovery import cache, search
+from tfhost.plugins.discovery.examine import NO_ENTRY_POINT, examine
+from tfhost.plugins.discovery.record import Fingerprint, Library
+from tfhost.plugins.filesystem import forks, wheels
+from tfhost.plugins.filesystem.gate import is_stranded
 from tfhost.plugins.placement import InProcess, Placement
-from tfhost.plugins.record import Fingerprint, Library
 
 if TYPE_CHECKING:
     from tfhost.optimize.protocol import Pass
@@ -117,7 +118,7 @@ class PluginSet:
     def open_filesystem(self, path: str, scheme: str, *, workarounds: bool = False) -> Backend:
         """Loads any library, whether or not it is in this set, for one of its schemes."""
         library = self._current(path)
-        if self._workers and custody.is_stranded(path):
+        if self._workers and is_stranded(path):
             return self._workers().filesystem(library, scheme, workarounds)
         return self._place(library).filesystem(library, scheme, workarounds)
 

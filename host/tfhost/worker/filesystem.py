@@ -13,7 +13,7 @@ from tfhost.fs.backend import Backend, OptionValue, Reader
 from tfhost.fs.layers.base import Layer
 from tfhost.plugins.filesystem.handles import ClosedFileError
 from tfhost.worker.process import WorkerLostError, WorkerProcess
-from tfhost.worker.remote import Kept, Renewed, Worker
+from tfhost.worker.remote import RecreatedObject, RemoteObject, Worker
 
 # Bounds both the copies in flight and the work that must fit in one time limit.
 _CHUNK_SIZE = 16 << 20
@@ -25,12 +25,12 @@ class RemoteBackend(Layer):
     def __init__(self, worker: Worker, open_backend: Callable[[], Backend]) -> None:
         options: dict[str, OptionValue] = {}
 
-        def make(process: WorkerProcess) -> Kept:
-            return Kept(process, None, _configured, open_backend, options)
+        def make(process: WorkerProcess) -> RemoteObject:
+            return RemoteObject(process, None, _configured, open_backend, options)
 
         self._worker = worker
         self._options = options
-        self._remote = Renewed(worker, make)
+        self._remote = RecreatedObject(worker, make)
         self._capabilities: frozenset[str] = self._remote.call(operator.attrgetter("capabilities"))
         super().__init__(cast(Backend, _Methods(self._remote)))
 
@@ -40,7 +40,7 @@ class RemoteBackend(Layer):
 
     def open_reader(self, uri: str) -> RemoteReader:
         backend = self._remote
-        reader = Renewed(self._worker, lambda _: backend.current().keep("open_reader", uri))
+        reader = RecreatedObject(self._worker, lambda _: backend.current().keep("open_reader", uri))
         return RemoteReader(reader, uri)
 
     def open_writer(self, uri: str) -> RemoteWriter:
@@ -58,7 +58,7 @@ class RemoteBackend(Layer):
 
 
 class _Methods:
-    def __init__(self, remote: Renewed) -> None:
+    def __init__(self, remote: RecreatedObject) -> None:
         self._remote = remote
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -89,8 +89,8 @@ class CopyingReader(Reader):
 class RemoteReader(CopyingReader):
     """Holds no position, so after a fault it simply opens its file again."""
 
-    def __init__(self, remote: Renewed, uri: str) -> None:
-        self._remote: Renewed | None = remote
+    def __init__(self, remote: RecreatedObject, uri: str) -> None:
+        self._remote: RecreatedObject | None = remote
         self._uri = uri
 
     def read(self, offset: int, size: int) -> bytes:
@@ -114,8 +114,8 @@ class RemoteReader(CopyingReader):
 class RemoteWriter:
     """Dies with its worker, since nobody knows how much of the file was written."""
 
-    def __init__(self, remote: Kept, uri: str) -> None:
-        self._remote: Kept | None = remote
+    def __init__(self, remote: RemoteObject, uri: str) -> None:
+        self._remote: RemoteObject | None = remote
         self._uri = uri
 
     def append(self, data: bytes | memoryview) -> None:

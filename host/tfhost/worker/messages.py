@@ -22,7 +22,7 @@ class Request(NamedTuple):
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     keep_as: int | None  # If set, the result stays in the worker under this number.
-    released: list[int]  # Kept objects that nobody refers to any more.
+    released: list[int]  # Remote objects that nobody refers to any more.
     directory: str | None  # The parent's working directory.
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfhost.graph import Graph, parse_graph, serialize_graph
 from tfhost.optimize.protocol import Pass, PassContext
-from tfhost.worker.remote import Kept, Renewed, Worker
+from tfhost.worker.remote import RecreatedObject, RemoteObject, Worker
 
 
 class RemotePass:
@@ -16,7 +16,9 @@ class RemotePass:
     name: str
 
     def __init__(self, worker: Worker, make_pass: Callable[[], Pass]) -> None:
-        self._remote = Renewed(worker, lambda process: Kept(process, None, make_pass))
+        self._remote = RecreatedObject(
+            worker, lambda process: RemoteObject(process, None, make_pass)
+        )
         vars(self).update(self._remote.call(_public_attributes))
 
     def run(self, graph: Graph, context: PassContext) -> Graph | None:

@@ -7,8 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tfhost.fs.backend import Backend
+from tfhost.plugins.discovery.record import Fingerprint, Library
 from tfhost.plugins.placement import InProcess
-from tfhost.plugins.record import Fingerprint, Library
 from tfhost.worker.filesystem import RemoteBackend
 from tfhost.worker.remote import Worker
 

@@ -97,7 +97,7 @@ class WorkerProcess:
             self._close_if_done()
         return self._child.exit_status
 
-    def epitaph(self, activity: str) -> str:
+    def exit_report(self, activity: str) -> str:
         """What became of the worker, with its last output."""
         return ChildLostError(self.fate, self._child.last_output()).during(activity)
 

@@ -62,7 +62,7 @@ class Worker:
     __del__ = stop
 
 
-class Kept:
+class RemoteObject:
     """The result of a call, kept in one worker process and lost with it."""
 
     def __init__(
@@ -85,19 +85,19 @@ class Kept:
             else:
                 self.process.request(None, os.getpid, (), {})  # Any request delivers the release.
 
-    def keep(self, action: Action, *args: Any) -> Kept:
-        return Kept(self.process, self.number, action, *args)
+    def keep(self, action: Action, *args: Any) -> RemoteObject:
+        return RemoteObject(self.process, self.number, action, *args)
 
 
-class Renewed:
+class RecreatedObject:
     """An object in a worker that `make` makes now, and again in each new process."""
 
-    def __init__(self, worker: Worker, make: Callable[[WorkerProcess], Kept]) -> None:
+    def __init__(self, worker: Worker, make: Callable[[WorkerProcess], RemoteObject]) -> None:
         self._worker = worker
         self._make = make
         self.latest = make(worker.process())
 
-    def current(self) -> Kept:
+    def current(self) -> RemoteObject:
         with self._worker.lock:
             process = self._worker.process()
             if self.latest.process is not process:

@@ -16,7 +16,7 @@ from tfhost.graph.signature import OpSignature
 from tfhost.ops.core.registry import find_op
 from tfhost.worker.borrowed import borrow_op, borrowed_files
 from tfhost.worker.process import WorkerProcess
-from tfhost.worker.remote import Kept, Renewed, Worker
+from tfhost.worker.remote import RecreatedObject, RemoteObject, Worker
 
 # Runs in the worker, so it must be picklable.
 OpenSession = Callable[[Router, Graph], Session]
@@ -36,16 +36,16 @@ class RemoteSession(Session):
     def __init__(self, worker: Worker, graph: Graph, open_session: OpenSession) -> None:
         setup: list[tuple[Any, ...]] = []
 
-        def make(process: WorkerProcess) -> Kept:
+        def make(process: WorkerProcess) -> RemoteObject:
             arguments = open_session, serialize_graph(graph), _python_ops(graph)
-            session = Kept(process, None, _open, *arguments)
+            session = RemoteObject(process, None, _open, *arguments)
             for run in setup:
                 session.call("run", *run)
             return session
 
         self.graph = graph
         self._setup: list[tuple[Any, ...]] | None = setup
-        self._remote: Renewed | None = Renewed(worker, make)
+        self._remote: RecreatedObject | None = RecreatedObject(worker, make)
 
     def end_setup(self) -> None:
         self._setup = None

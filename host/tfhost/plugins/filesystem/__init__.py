@@ -8,7 +8,7 @@ from tfhost.errors import PluginError
 from tfhost.fs.backend import Backend
 from tfhost.plugins.filesystem import tensorflow_io
 from tfhost.plugins.filesystem.backend import PluginBackend
-from tfhost.plugins.filesystem.custody import Custody
+from tfhost.plugins.filesystem.gate import FilesystemGate
 from tfhost.plugins.filesystem.tables import read_tables
 
 
@@ -18,15 +18,15 @@ class FilesystemRegistration:
     def __init__(self, gate: Gate, entry: CData) -> None:
         self.tables, self.warnings = read_tables(gate, entry)
         self.names = list(self.tables)
-        self._custody = Custody(gate.library)
+        self._gate = FilesystemGate(gate.library)
         self._backends: dict[str, tuple[Backend, bool | None]] = {}
 
     def backend(self, scheme: str, workarounds: bool = False) -> Backend:
         """With `workarounds`, a plugin with known defects comes mended."""
-        library = self._custody.library
+        library = self._gate.library
         if scheme not in self.tables:
             raise PluginError(f"{library}: it does not register the scheme {scheme!r}")
-        with self._custody.lock:
+        with self._gate.lock:
             if scheme not in self._backends:
                 self._backends[scheme] = self._start(scheme, workarounds)
         backend, started_with = self._backends[scheme]
@@ -38,9 +38,9 @@ class FilesystemRegistration:
 
     def _start(self, scheme: str, workarounds: bool) -> tuple[Backend, bool | None]:
         def create() -> PluginBackend:
-            return PluginBackend(self._custody, self.tables[scheme])
+            return PluginBackend(self._gate, self.tables[scheme])
 
-        if tensorflow_io.recognizes(self._custody.library, scheme):
+        if tensorflow_io.recognizes(self._gate.library, scheme):
             return tensorflow_io.start(scheme, create, workarounds), workarounds
         return create(), None
 

@@ -12,7 +12,7 @@ from tfhost.abi.native import CData, ffi, lib, take_bytes, to_c
 from tfhost.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from tfhost.fs.backend import FileStat, OptionValue
 from tfhost.plugins.filesystem import handles, options
-from tfhost.plugins.filesystem.custody import Custody
+from tfhost.plugins.filesystem.gate import FilesystemGate
 from tfhost.plugins.filesystem.tables import Tables
 
 _SCHEME_AND_HOST = re.compile(r"[A-Za-z][\w+.-]*://[^/]*", re.ASCII)
@@ -55,7 +55,7 @@ def default_translation(uri: str) -> str:
 
 
 class PluginBackend:
-    def __init__(self, gate: Custody, tables: Tables) -> None:
+    def __init__(self, gate: FilesystemGate, tables: Tables) -> None:
         self._gate = gate
         self._tables = tables
         self._ops = tables.filesystem

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from tfhost.fs.backend import Backend, OptionValue, Reader
 from tfhost.fs.layers.base import Layer, stat_of
-from tfhost.plugins.filesystem.custody import Custody, custody_of
+from tfhost.plugins.filesystem.gate import FilesystemGate, gate_of
 from tfhost.plugins.filesystem.handles import ClosedFileError
 
 _Opened = TypeVar("_Opened")
@@ -17,21 +17,19 @@ _Opened = TypeVar("_Opened")
 def surviving_forks(open_backend: Callable[[], Backend], library: str) -> Backend:
     """`open_backend` is called again in a child where the library is stranded, for a worker's."""
     backend = open_backend()
-    custody = custody_of(library)
-    return (
-        _Reopening(backend, open_backend, custody) if custody and custody.fork_hazard else backend
-    )
+    gate = gate_of(library)
+    return _Reopening(backend, open_backend, gate) if gate and gate.fork_hazard else backend
 
 
 class _PerProcess(Generic[_Opened]):
-    def __init__(self, first: _Opened, reopen: Callable[[], _Opened], custody: Custody) -> None:
+    def __init__(self, first: _Opened, reopen: Callable[[], _Opened], gate: FilesystemGate) -> None:
         self.opened = {os.getpid(): first}
         self._first = first
         self._reopen = reopen
-        self._custody = custody
+        self._gate = gate
 
     def current(self) -> _Opened:
-        if not self._custody.is_stranded:
+        if not self._gate.is_stranded:
             return self._first
         process = os.getpid()
         return self.opened.get(process) or self.opened.setdefault(process, self._reopen())
@@ -41,7 +39,7 @@ class _PerProcess(Generic[_Opened]):
 
 
 class _Reopening(Layer):
-    def __init__(self, first: Backend, reopen: Callable[[], Backend], custody: Custody) -> None:
+    def __init__(self, first: Backend, reopen: Callable[[], Backend], gate: FilesystemGate) -> None:
         options: dict[str, OptionValue] = {}
 
         def configured() -> Backend:
@@ -50,15 +48,15 @@ class _Reopening(Layer):
                 backend.set_option(name, value)
             return backend
 
-        super().__init__(cast(Backend, _PerProcess(first, configured, custody)))
+        super().__init__(cast(Backend, _PerProcess(first, configured, gate)))
         self._options = options
-        self._custody = custody
+        self._gate = gate
 
     def open_reader(self, uri: str) -> Reader:
         def reopen() -> Reader:
             return self.inner.open_reader(uri)
 
-        return _ReopeningReader(_PerProcess(reopen(), reopen, self._custody), uri)
+        return _ReopeningReader(_PerProcess(reopen(), reopen, self._gate), uri)
 
     def set_option(self, name: str, value: OptionValue) -> None:
         self.inner.set_option(name, value)

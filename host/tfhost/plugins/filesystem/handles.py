@@ -17,7 +17,7 @@ from tfhost.errors import (
     PluginError,
     UnimplementedError,
 )
-from tfhost.plugins.filesystem.custody import Custody
+from tfhost.plugins.filesystem.gate import FilesystemGate
 
 
 class ClosedFileError(FailedPreconditionError, ValueError):
@@ -27,7 +27,7 @@ class ClosedFileError(FailedPreconditionError, ValueError):
 class PluginReader(NativeReader):
     """`read` and `read_into` are C methods, which come back here only when something is wrong."""
 
-    def __init__(self, gate: Custody, ops: CData, file: CData, uri: str) -> None:
+    def __init__(self, gate: FilesystemGate, ops: CData, file: CData, uri: str) -> None:
         super().__init__(address_of(ops.read), address_of(file))
         self._gate, self._ops, self._uri = gate, ops, uri
         self._unclosed = [file]  # Popping is atomic, so only one closer gets it.
@@ -112,7 +112,7 @@ class WatchedReader(PluginReader):
 
 
 class PluginWriter:
-    def __init__(self, gate: Custody, ops: CData, file: CData, uri: str) -> None:
+    def __init__(self, gate: FilesystemGate, ops: CData, file: CData, uri: str) -> None:
         self._gate, self._ops, self._uri = gate, ops, uri
         self._file: CData | None = file
         self._lock = threading.RLock()  # The ABI promises a writer one thread at a time.
@@ -203,7 +203,7 @@ class PluginWriter:
             return result
 
 
-def view_region(gate: Custody, ops: CData, region: CData, uri: str) -> memoryview:
+def view_region(gate: FilesystemGate, ops: CData, region: CData, uri: str) -> memoryview:
     """The region's bytes. It is cleaned up when the last view of them goes."""
 
     def clean_up(_: object = None) -> None:

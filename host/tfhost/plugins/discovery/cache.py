@@ -10,8 +10,8 @@ import stat
 import zlib
 
 from tfhost.abi import installed
-from tfhost.plugins.record import Findings, Fingerprint
-from tfhost.plugins.search import user_directory
+from tfhost.plugins.discovery.record import Findings, Fingerprint
+from tfhost.plugins.discovery.search import user_directory
 
 _in_memory: dict[Fingerprint, Findings] = {}
 

@@ -7,8 +7,8 @@ import dataclasses
 from tfhost.graph import Graph, make_node
 from tfhost.optimize.protocol import PassContext
 from tfhost.plugins import vendors
-from tfhost.plugins.graph_pass import GraphRegistration, PluginPass
-from tfhost.plugins.record import Library
+from tfhost.plugins.discovery.record import Library
+from tfhost.plugins.graph.plugin_pass import GraphRegistration, PluginPass
 
 _READER_PREFIX = "tfhost_second_reader/"
 

@@ -14,8 +14,8 @@ from tfhost.errors import PluginError
 from tfhost.plugins import loading
 from tfhost.plugins.channel import Channel
 from tfhost.plugins.child import HUNG, Child, ChildLostError
+from tfhost.plugins.discovery.record import Findings
 from tfhost.plugins.limits import LOAD_LIMIT
-from tfhost.plugins.record import Findings
 
 
 def probe(path: str, library: SharedLibrary) -> tuple[Findings, bool]:

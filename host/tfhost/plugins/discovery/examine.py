@@ -6,10 +6,10 @@ import os
 
 from tfhost.abi.elf import SharedLibrary
 from tfhost.errors import PluginError
-from tfhost.plugins import cache
+from tfhost.plugins.discovery import cache
+from tfhost.plugins.discovery.record import Findings, Fingerprint
 from tfhost.plugins.kinds import KINDS
 from tfhost.plugins.limits import LOAD_LIMIT
-from tfhost.plugins.record import Findings, Fingerprint
 
 NO_ENTRY_POINT = (
     f"it has no entry point; export one of {', '.join(kind.entry_point for kind in KINDS)} "
@@ -41,7 +41,7 @@ def examine(path: str, *, kind: str | None = None, retry: bool = False) -> Findi
     if kind and kind not in kinds:
         return None
 
-    from tfhost.plugins.probe import probe  # Slow to import, and rarely needed.
+    from tfhost.plugins.discovery.probe import probe  # Slow to import, and rarely needed.
 
     findings, lasting = probe(path, library)
     cache.remember(fingerprint, findings, between_runs=lasting)

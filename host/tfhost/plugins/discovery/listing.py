@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TypedDict
 
-from tfhost.plugins.record import Library
+from tfhost.plugins.discovery.record import Library
 
 _OPS_SHOWN = 6
 

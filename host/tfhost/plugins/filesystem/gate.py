@@ -35,7 +35,7 @@ class Handle(Protocol):
         """Called in a forked child, where the threads that were using it are gone."""
 
 
-class Custody(Gate):
+class FilesystemGate(Gate):
     """The gate of a filesystem library. It shuts at exit, and in a child where a call may hang."""
 
     def __init__(self, library: str) -> None:
@@ -115,10 +115,10 @@ def _fork_hazard(library: SharedLibrary) -> Literal["threads", "locks"] | None:
     return "locks" if any(map(_LOCKS.fullmatch, imports)) else None
 
 
-_libraries: list[Custody] = []
+_libraries: list[FilesystemGate] = []
 
 
-def custody_of(path: str) -> Custody | None:
+def gate_of(path: str) -> FilesystemGate | None:
     """None unless the library is loaded in this very process, or was before a fork."""
     real_path = os.path.realpath(path)
     return next((each for each in reversed(_libraries) if each.real_path == real_path), None)
@@ -126,13 +126,13 @@ def custody_of(path: str) -> Custody | None:
 
 def is_stranded(path: str) -> bool:
     """Whether a fork has left this process with a copy of the library that it cannot use."""
-    custody = custody_of(path)
-    return custody is not None and custody.is_stranded
+    gate = gate_of(path)
+    return gate is not None and gate.is_stranded
 
 
 def _after_fork() -> None:
-    for custody in _libraries:
-        custody.forked()
+    for gate in _libraries:
+        gate.forked()
 
 
 class _LastAtExit:
@@ -148,9 +148,9 @@ class _LastAtExit:
         # multiprocessing drops the handlers of a child that is only starting.
         if self._process != os.getpid():
             return
-        for custody in _libraries:
+        for gate in _libraries:
             # An SDK's destructors abort, or wait for ever, unless everything was cleaned up.
-            if not custody.shut_down() and custody.fork_hazard:
+            if not gate.shut_down() and gate.fork_hazard:
                 lib.tfhost_skip_destructors_at_exit()
 
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from tfhost.abi.calls import Gate
 from tfhost.abi.native import CData, ffi, lib, take_bytes, to_c, to_text
 from tfhost.errors import AbortedError, Error, OpError, PluginError
-from tfhost.plugins import graph_answers
-from tfhost.plugins.record import Library
+from tfhost.plugins.discovery.record import Library
+from tfhost.plugins.graph import queries as graph_answers
 
 if TYPE_CHECKING:
     from tfhost.graph import Graph, Node

@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from support.faulty import trapped_fs
-from tfhost.plugins.filesystem.custody import custody_of
+from tfhost.plugins.filesystem.gate import gate_of
 
 # Each wraps the slots of examples/posix_fs. `posix` and its kin are the originals.
 LOGGING = """
@@ -110,7 +110,7 @@ def test_a_child_uses_a_plugin_whose_thread_stayed_behind(run):
 def test_a_child_uses_a_plugin_whose_lock_was_held(run):
     script = """
         import threading, time
-        from tfhost.plugins.filesystem.custody import custody_of, is_stranded
+        from tfhost.plugins.filesystem.gate import gate_of, is_stranded
         library = os.environ["TFHOST_PLUGIN_PATH"] + "/libtrap.so"
         def in_a_child():
             if os.fork() == 0:
@@ -120,7 +120,7 @@ def test_a_child_uses_a_plugin_whose_lock_was_held(run):
         gfile.stat(f"{root}/f")
         in_a_child()
         threading.Thread(target=gfile.stat, args=[f"{root}/!hang"], daemon=True).start()
-        while "stat" not in custody_of(library)._calls:
+        while "stat" not in gate_of(library)._calls:
             time.sleep(0.01)
         in_a_child()
     """
@@ -129,4 +129,4 @@ def test_a_child_uses_a_plugin_whose_lock_was_held(run):
 
 def test_local_files_need_no_care_after_a_fork(host):
     host._router.mount("")
-    assert custody_of(host._plugins.schemes()["file"].library).fork_hazard is None
+    assert gate_of(host._plugins.schemes()["file"].library).fork_hazard is None

@@ -1,0 +1,1 @@
+"""Finds libraries, and learns what each registers."""

@@ -1,0 +1,1 @@
+"""Graph plugins (`TF_InitGraph`) as optimizer passes."""
