@@ -16,10 +16,10 @@ from tfhost.cluster.remote_device import JOB, RemoteDevice
 from tfhost.cluster.shipping import register, ship
 from tfhost.cluster.task_table import TaskTable
 from tfhost.cluster.worker_state import StatePlugin
-from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import constant
-from tfhost.eager.devices import Device, DeviceName, resolvers
-from tfhost.eager.tensor import Tensor, TensorSpec
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import constant
+from tfhost.eager.core.devices import Device, DeviceName, resolvers
+from tfhost.eager.core.tensor import Tensor, TensorSpec
 from tfhost.eager.variables import Variable
 from tfhost.errors import DeadlineExceededError, InvalidArgumentError
 from tfhost.graph import dtypes

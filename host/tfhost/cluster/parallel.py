@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import convert
-from tfhost.eager.devices import HOST, Device, Handle, find_device
-from tfhost.eager.dispatch import handle_on
-from tfhost.eager.operations import Operation
-from tfhost.eager.raw import raw_ops
-from tfhost.eager.recording import record
-from tfhost.eager.tensor import Tensor, TensorSpec
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import convert
+from tfhost.eager.core.devices import HOST, Device, Handle, find_device
+from tfhost.eager.core.dispatch import handle_on
+from tfhost.eager.core.operations import Operation
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.recording import record
+from tfhost.eager.core.tensor import Tensor, TensorSpec
 from tfhost.eager.variables import Variable
 from tfhost.errors import CancelledError, Error, FailedPreconditionError, InvalidArgumentError
 from tfhost.graph.tensors import Shape, format_shape

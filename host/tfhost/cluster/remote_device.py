@@ -11,8 +11,8 @@ import numpy as np
 
 from tfhost.cluster.link import Link, Transport
 from tfhost.cluster.worker_state import Held
-from tfhost.eager.devices import Device, DeviceName, Handle
-from tfhost.eager.operations import Operation
+from tfhost.eager.core.devices import Device, DeviceName, Handle
+from tfhost.eager.core.operations import Operation
 from tfhost.errors import Error, FailedPreconditionError, UnavailableError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape

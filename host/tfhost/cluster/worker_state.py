@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from distributed import Worker, WorkerPlugin
 
-from tfhost.eager.operations import Operation
+from tfhost.eager.core.operations import Operation
 from tfhost.errors import Error, InvalidArgumentError, UnavailableError
 from tfhost.graph.dtypes import Array, DType, from_numpy
 from tfhost.ops.core.cancellation import cancelled_by, raise_if_cancelled

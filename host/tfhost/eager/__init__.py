@@ -4,18 +4,18 @@ Every op, whether from `raw_ops`, an operator or a gradient, passes through `dis
 adds it to the open trace or runs it on a device, and shows it to the recording tapes.
 """
 
-from tfhost.eager.asynchronous import async_scope
-from tfhost.eager.checker import check_gradient, compute_gradient
-from tfhost.eager.control_flow import cond, while_loop
-from tfhost.eager.conversion import constant
-from tfhost.eager.custom import RegisterGradient, custom_gradient, stop_gradient
-from tfhost.eager.devices import Device, device
-from tfhost.eager.dlpack import from_dlpack
-from tfhost.eager.functions import function
-from tfhost.eager.raw import raw_ops
-from tfhost.eager.subgraphs import graph_to_function
-from tfhost.eager.tape import GradientTape
-from tfhost.eager.tensor import Tensor, TensorSpec
+from tfhost.eager.autodiff.checker import check_gradient, compute_gradient
+from tfhost.eager.autodiff.custom import RegisterGradient, custom_gradient, stop_gradient
+from tfhost.eager.autodiff.tape import GradientTape
+from tfhost.eager.core.asynchronous import async_scope
+from tfhost.eager.core.conversion import constant
+from tfhost.eager.core.devices import Device, device
+from tfhost.eager.core.dlpack import from_dlpack
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.tracing.control_flow import cond, while_loop
+from tfhost.eager.tracing.functions import function
+from tfhost.eager.tracing.subgraphs import graph_to_function
 from tfhost.eager.variables import Variable
 
 __all__ = [

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tfhost.eager.concrete import conforming
-from tfhost.eager.context import context
-from tfhost.eager.devices import HOST
-from tfhost.eager.dispatch import execute_on
-from tfhost.eager.operations import Operation
-from tfhost.eager.recording import is_recorded, record
-from tfhost.eager.replay import Replay, Values, refuse_loop
-from tfhost.eager.tensor import Tensor, TensorSpec
+from tfhost.eager.core.context import context
+from tfhost.eager.core.devices import HOST
+from tfhost.eager.core.dispatch import execute_on
+from tfhost.eager.core.operations import Operation
+from tfhost.eager.core.recording import is_recorded, record
+from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.tracing.concrete import conforming
+from tfhost.eager.tracing.replay import Replay, Values, refuse_loop
 from tfhost.eager.variables import Variable
 from tfhost.errors import UnimplementedError
 from tfhost.execute.frames import DATAFLOW_OPS, ENTER_OPS

@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
-from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import convert
-from tfhost.eager.operators import Operand
-from tfhost.eager.raw import raw_ops
-from tfhost.eager.replay import computed_now
-from tfhost.eager.tensor import Tensor, TensorShape, TensorSpec, VariableHandle
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import convert
+from tfhost.eager.core.operators import Operand
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.tensor import Tensor, TensorShape, TensorSpec, VariableHandle
+from tfhost.eager.tracing.replay import computed_now
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array

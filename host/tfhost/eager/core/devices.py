@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfhost.eager.context import changed
-from tfhost.eager.operations import Operation
+from tfhost.eager.core.context import changed
+from tfhost.eager.core.operations import Operation
 from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.context import Value

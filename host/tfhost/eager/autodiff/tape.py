@@ -6,13 +6,13 @@ import warnings
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
-from tfhost.eager import nest
-from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import convert, declared_type
-from tfhost.eager.operators import Operand
-from tfhost.eager.raw import raw_ops
-from tfhost.eager.recording import Recording, carries_gradient
-from tfhost.eager.tensor import Tensor, VariableHandle
+from tfhost.eager.core import nest
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import convert, declared_type
+from tfhost.eager.core.operators import Operand
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.recording import Recording, carries_gradient
+from tfhost.eager.core.tensor import Tensor, VariableHandle
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError, TfhostWarning
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 

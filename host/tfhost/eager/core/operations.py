@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tfhost.eager import providers
+from tfhost.eager.core import providers
 from tfhost.errors import FailedPreconditionError, UnimplementedError
 from tfhost.execute.access import FileAccess
 from tfhost.graph import Graph, Node, Ref, dtypes, make_node

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tfhost.eager.context import changed
-from tfhost.eager.control_flow import cond, while_loop
-from tfhost.eager.raw import raw_ops
-from tfhost.eager.recording import Recording
-from tfhost.eager.replay import Replay, substituted, varying_positions
-from tfhost.eager.tensor import Tensor
-from tfhost.eager.tracing import Library
+from tfhost.eager.core.context import changed
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.recording import Recording
+from tfhost.eager.core.tensor import Tensor
+from tfhost.eager.tracing.control_flow import cond, while_loop
+from tfhost.eager.tracing.replay import Replay, substituted, varying_positions
+from tfhost.eager.tracing.trace import Library
 from tfhost.errors import UnimplementedError
 from tfhost.graph import Function
 from tfhost.graph.catalog import find_signature

@@ -14,7 +14,7 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import shapes_are_compatible
 
 if TYPE_CHECKING:
-    from tfhost.eager.tensor import Tensor
+    from tfhost.eager.core.tensor import Tensor
 
 _NOT_OPERANDS = (type(None), type(...), dict, set)
 
@@ -22,7 +22,7 @@ _NOT_OPERANDS = (type(None), type(...), dict, set)
 @cache
 def _ops() -> Any:
     """Imported late, because `raw_ops` is built on the classes that derive from `Operand`."""
-    from tfhost.eager.raw import raw_ops
+    from tfhost.eager.core.raw import raw_ops
 
     return raw_ops
 
@@ -117,7 +117,7 @@ class Operand:
         return np.array(view, dtype, copy=copy)
 
     def __dlpack__(self, **request: Any) -> Any:
-        from tfhost.eager.dlpack import to_capsule
+        from tfhost.eager.core.dlpack import to_capsule
 
         return to_capsule(self._array(), **request)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfhost.eager.devices import HOST, Device, Handle
-from tfhost.eager.operators import Operand
+from tfhost.eager.core.devices import HOST, Device, Handle
+from tfhost.eager.core.operators import Operand
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.graph import Ref, dtypes
 from tfhost.graph.dtypes import Array, DType
@@ -18,7 +18,7 @@ from tfhost.graph.tensors import Shape, format_shape
 from tfhost.ops.core.static import Static
 
 if TYPE_CHECKING:
-    from tfhost.eager.tracing import Trace
+    from tfhost.eager.tracing.trace import Trace
     from tfhost.eager.variables import Variable
 
 

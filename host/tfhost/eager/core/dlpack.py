@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.eager.conversion import ALIGNMENT, aligned_empty
-from tfhost.eager.tensor import Tensor
+from tfhost.eager.core.conversion import ALIGNMENT, aligned_empty
+from tfhost.eager.core.tensor import Tensor
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array

@@ -8,13 +8,13 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial, update_wrapper
 from typing import Any, TypedDict, Unpack, overload
 
-from tfhost.eager import nest
-from tfhost.eager.concrete import ConcreteFunction, conforming
-from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import convert, declared_type
-from tfhost.eager.operators import Operand, Reference
-from tfhost.eager.tensor import Tensor, TensorSpec
-from tfhost.eager.tracing import Trace
+from tfhost.eager.core import nest
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import convert, declared_type
+from tfhost.eager.core.operators import Operand, Reference
+from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.tracing.concrete import ConcreteFunction, conforming
+from tfhost.eager.tracing.trace import Trace
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.ops.core.static import Static
 

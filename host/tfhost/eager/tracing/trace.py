@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tfhost.eager import nest
-from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import convert
-from tfhost.eager.operations import Primitive
-from tfhost.eager.tensor import Symbolic, Tensor
+from tfhost.eager.core import nest
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import convert
+from tfhost.eager.core.operations import Primitive
+from tfhost.eager.core.tensor import Symbolic, Tensor
 from tfhost.errors import FailedPreconditionError
 from tfhost.graph import Function, Graph, Node, Ref
 from tfhost.graph.catalog import find_signature

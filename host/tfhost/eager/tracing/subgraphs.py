@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tfhost.eager.concrete import ConcreteFunction
-from tfhost.eager.tensor import TensorSpec
-from tfhost.eager.tracing import Names
+from tfhost.eager.core.tensor import TensorSpec
+from tfhost.eager.tracing.concrete import ConcreteFunction
+from tfhost.eager.tracing.trace import Names
 from tfhost.errors import AlreadyExistsError, InvalidArgumentError
 from tfhost.execute.planner import needed_nodes
 from tfhost.graph import Graph, Node, Ref

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, TypeVar
 
-from tfhost.eager import nest
-from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import convert
-from tfhost.eager.raw import raw_ops
-from tfhost.eager.recording import record
-from tfhost.eager.tape import GradientTape
-from tfhost.eager.tensor import Tensor
-from tfhost.eager.tracing import Trace
+from tfhost.eager.autodiff.tape import GradientTape
+from tfhost.eager.core import nest
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import convert
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.recording import record
+from tfhost.eager.core.tensor import Tensor
+from tfhost.eager.tracing.trace import Trace
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import Node
 from tfhost.graph.attrs import FunctionAttr

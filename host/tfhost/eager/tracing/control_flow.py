@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tfhost.eager import nest
-from tfhost.eager.context import changed, context
-from tfhost.eager.conversion import convert
-from tfhost.eager.raw import raw_ops
-from tfhost.eager.recording import is_recorded, record
-from tfhost.eager.tensor import Symbolic, Tensor
-from tfhost.eager.tracing import Trace, captured_by
+from tfhost.eager.core import nest
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import convert
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.recording import is_recorded, record
+from tfhost.eager.core.tensor import Symbolic, Tensor
+from tfhost.eager.tracing.trace import Trace, captured_by
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import Function, dtypes
 from tfhost.ops.core.static import Static, either
@@ -128,7 +128,7 @@ def _emit(
     inputs: list[Tensor],
     statics: list[Static],
 ) -> list[Symbolic]:
-    from tfhost.eager import control_gradients
+    from tfhost.eager.autodiff import control_gradients
 
     assert context.trace
     # The gradient runs the functions again, on the values that their variables hold now.

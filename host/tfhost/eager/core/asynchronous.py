@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from queue import Queue
 from typing import NamedTuple
 
-from tfhost.eager.context import changed, context
-from tfhost.eager.devices import HOST, Device, Handle
-from tfhost.eager.operations import Operation
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.devices import HOST, Device, Handle
+from tfhost.eager.core.operations import Operation
 from tfhost.errors import CancelledError
 from tfhost.ops.core.context import Value
 from tfhost.ops.state.variables import Variable

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.eager.conversion import constant, convert
-from tfhost.eager.operators import real_type
-from tfhost.eager.tape import GradientTape
-from tfhost.eager.tensor import Tensor
+from tfhost.eager.autodiff.tape import GradientTape
+from tfhost.eager.core.conversion import constant, convert
+from tfhost.eager.core.operators import real_type
+from tfhost.eager.core.tensor import Tensor
 from tfhost.errors import InvalidArgumentError, VerificationError
 from tfhost.graph.dtypes import Array
 

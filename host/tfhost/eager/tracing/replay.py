@@ -11,15 +11,16 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NoReturn
 
-from tfhost.eager import control_flow, custom
-from tfhost.eager.context import context
-from tfhost.eager.conversion import convert
-from tfhost.eager.dispatch import apply
-from tfhost.eager.operations import Primitive
-from tfhost.eager.providers import signature_of
-from tfhost.eager.raw import raw_ops
-from tfhost.eager.tensor import Symbolic, Tensor
-from tfhost.eager.tracing import Library
+from tfhost.eager.autodiff import custom
+from tfhost.eager.core.context import context
+from tfhost.eager.core.conversion import convert
+from tfhost.eager.core.dispatch import apply
+from tfhost.eager.core.operations import Primitive
+from tfhost.eager.core.providers import signature_of
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.tensor import Symbolic, Tensor
+from tfhost.eager.tracing import control_flow
+from tfhost.eager.tracing.trace import Library
 from tfhost.errors import (
     FailedPreconditionError,
     InvalidArgumentError,

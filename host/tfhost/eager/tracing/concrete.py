@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tfhost.eager import nest, providers
-from tfhost.eager.context import changed, context
-from tfhost.eager.control_flow import current_value
-from tfhost.eager.conversion import convert
-from tfhost.eager.dispatch import execute
-from tfhost.eager.operations import GraphCall
-from tfhost.eager.recording import is_recorded
-from tfhost.eager.replay import Replay
-from tfhost.eager.tensor import Tensor, TensorSpec
-from tfhost.eager.tracing import Library, Names, Trace
+from tfhost.eager.core import nest, providers
+from tfhost.eager.core.context import changed, context
+from tfhost.eager.core.conversion import convert
+from tfhost.eager.core.dispatch import execute
+from tfhost.eager.core.operations import GraphCall
+from tfhost.eager.core.recording import is_recorded
+from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.tracing.control_flow import current_value
+from tfhost.eager.tracing.replay import Replay
+from tfhost.eager.tracing.trace import Library, Names, Trace
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.graph import Function, Graph, Node, Ref, dtypes, make_constant, make_node
 from tfhost.graph.codec import encode_function

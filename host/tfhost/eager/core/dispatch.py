@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tfhost.eager.context import context
-from tfhost.eager.devices import HOST, Device, Handle
-from tfhost.eager.operations import Operation, Primitive
-from tfhost.eager.recording import record
-from tfhost.eager.tensor import Tensor
+from tfhost.eager.core.context import context
+from tfhost.eager.core.devices import HOST, Device, Handle
+from tfhost.eager.core.operations import Operation, Primitive
+from tfhost.eager.core.recording import record
+from tfhost.eager.core.tensor import Tensor
 from tfhost.errors import InternalError, InvalidArgumentError
 from tfhost.graph import Node, dtypes
 from tfhost.graph.dtypes import DType
@@ -33,7 +33,7 @@ def _backward(
     upstream: Sequence[Tensor | None],
     wanted: Sequence[bool],
 ) -> Sequence[Any]:
-    from tfhost.eager.raw import raw_ops
+    from tfhost.eager.core.raw import raw_ops
 
     return differentiate(raw_ops, Applied(node.op, node.attrs, inputs, outputs, wanted), upstream)
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tfhost.eager.devices import Device
-    from tfhost.eager.recording import Recording
-    from tfhost.eager.tracing import Trace
+    from tfhost.eager.core.devices import Device
+    from tfhost.eager.core.recording import Recording
+    from tfhost.eager.tracing.trace import Trace
 
 
 class _Context(threading.local):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.eager import nest
-from tfhost.eager.context import context
-from tfhost.eager.operators import Operand
-from tfhost.eager.tensor import Tensor
+from tfhost.eager.core import nest
+from tfhost.eager.core.context import context
+from tfhost.eager.core.operators import Operand
+from tfhost.eager.core.tensor import Tensor
 from tfhost.errors import InvalidArgumentError
 from tfhost.execute.feeds import as_array
 from tfhost.graph import dtypes
@@ -63,7 +63,7 @@ def convert(value: Any, dtype: DType | None = None) -> Tensor:
     if dtype.is_handle:
         raise InvalidArgumentError(f"expected a {dtype} tensor, not {value!r}")
     if isinstance(value, list | tuple) and _holds_tensors(value):
-        from tfhost.eager.raw import raw_ops
+        from tfhost.eager.core.raw import raw_ops
 
         packed: Tensor = raw_ops.Pack([convert(item, dtype) for item in value])
         return packed

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tfhost.eager.context import context
-from tfhost.eager.tensor import Tensor, VariableHandle
+from tfhost.eager.core.context import context
+from tfhost.eager.core.tensor import Tensor, VariableHandle
 
 # From the outputs' gradients, and which inputs need one, to the inputs' gradients.
 Backward = Callable[[Sequence[Tensor | None], Sequence[bool]], Sequence[Any]]
 
 
-class Step(NamedTuple):
+class TapeEntry(NamedTuple):
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
     backward: Backward
@@ -28,7 +28,7 @@ class Recording:
     def __init__(self, watch_variables: bool) -> None:
         self._watch_variables = watch_variables
         self.tracked: dict[int, Tensor] = {}
-        self.steps: list[Step] = []
+        self.steps: list[TapeEntry] = []
 
     def watch(self, tensor: Tensor) -> None:
         self.tracked[id(tensor)] = tensor
@@ -42,7 +42,7 @@ class Recording:
             found = found or id(tensor) in self.tracked
         return found
 
-    def add(self, step: Step) -> None:
+    def add(self, step: TapeEntry) -> None:
         outputs = {id(tensor): tensor for tensor in step.outputs if carries_gradient(tensor)}
         if outputs:
             self.tracked.update(outputs)
@@ -84,7 +84,7 @@ def is_recorded(inputs: Sequence[Tensor]) -> bool:
 
 
 def record(inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Backward) -> None:
-    step = Step(inputs, outputs, backward)
+    step = TapeEntry(inputs, outputs, backward)
     for tape in context.tapes:
         if tape.follows(inputs):
             tape.add(step)

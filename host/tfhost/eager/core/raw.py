@@ -7,13 +7,13 @@ from collections import namedtuple
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from tfhost.eager import providers
-from tfhost.eager.context import context
-from tfhost.eager.conversion import convert, declared_type, python_type
-from tfhost.eager.dispatch import apply
-from tfhost.eager.operations import Primitive
-from tfhost.eager.operators import Operand
-from tfhost.eager.tensor import Tensor
+from tfhost.eager.core import providers
+from tfhost.eager.core.context import context
+from tfhost.eager.core.conversion import convert, declared_type, python_type
+from tfhost.eager.core.dispatch import apply
+from tfhost.eager.core.operations import Primitive
+from tfhost.eager.core.operators import Operand
+from tfhost.eager.core.tensor import Tensor
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes, make_node
 from tfhost.graph.catalog import known_ops

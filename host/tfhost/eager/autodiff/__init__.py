@@ -1,0 +1,1 @@
+"""The gradient tape, and gradients that are not those of one op."""

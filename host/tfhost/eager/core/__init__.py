@@ -1,0 +1,1 @@
+"""Tensors, devices, and the dispatch of ops."""

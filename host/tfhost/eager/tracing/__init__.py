@@ -1,0 +1,1 @@
+"""Python functions as graphs, and graphs as functions."""
