@@ -3,7 +3,7 @@
 
 file(GLOB public_headers CONFIGURE_DEPENDS include/tfhost/*.h)
 file(GLOB host_headers CONFIGURE_DEPENDS runtime/host/*.h)
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cc)
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*/*.cc)
 install(FILES ${public_headers} DESTINATION ${TFHOST_INSTALL_ROOT}include/tfhost)
 
 # --- What plugins build against ---

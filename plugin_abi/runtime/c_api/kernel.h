@@ -9,10 +9,10 @@
 #include <string_view>
 #include <vector>
 
-#include "arena.h"
+#include "c_api/status.h"
+#include "c_api/tensor.h"
+#include "executor/arena.h"
 #include "host/kernel_calls.h"
-#include "status.h"
-#include "tensor.h"
 
 namespace tfhost {
 

@@ -2,7 +2,7 @@
 // variant. The NumPy kernels in ops/tensor_lists.py are the reference.
 #include <cstring>
 
-#include "kernel.h"
+#include "c_api/kernel.h"
 
 namespace tfhost {
 namespace {

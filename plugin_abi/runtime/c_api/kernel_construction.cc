@@ -1,8 +1,8 @@
 // A node as a kernel's `create` sees it.
 #include <cstring>
 
-#include "kernel.h"
-#include "wire.h"
+#include "c_api/kernel.h"
+#include "c_api/wire.h"
 
 namespace wire = tfhost::wire;
 using tfhost::Attribute;

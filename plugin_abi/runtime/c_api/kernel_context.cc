@@ -1,7 +1,7 @@
 // A node as a kernel's `compute` sees it.
 #include <new>
 
-#include "kernel.h"
+#include "c_api/kernel.h"
 
 using tfhost::Dims;
 using tfhost::SetOk;

@@ -2,8 +2,8 @@
 #include <cstring>
 #include <new>
 
-#include "tensor.h"
-#include "wire.h"
+#include "c_api/tensor.h"
+#include "c_api/wire.h"
 
 namespace tfhost {
 namespace {

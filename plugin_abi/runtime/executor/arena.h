@@ -11,7 +11,7 @@
 #include <mutex>
 #include <vector>
 
-#include "tensor.h"
+#include "c_api/tensor.h"
 
 namespace tfhost {
 

@@ -1,7 +1,7 @@
 // The parts of TensorFlow's kernel API that reach into its own machinery: variables, variants,
 // devices and resources. Vendors' plugins import them for kernels that never run here, and would
 // not load without them. Each fails, and names itself.
-#include "kernel.h"
+#include "c_api/kernel.h"
 
 namespace {
 

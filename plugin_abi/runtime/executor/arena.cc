@@ -1,4 +1,4 @@
-#include "arena.h"
+#include "executor/arena.h"
 
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>

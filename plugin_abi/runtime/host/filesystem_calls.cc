@@ -9,7 +9,7 @@
 #include <string>
 #include <thread>
 
-#include "status.h"
+#include "c_api/status.h"
 
 using tfhost::Guarded;
 

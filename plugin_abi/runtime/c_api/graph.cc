@@ -2,9 +2,9 @@
 #include <string>
 #include <vector>
 
-#include "grappler_item.h"
+#include "c_api/grappler_item.h"
+#include "c_api/status.h"
 #include "host/graph_calls.h"
-#include "status.h"
 
 using tfhost::Guarded;
 using Names = std::vector<std::string>;

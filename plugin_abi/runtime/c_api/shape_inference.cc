@@ -1,5 +1,5 @@
 // Runs the shape functions of plugins' ops.
-#include "kernel.h"
+#include "c_api/kernel.h"
 
 using tfhost::SetOk;
 using tfhost::SetStatus;

@@ -1,5 +1,5 @@
 // While, for a condition and a body that are both programs.
-#include "program.h"
+#include "executor/program.h"
 
 namespace tfhost {
 namespace {

@@ -6,8 +6,8 @@
 #include <map>
 #include <string>
 
-#include "grappler_item.h"
-#include "status.h"
+#include "c_api/grappler_item.h"
+#include "c_api/status.h"
 
 struct TF_GraphProperties {
   uint64_t graph_id;

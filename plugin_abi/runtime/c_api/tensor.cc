@@ -1,4 +1,4 @@
-#include "tensor.h"
+#include "c_api/tensor.h"
 
 #include <cstdlib>
 #include <cstring>

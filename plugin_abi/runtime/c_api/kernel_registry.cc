@@ -1,9 +1,9 @@
 // Collects what plugins register. The host decides which kernel runs a node.
 #include <mutex>
 
-#include "kernel.h"
+#include "c_api/kernel.h"
+#include "c_api/wire.h"
 #include "tfhost/extensions.h"
-#include "wire.h"
 
 namespace wire = tfhost::wire;
 

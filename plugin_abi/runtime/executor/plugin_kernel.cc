@@ -2,8 +2,8 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "kernel.h"
-#include "program.h"
+#include "c_api/kernel.h"
+#include "executor/program.h"
 
 struct TF_AsyncOpKernelDoneCallback {
   std::mutex mutex;

@@ -1,4 +1,4 @@
-#include "program.h"
+#include "executor/program.h"
 
 #include <atomic>
 #include <new>

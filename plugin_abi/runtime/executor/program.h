@@ -4,8 +4,8 @@
 
 #include <chrono>
 
+#include "c_api/kernel.h"
 #include "host/threads.h"
-#include "kernel.h"
 
 namespace tfhost {
 
