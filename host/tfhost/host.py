@@ -232,7 +232,7 @@ class Host:
         libraries = [each for each in self._plugins.providing("kernel") if each.needs_worker]
         if not libraries:
             return False
-        from tfhost.worker.session import op_names
+        from tfhost.graph.traversal import op_names
 
         ops = op_names(graph)
         return any(not ops.isdisjoint(library.provides["kernel"]) for library in libraries)

@@ -16,12 +16,11 @@ from tfhost.eager.tracing.concrete import conforming
 from tfhost.eager.tracing.replay import Replay, Values, refuse_loop
 from tfhost.eager.variables import Variable
 from tfhost.errors import UnimplementedError
-from tfhost.execute.frames import DATAFLOW_OPS, ENTER_OPS
 from tfhost.execute.model import Model, Signature
-from tfhost.execute.planner import needed_nodes
-from tfhost.graph import Graph, Node, Ref, dtypes
+from tfhost.graph import Graph, Node, Ref, dtypes, traits
 from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import find_tensor
+from tfhost.graph.traversal import needed_nodes
 from tfhost.ops.core.context import Value
 from tfhost.ops.state import variables as resources
 
@@ -47,7 +46,7 @@ def call_signature(signature: Signature, given: Mapping[str, Any]) -> dict[str, 
     inputs, fetches = list(feeds.values()), [info.ref for info in signature.outputs.values()]
     is_seen = context.trace is not None or is_recorded(inputs)
     order = _varying_nodes(graph, feeds, fetches) if is_seen else []
-    loop = next((node for node in order if node.op in ENTER_OPS), None)
+    loop = next((node for node in order if node.op in traits.ENTER), None)
     if loop and context.trace:
         refuse_loop(loop)
     if loop or not is_seen:
@@ -74,7 +73,7 @@ def _varying_nodes(graph: Graph, feeds: Mapping[Ref, Tensor], fetches: Sequence[
         signature = graph.signature_of(node)
         is_source = not node.inputs or (signature and any(a.is_ref for a in signature.inputs))
         if (
-            node.op in DATAFLOW_OPS
+            node.op in traits.DATAFLOW
             or (signature and signature.is_stateful and not is_source)
             or (node.op == "Const" and node.output() not in feeds)
             or any(ref in feeds or ref.node in varying for ref in node.inputs)

@@ -7,21 +7,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tfhost.errors import FailedPreconditionError, PermissionDeniedError
-from tfhost.graph import Node
+from tfhost.graph import Node, traits
 from tfhost.graph.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
 
 _HOW_TO_ALLOW = "if you trust the model, pass --allow-io (allow_io=True in Python)"
-_PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
-# Ops that may read the model's own files are missing here: their paths are checked as they run.
-_FILE_OPS = frozenset(
-    {"WriteFile", "Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints", "MatchingFiles"}
-    | {"ImmutableConst", "DebugIdentityV2"}
-    | {"CreateSummaryFileWriter", "ReaderRead", "ReaderReadV2", "LoadAndRemapMatrix"}
-    | {"TFRecordDataset", "TFRecordDatasetV2", "TextLineDataset", "FixedLengthRecordDatasetV2"}
-)
 
 
 class FileAccess:
@@ -35,8 +27,12 @@ class FileAccess:
 
     def check_ops(self, nodes: Iterable[Node]) -> None:
         for node in () if self._allow_io else nodes:
-            if node.op in _PYTHON_OPS or node.op in _FILE_OPS or node.attrs.get("debug_urls"):
-                act = "calls Python" if node.op in _PYTHON_OPS else "reads or writes files"
+            if (
+                node.op in traits.CALLS_PYTHON
+                or node.op in traits.USES_FILES
+                or node.attrs.get("debug_urls")
+            ):
+                act = "calls Python" if node.op in traits.CALLS_PYTHON else "reads or writes files"
                 raise PermissionDeniedError(f"{node} {act}, which is refused; {_HOW_TO_ALLOW}")
 
     def read_file(self, uri: str) -> bytes:

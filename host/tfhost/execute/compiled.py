@@ -12,13 +12,13 @@ import numpy as np
 from tfhost.errors import Error, InvalidArgumentError, TfhostWarning
 from tfhost.execute.feeds import convert_feed
 from tfhost.execute.plan import Plan
-from tfhost.execute.planner import needed_nodes
-from tfhost.execute.preparation import Prepare, Request, Snapshot, cut_out, has_effects
+from tfhost.execute.preparation import Prepare, Request, Snapshot, cut_out
 from tfhost.execute.runtime import Event, SessionRuntime, SessionState
 from tfhost.graph import Graph, Ref
+from tfhost.graph.effects import Effects
 from tfhost.graph.interface import find_input, find_tensor
 from tfhost.graph.model import TensorInfo
-from tfhost.graph.traversal import find_node
+from tfhost.graph.traversal import find_node, needed_nodes
 from tfhost.ops.core.context import Value
 from tfhost.ops.state.control_flow import DEAD
 from tfhost.ops.state.variables import Variable
@@ -79,7 +79,7 @@ class Compiled:
 
         runtime = SessionRuntime(graph, compiler.state, events)
         order = needed_nodes(graph.nodes, self._fed, self._fetches, self._targets)
-        self.has_effects = has_effects(graph, runtime.check(order))
+        self.has_effects = bool(Effects(graph.functions).first_unrepeatable(runtime.check(order)))
         self.snapshot: Snapshot | None = None
         self._is_prepared = False
         # What only has targets, such as a restore, is seldom run twice.

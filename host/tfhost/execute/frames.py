@@ -14,15 +14,11 @@ from collections.abc import Collection, Iterable, Sequence
 from tfhost.errors import InvalidArgumentError, ResourceExhaustedError
 from tfhost.execute.plan import Operation, Plan, Port
 from tfhost.execute.runs import Step
-from tfhost.graph import Node, Ref
-from tfhost.graph.traversal import MERGE_OPS, NEXT_ITERATION_OPS
+from tfhost.graph import Node, Ref, traits
 from tfhost.ops.core.cancellation import raise_if_cancelled
 from tfhost.ops.core.context import Value
 from tfhost.ops.state.control_flow import DEAD, MAX_ITERATIONS, endless_loop_error
 
-ENTER_OPS = frozenset({"Enter", "RefEnter"})
-EXIT_OPS = frozenset({"Exit", "RefExit"})
-DATAFLOW_OPS = ENTER_OPS | EXIT_OPS | NEXT_ITERATION_OPS | {"Switch", "RefSwitch", "_SwitchN"}
 MAX_NESTING = 64
 
 Frame = tuple[str, ...]
@@ -52,7 +48,7 @@ def with_deadness(operation: Operation, controls: Iterable[str]) -> Operation:
         return (True,)
 
     chosen = (
-        run_merge if node.op in MERGE_OPS else run_always if node.op == "ControlTrigger" else run
+        run_merge if node.op in traits.MERGE else run_always if node.op == "ControlTrigger" else run
     )
     reads = (*inputs, *map(_finished, controls))
     return operation._replace(run=chosen, inputs=reads, outputs=(*outputs, _finished(node.name)))
@@ -66,7 +62,7 @@ def fold_loops(operations: Sequence[Step], fetches: Collection[Ref]) -> list[Ste
             raise InvalidArgumentError(f"{str(ref)!r} is inside a loop, and cannot be fetched")
     entries = defaultdict(list)
     for operation in operations:
-        if operation.node.op in ENTER_OPS:
+        if operation.node.op in traits.ENTER:
             entries[frame_of[operation.outputs[0]]].append(operation)
     for frame in sorted(entries, key=len, reverse=True):
         # Whatever is inside a loop may be dead, and so is a plain operation.
@@ -81,7 +77,7 @@ def _assign_frames(
     """An Enter runs outside its loop and an Exit inside; their outputs lie on the other side."""
     members: dict[Frame, list[Step]] = defaultdict(list)
     frame_of: dict[Ref, Frame] = {}
-    back_edges = _outputs_of(operations, NEXT_ITERATION_OPS)
+    back_edges = _outputs_of(operations, traits.NEXT_ITERATION)
     for operation in operations:
         node = operation.node
         frames = {frame_of.get(ref, ()) for ref in operation.inputs if ref not in back_edges}
@@ -89,18 +85,18 @@ def _assign_frames(
             raise InvalidArgumentError(f"{node} has inputs from both inside and outside a loop")
         frame = frames.pop() if frames else ()
         members[frame].append(operation)
-        if node.op in ENTER_OPS:
+        if node.op in traits.ENTER:
             frame = (*frame, node.attrs["frame_name"])
             if len(frame) > MAX_NESTING:
                 raise ResourceExhaustedError(f"loops are nested more than {MAX_NESTING} deep")
-        elif node.op in EXIT_OPS | NEXT_ITERATION_OPS and not frame:
+        elif node.op in traits.EXIT | traits.NEXT_ITERATION and not frame:
             raise InvalidArgumentError(f"{node} is not inside a loop")
-        elif node.op in EXIT_OPS:
+        elif node.op in traits.EXIT:
             frame = frame[:-1]
         frame_of.update(dict.fromkeys(operation.outputs, frame))
     for step in operations:
         for ref in back_edges.keys() & step.inputs:
-            if step.node.op not in MERGE_OPS or frame_of[ref] != frame_of[step.outputs[0]]:
+            if step.node.op not in traits.MERGE or frame_of[ref] != frame_of[step.outputs[0]]:
                 raise InvalidArgumentError(
                     f"{step.node} reads {ref.node!r}, but is not its loop's Merge"
                 )
@@ -113,7 +109,7 @@ def _outputs_of(operations: Iterable[Step], ops: Collection[str]) -> dict[Ref, N
 
 def _in_order(operations: Sequence[Step]) -> list[Step]:
     """Sorted again, since a loop as a whole comes after all of its inputs."""
-    back_edges = _outputs_of(operations, NEXT_ITERATION_OPS)
+    back_edges = _outputs_of(operations, traits.NEXT_ITERATION)
     source = {ref: index for index, each in enumerate(operations) for ref in each.outputs}
     source_of_node = {step.node.name: index for index, step in enumerate(operations)}
     source_of_node.update({ref.node: index for ref, index in source.items()})
@@ -132,8 +128,8 @@ def _in_order(operations: Sequence[Step]) -> list[Step]:
 def _loop(entries: Sequence[Step], body: Sequence[Operation]) -> Operation:
     entering = [ref for entry in entries for ref in entry.outputs]
     is_constant = [entry.node.attrs["is_constant"] for entry in entries for _ in entry.outputs]
-    carried = [each.outputs[0] for each in body if each.node.op in NEXT_ITERATION_OPS]
-    leaving = list(_outputs_of(body, EXIT_OPS))
+    carried = [each.outputs[0] for each in body if each.node.op in traits.NEXT_ITERATION]
+    leaving = list(_outputs_of(body, traits.EXIT))
     previous = {ref: Ref(ref.node, Port.PREVIOUS) for ref in carried}
     renamed = [each._replace(inputs=[previous.get(r, r) for r in each.inputs]) for each in body]
     plan = Plan(renamed, {}, [*entering, *previous.values()], [*carried, *leaving])

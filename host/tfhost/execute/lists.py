@@ -8,19 +8,14 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from tfhost.errors import Error
-from tfhost.graph import Graph, Node, dtypes
+from tfhost.graph import Graph, Node, dtypes, traits
 
 # plugin_abi/runtime/list_kernels.cc has these.
 NATIVE_LIST_OPS = frozenset(
     f"TensorList{name}"
     for name in ("FromTensor", "GetItem", "Length", "Reserve", "SetItem", "Stack")
 )
-WHILE_OPS = frozenset({"While", "StatelessWhile"})
-CALLING_OPS = WHILE_OPS | {
-    *("PartitionedCall", "StatefulPartitionedCall"),
-    *("If", "StatelessIf", "Case", "StatelessCase"),
-}
-_PASSING_OPS = CALLING_OPS | {"Identity", "IdentityN"}
+_PASSING_OPS = traits.FUNCTIONAL | {"Identity", "IdentityN"}
 
 
 def lists_can_be_native(graph: Graph, nodes: Collection[Node]) -> bool:

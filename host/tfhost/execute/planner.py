@@ -6,22 +6,19 @@ from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from tfhost.errors import Error, InvalidArgumentError
-from tfhost.execute.frames import DATAFLOW_OPS, ENTER_OPS, fold_loops, with_deadness
+from tfhost.execute.frames import fold_loops, with_deadness
 from tfhost.execute.native import NativeKernel
 from tfhost.execute.plan import Operation, Port
 from tfhost.execute.runs import NativeOperation, Passage, Schedule, Step, schedule
-from tfhost.graph import Graph, Node, Ref
+from tfhost.graph import Graph, Node, Ref, traits
 from tfhost.graph.dtypes import Array, DType
-from tfhost.graph.interface import INPUT_OPS, output_dtypes
+from tfhost.graph.interface import output_dtypes
 from tfhost.graph.signature import Arg, OpSignature
 from tfhost.graph.structure import Nodes
-from tfhost.graph.traversal import topological_order
 from tfhost.ops.array.sources import constant
 from tfhost.ops.core.context import Value
 from tfhost.ops.core.registry import BoundKernel
 from tfhost.ops.state.variables import Variable
-
-_PASSING_OPS = frozenset({"Identity", "IdentityN", "StopGradient", "NoOp"})
 
 
 class Binder(Protocol):
@@ -32,19 +29,6 @@ class Binder(Protocol):
     def python_kernel(self, node: Node, scope: str) -> BoundKernel: ...
 
     def call_singly(self, kernel: NativeKernel) -> BoundKernel: ...
-
-
-def needed_nodes(
-    nodes: Nodes, feeds: Collection[Ref], fetches: Collection[Ref], targets: Collection[str]
-) -> list[Node]:
-    """The nodes that must run, in order."""
-    fed = frozenset(feeds)
-    roots = [*(ref.node for ref in fetches if ref not in fed), *targets]
-    return [
-        node
-        for node in topological_order(nodes, roots, fed)
-        if not ((node.op in INPUT_OPS or node.op == "_Arg") and node.output() in fed)
-    ]
 
 
 class Planner:
@@ -73,7 +57,7 @@ class Planner:
                     steps.append(self._step(node, fed, references, mortal))
             except Error as error:
                 raise error.within(str(node)) from None
-        if any(node.op in ENTER_OPS for node in order):
+        if any(node.op in traits.ENTER for node in order):
             steps = fold_loops(steps, fetches)
         else:
             _refuse_back_edges(order)
@@ -127,7 +111,7 @@ class Planner:
         # A node may run for one output while another is fed; the fed value wins.
         outputs = [Ref(ref.node, Port.UNUSED) if ref in fed else ref for ref in outputs]
         needs_python = bool(reads) or node.name in mortal
-        if node.op in _PASSING_OPS and not needs_python:
+        if node.op in traits.PASSES_THROUGH and not needs_python:
             return Passage(node, node.inputs, outputs)
 
         native = self._binder.native_kernel(node, self._scope)
@@ -162,7 +146,7 @@ class Planner:
 def _may_be_dead(order: Sequence[Node], fed: Collection[Ref]) -> set[str]:
     mortal: set[str] = set()
     for node in order:
-        if node.op in DATAFLOW_OPS or (
+        if node.op in traits.DATAFLOW or (
             mortal
             and (
                 any(ref.node in mortal and ref not in fed for ref in node.inputs)
@@ -175,7 +159,7 @@ def _may_be_dead(order: Sequence[Node], fed: Collection[Ref]) -> set[str]:
 
 def _refuse_back_edges(order: Sequence[Node]) -> None:
     for node in order:
-        if node.op.endswith("NextIteration"):
+        if node.op in traits.NEXT_ITERATION:
             raise InvalidArgumentError(f"{node} is not inside a loop")
 
 

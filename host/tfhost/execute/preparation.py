@@ -11,11 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfhost.errors import FailedPreconditionError
-from tfhost.execute.frames import DATAFLOW_OPS
-from tfhost.execute.lists import CALLING_OPS
-from tfhost.graph import Graph, Node, Ref, make_node
+from tfhost.graph import Graph, Node, Ref, make_node, traits
 from tfhost.graph.dtypes import Array
-from tfhost.graph.interface import PLACEHOLDER_OPS, VARIABLE_OPS
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.traversal import called_functions
 from tfhost.ops.core.context import Runtime
@@ -24,11 +21,6 @@ from tfhost.ops.state.variables import Variable
 
 # After this many changes a variable is read on each run, and no longer prepared as a constant.
 _CHANGES_TO_BE_VOLATILE = 2
-_READING_OPS = (
-    VARIABLE_OPS
-    | CALLING_OPS
-    | {"ReadVariableOp", "ResourceGather", "HashTableV2", "LookupTableFindV2", "Assert"}
-)
 
 
 class Request(NamedTuple):
@@ -58,10 +50,10 @@ def cut_out(
     moved: dict[Ref, Ref] = {}
     for info in feeds:
         source = graph.nodes[info.ref.node]
-        if source.op in PLACEHOLDER_OPS and not source.controls:
+        if source.op in traits.PLACEHOLDER and not source.controls:
             nodes[source.name] = source
             continue
-        if info.dtype is None or any(node.op in DATAFLOW_OPS for node in order):
+        if info.dtype is None or any(node.op in traits.DATAFLOW for node in order):
             return None
         name = source.name
         while name in nodes:
@@ -81,17 +73,6 @@ def cut_out(
         [moved.get(ref, ref) for ref in fetches],
         targets,
     )
-
-
-def has_effects(graph: Graph, nodes: Collection[Node]) -> bool:
-    """Whether running the nodes a second time could be noticed."""
-    for node in nodes:
-        signature = graph.signature_of(node)
-        if signature is None or node.op in _READING_OPS or node.op in graph.functions:
-            continue
-        if signature.is_stateful or any(arg.is_ref for arg in signature.inputs):
-            return True
-    return False
 
 
 class Snapshot:
@@ -125,13 +106,13 @@ def _variables_of(request: Request, runtime: Runtime) -> dict[str, Variable]:
     """Those that the run can reach through one node only, so that no write to them is hidden."""
     graph = request.graph
     if any(graph.nodes[ref.node].attrs["dtype"].is_handle for ref in request.feeds) or any(
-        node.op in VARIABLE_OPS for f in graph.functions.values() for node in f.nodes.values()
+        node.op in traits.VARIABLE for f in graph.functions.values() for node in f.nodes.values()
     ):
         return {}
     variables = {
         name: bind_kernel(node, runtime)()[0]
         for name, node in graph.nodes.items()
-        if node.op in VARIABLE_OPS
+        if node.op in traits.VARIABLE
     }
     counts = Counter(variables.values())
     return {name: variable for name, variable in variables.items() if counts[variable] == 1}

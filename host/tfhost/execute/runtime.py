@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 from tfhost.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
 from tfhost.execute.access import FileAccess
-from tfhost.execute.lists import CALLING_OPS, NATIVE_LIST_OPS, WHILE_OPS, lists_can_be_native
+from tfhost.execute.lists import NATIVE_LIST_OPS, lists_can_be_native
 from tfhost.execute.native import NativeKernel, NativeKernels, Program
 from tfhost.execute.plan import CallDepthError, Plan
-from tfhost.execute.planner import Planner, needed_nodes
+from tfhost.execute.planner import Planner
 from tfhost.execute.runs import NativeOperation, Schedule, as_program, join_runs, single
-from tfhost.graph import Function, Graph, Node, Ref, dtypes
+from tfhost.graph import Graph, Node, Ref, dtypes, traits
 from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.codec import decode_function, encode_function
 from tfhost.graph.dtypes import DType
-from tfhost.graph.interface import PLACEHOLDER_OPS, find_tensor
+from tfhost.graph.effects import Effects
+from tfhost.graph.interface import find_tensor
 from tfhost.graph.tensors import format_shape
 from tfhost.graph.traversal import called_functions
 from tfhost.ops.core.context import Resources, Value
@@ -73,6 +74,7 @@ class SessionRuntime:
         # The ops of nodes that plugins had kernels for, and left to NumPy.
         self.declined: set[str] = set()
         self._state = state
+        self._effects = Effects(graph.functions)
         self._events = events
         self._has_native_lists = False
         self._schedules: dict[str, Schedule] = {}
@@ -129,7 +131,7 @@ class SessionRuntime:
             return None
         if node.op in NATIVE_LIST_OPS and self._has_native_lists:
             return kernels.create_list_op(node, signature)
-        if node.op in WHILE_OPS and self._state.prefer_native:
+        if node.op in traits.WHILE and self._state.prefer_native:
             signature.check_attrs({**signature.defaults, **node.attrs})
             programs = self._loop_programs(node)
             return kernels.create_loop(node, signature, *programs) if programs else None
@@ -150,7 +152,7 @@ class SessionRuntime:
         if node.op in self.graph.functions:
             function = FunctionAttr(node.op)
             return self._timed(node, lambda *args: self.call(function, args))
-        if signature and signature.is_stateful and node.op not in CALLING_OPS:
+        if signature and signature.is_stateful and node.op not in traits.FUNCTIONAL:
             # Kernels keep their state by node, and each plan may have its own copy of this one.
             key = scope, node.name, node.op, repr(sorted(node.attrs.items()))
             node = self.resources.get(key, partial(dataclasses.replace, node))
@@ -194,7 +196,7 @@ class SessionRuntime:
         except Error:
             return True
         return any(
-            step.node.op in WHILE_OPS and dtypes.variant in step.node.attrs["T"]
+            step.node.op in traits.WHILE and dtypes.variant in step.node.attrs["T"]
             for scheduled in schedules
             for step in scheduled.steps
             if not isinstance(step, NativeOperation)
@@ -238,18 +240,10 @@ class SessionRuntime:
 
     def _with_functions(self, order: Sequence[Node]) -> list[Node]:
         functions = called_functions(order, self.graph.functions)
-        return [*order, *(node for function in functions for node in self._needed_in(function))]
-
-    def _needed_in(self, function: Function) -> list[Node]:
-        # Functions from before control results existed run all their stateful nodes.
-        targets = list(function.control_results.values()) or [
-            node.name
-            for node in function.nodes.values()
-            if (signature := self.graph.signature_of(node)) and signature.is_stateful
+        return [
+            *order,
+            *(node for function in functions for node in self._effects.nodes_run_by(function)),
         ]
-        return needed_nodes(
-            function.nodes, list(map(Ref, function.args)), function.results, targets
-        )
 
     def _plan_function(self, name: str) -> Plan:
         scheduled = self._schedule_function(name)
@@ -267,7 +261,7 @@ class SessionRuntime:
             library = {name: known.signature for name, known in self.graph.functions.items()}
             function = decode_function(encode_function(function, library), library)
         scheduled = Planner(self.graph, function.nodes, self, name).plan(
-            self._needed_in(function), list(map(Ref, function.args)), function.results
+            self._effects.nodes_run_by(function), list(map(Ref, function.args)), function.results
         )
         return self._schedules.setdefault(name, scheduled)
 
@@ -284,7 +278,7 @@ class SessionRuntime:
             raise UnimplementedError(f"this host has no kernel for: {listed}")
 
     def _check_placeholders(self, nodes: Sequence[Node]) -> None:
-        unfed = [find_tensor(self.graph, n.output()) for n in nodes if n.op in PLACEHOLDER_OPS]
+        unfed = [find_tensor(self.graph, n.output()) for n in nodes if n.op in traits.PLACEHOLDER]
         if unfed:
             listed = ", ".join(f"{str(t.ref)!r} ({t.dtype} {format_shape(t.shape)})" for t in unfed)
             raise InvalidArgumentError(f"no value was given for the input {listed}")

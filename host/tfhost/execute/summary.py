@@ -9,15 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.graph import Node, Ref
+from tfhost.graph import Node, Ref, traits
 from tfhost.graph.attrs import ShapeAttr
 from tfhost.graph.dtypes import DType
-from tfhost.graph.interface import (
-    PLACEHOLDER_OPS,
-    VARIABLE_OPS,
-    likely_outputs,
-    needed_inputs,
-)
+from tfhost.graph.interface import likely_outputs, needed_inputs
 from tfhost.graph.model import ModelDef, TensorInfo
 from tfhost.graph.traversal import called_functions, topological_order
 from tfhost.ops.core.inference import Inferred, infer
@@ -60,7 +55,7 @@ def _likely_interface(model: ModelDef) -> tuple[list[Ref], list[Ref]]:
     graph = model.graph
     if outputs := _signature_outputs(model):
         return needed_inputs(graph, outputs), outputs
-    inputs = [node.output() for node in graph.nodes.values() if node.op in PLACEHOLDER_OPS]
+    inputs = [node.output() for node in graph.nodes.values() if node.op in traits.PLACEHOLDER]
     saving = model.restore and model.restore.prefix_input
     return [ref for ref in inputs if ref != saving], likely_outputs(graph)
 
@@ -96,7 +91,7 @@ def _parameter_bytes(node: Node) -> int:
     value, shape, dtype = (node.attrs.get(name) for name in ("value", "shape", "dtype"))
     if node.op == "Const" and isinstance(value, np.ndarray):
         return 0 if value.dtype == object else value.nbytes
-    if node.op in VARIABLE_OPS and isinstance(shape, ShapeAttr) and isinstance(dtype, DType):
+    if node.op in traits.VARIABLE and isinstance(shape, ShapeAttr) and isinstance(dtype, DType):
         item_size = 0 if dtype.kind in "O?" else dtype.numpy.itemsize
         return math.prod(size or 0 for size in shape.dims or ()) * item_size
     return 0

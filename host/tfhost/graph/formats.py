@@ -20,10 +20,10 @@ from tfhost.errors import (
     NotFoundError,
 )
 from tfhost.fs import uri as uris
-from tfhost.graph import codec, text
+from tfhost.graph import codec, text, traits
 from tfhost.graph.checkpoint import Checkpoint, v1_checkpoint_error
 from tfhost.graph.foreign import refuse_foreign_format
-from tfhost.graph.interface import VARIABLE_OPS, guess_outputs, signature_for
+from tfhost.graph.interface import guess_outputs, signature_for
 from tfhost.graph.locate import SAVED_MODEL_FILES, checkpoint_beside, find_model_file
 from tfhost.graph.meta_graph import decode_meta_graph, encode_meta_graph
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
@@ -143,7 +143,7 @@ def _as_model(
         checkpoint = uris.join(uris.join(folder, "variables"), "variables")
         chosen = _choose(content.meta_graphs, tags)
         model = decode_meta_graph(chosen, checkpoint, uris.join(folder, "assets"))
-    has_variables = any(node.op in VARIABLE_OPS for node in model.graph.nodes.values())
+    has_variables = any(node.op in traits.VARIABLE for node in model.graph.nodes.values())
     if model.restore and not has_variables and not files.exists(f"{model.restore.prefix}.index"):
         return replace(model, restore=None)
     return model

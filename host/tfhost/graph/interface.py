@@ -6,16 +6,14 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from tfhost.errors import InvalidArgumentError, NotFoundError
+from tfhost.graph import traits
 from tfhost.graph.codec import declared_shape
 from tfhost.graph.dtypes import DType
 from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.structure import Graph, Node, Ref
 from tfhost.graph.traversal import find_node, predecessors, topological_order
 
-PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2"})
-INPUT_OPS = PLACEHOLDER_OPS | {"PlaceholderWithDefault"}
-VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
-_NEVER_OUTPUTS = INPUT_OPS | VARIABLE_OPS | {"Const", "Switch", "NextIteration"}
+_NEVER_OUTPUTS = traits.INPUT | traits.VARIABLE | {"Const"} | traits.SWITCH | traits.NEXT_ITERATION
 _NEVER_OUTPUTS |= {"VarIsInitializedOp", "IsVariableInitialized"}
 _SAVING_NAME = re.compile(r"save(_\d+)?/|saver_filename$")
 _SAVING_OP = re.compile(r"Save(V2|Slices)?$|Restore(V2|Slice)?$|.*Summary(V2)?$")
@@ -42,7 +40,7 @@ def find_tensor(graph: Graph, name: str | Ref) -> TensorInfo:
     if types is not None and ref.port >= len(types):
         hint = "" if types else "; it can only be run as a target"
         raise NotFoundError(f"{node} has {len(types)} outputs, so no {ref.node}:{ref.port}{hint}")
-    shape = declared_shape(node, graph.producer) if node.op in INPUT_OPS else None
+    shape = declared_shape(node, graph.producer) if node.op in traits.INPUT else None
     return TensorInfo(ref, types[ref.port] if types else None, shape)
 
 
@@ -51,9 +49,9 @@ def likely_outputs(graph: Graph) -> list[Ref]:
     order = topological_order(graph.nodes)
     chores = _chores(order)
     work = [node for node in graph.nodes.values() if node.name not in chores]
-    inputs = {node.name for node in work if node.op in INPUT_OPS}
+    inputs = {node.name for node in work if node.op in traits.INPUT}
     computed = _downstream(order, lambda node: node.name in inputs or not inputs)
-    incidental = _downstream(order, lambda node: node.op in VARIABLE_OPS)
+    incidental = _downstream(order, lambda node: node.op in traits.VARIABLE)
     incidental.update(name for node in order for name in node.controls)
     candidates = [
         node
@@ -129,7 +127,10 @@ def _loop_of(graph: Graph, node: Node) -> Ref | None:
 def _gives_a_result(graph: Graph, node: Node) -> bool:
     sources = {graph.nodes[ref.node].op for ref in node.inputs}
     # TensorFlow leaves a read beside each variable, and Identities behind each cond's Switch.
-    is_leftover = node.op in ("Identity", "ReadVariableOp") and sources & {"Switch", *VARIABLE_OPS}
+    is_leftover = node.op in ("Identity", "ReadVariableOp") and sources & {
+        "Switch",
+        *traits.VARIABLE,
+    }
     if node.op in _NEVER_OUTPUTS or is_leftover:
         return False
     signature = graph.signature_of(node)
@@ -153,7 +154,7 @@ def needed_inputs(graph: Graph, outputs: Iterable[Ref]) -> list[Ref]:
     return [
         node.output()
         for node in graph.nodes.values()
-        if node.op in PLACEHOLDER_OPS and node.name in needed
+        if node.op in traits.PLACEHOLDER and node.name in needed
     ]
 
 
@@ -196,6 +197,6 @@ def find_input(graph: Graph, name: str | Ref) -> TensorInfo:
     try:
         return find_tensor(graph, name)
     except NotFoundError as error:
-        names = [repr(node.name) for node in graph.nodes.values() if node.op in PLACEHOLDER_OPS]
+        names = [repr(node.name) for node in graph.nodes.values() if node.op in traits.PLACEHOLDER]
         listed = f" (its inputs are: {', '.join(names[:12])})" if names else ""
         raise NotFoundError(f"{error}{listed}") from None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tfhost.errors import InvalidArgumentError, NotFoundError
+from tfhost.graph import traits
 from tfhost.graph.attrs import functions_named
 from tfhost.graph.collector import collector_paused
 from tfhost.graph.structure import Function, Graph, Node, Nodes, Ref
 
-NEXT_ITERATION_OPS = frozenset({"NextIteration", "RefNextIteration"})
-MERGE_OPS = frozenset({"Merge", "RefMerge"})
+MAIN = ""
 
 
 def predecessors(node: Node, fed: Collection[Ref] = ()) -> Iterator[str]:
@@ -48,7 +48,7 @@ def topological_order(
                 source = nodes.get(name)
                 if source is None:
                     raise InvalidArgumentError(f"{node} has the input {name!r}, which is missing")
-                if source.op in NEXT_ITERATION_OPS and node.op in MERGE_OPS:
+                if source.op in traits.NEXT_ITERATION and node.op in traits.MERGE:
                     starts.append(name)
                     continue
                 if state is not None:
@@ -61,6 +61,34 @@ def topological_order(
                 finished[node.name] = True
                 order.append(node)
     return order
+
+
+def needed_nodes(
+    nodes: Nodes, feeds: Collection[Ref], fetches: Collection[Ref], targets: Collection[str]
+) -> list[Node]:
+    """The nodes that a run must compute, in order."""
+    fed = frozenset(feeds)
+    roots = [*(ref.node for ref in fetches if ref not in fed), *targets]
+    return [
+        node
+        for node in topological_order(nodes, roots, fed)
+        if not ((node.op in traits.INPUT or node.op == "_Arg") and node.output() in fed)
+    ]
+
+
+def bodies(graph: Graph) -> Iterator[tuple[str, Nodes]]:
+    """The graph's own nodes, under the name `MAIN`, and then each function's under its name."""
+    yield MAIN, graph.nodes
+    yield from ((name, function.nodes) for name, function in graph.functions.items())
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    """Those of its functions too."""
+    return (node for _, nodes in bodies(graph) for node in nodes.values())
+
+
+def op_names(graph: Graph) -> set[str]:
+    return {node.op for node in all_nodes(graph)}
 
 
 def _cycle_error(path: list[str], repeated: str) -> InvalidArgumentError:

@@ -7,15 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from tfhost.errors import InvalidArgumentError
-from tfhost.graph import Graph, Node, Ref, make_node
-from tfhost.graph.interface import (
-    INPUT_OPS,
-    PLACEHOLDER_OPS,
-    find_input,
-    find_tensor,
-    guess_outputs,
-    output_dtypes,
-)
+from tfhost.graph import Graph, Node, Ref, make_node, traits
+from tfhost.graph.interface import find_input, find_tensor, guess_outputs, output_dtypes
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.traversal import find_node
 from tfhost.optimize.passes.prune import needed_nodes
@@ -58,7 +51,7 @@ def with_inputs(model: ModelDef, fed: Iterable[str]) -> ModelDef:
     placeholders = [
         find_tensor(graph, node.output())
         for name, node in graph.nodes.items()
-        if name in needed and node.op in PLACEHOLDER_OPS and node.output() not in model.assets
+        if name in needed and node.op in traits.PLACEHOLDER and node.output() not in model.assets
     ]
     inputs = {str(info.ref): info for info in (*placeholders, *given)}
     return replace(model, signatures={DEFAULT_SIGNATURE: replace(signature, inputs=inputs)})
@@ -67,7 +60,7 @@ def with_inputs(model: ModelDef, fed: Iterable[str]) -> ModelDef:
 def optional_inputs(model: ModelDef) -> list[Ref]:
     """Placeholders that need no value, but which a user who goes by node names may still feed."""
     nodes, needed = model.graph.nodes, needed_names(model.graph, model.signature())
-    return [Ref(name) for name, node in nodes.items() if node.op in INPUT_OPS and name in needed]
+    return [Ref(name) for name, node in nodes.items() if node.op in traits.INPUT and name in needed]
 
 
 def initialisers(model: ModelDef) -> list[str]:

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tfhost.errors import InvalidArgumentError
-from tfhost.graph import Graph, Ref, make_node
+from tfhost.graph import Graph, Ref, make_node, traits
 from tfhost.graph.dtypes import DType
-from tfhost.graph.interface import INPUT_OPS, find_input, find_tensor
+from tfhost.graph.effects import Effects
+from tfhost.graph.interface import find_input, find_tensor
 from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.tensors import Shape, format_shape, shapes_are_compatible
 from tfhost.ops.core.inference import infer
 from tfhost.ops.core.static import merge_shapes
 from tfhost.optimize.boundary import needed_names, redirected
 from tfhost.rewrite.body import Body
-from tfhost.rewrite.effects import Effects
 from tfhost.rewrite.names import Names
 
 
@@ -63,7 +63,7 @@ def _find(model: ModelDef, name: str) -> list[Ref]:
 
 def _describe(graph: Graph, shapes: Mapping[Ref, Shape]) -> dict[Ref, TensorInfo]:
     declared = {ref: find_tensor(graph, ref) for ref in shapes}
-    inner = [ref for ref in shapes if graph.nodes[ref.node].op not in INPUT_OPS]
+    inner = [ref for ref in shapes if graph.nodes[ref.node].op not in traits.INPUT]
     if inner:
         known = infer(graph)
         body = Body(graph, graph.nodes, Effects(graph.functions), results=(), named=())

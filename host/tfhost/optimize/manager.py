@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tfhost.errors import Error, InvalidArgumentError, PluginError
-from tfhost.graph import Graph
+from tfhost.graph import Graph, traits
 from tfhost.graph.catalog import is_stock_op
 from tfhost.graph.model import ModelDef
 from tfhost.optimize.passes.prune import prune
@@ -19,7 +19,6 @@ from tfhost.optimize.schedule import ScheduledPass, switched_off
 from tfhost.optimize.state import CannotFreezeError, OpenModel, freeze_model
 from tfhost.optimize.verify.validation import all_nodes, check_nodes, check_result
 from tfhost.optimize.verify.verification import Stage
-from tfhost.rewrite.effects import CASE_OPS, IF_OPS
 
 _BRANCH_PASSES = ("prune", "inline", "identities", "constants", "captures", "branches")
 
@@ -138,7 +137,7 @@ class Manager:
 
 
 def _has_branches(graph: Graph) -> bool:
-    branching = {"Switch", *IF_OPS, *CASE_OPS}
+    branching = traits.SWITCH | traits.BRANCH
     return any(node.op in branching for node in all_nodes(graph))
 
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfhost.errors import InvalidArgumentError, TfhostWarning
-from tfhost.graph import Graph, Ref
+from tfhost.graph import Graph, Ref, traits
 from tfhost.graph.collector import collector_paused
-from tfhost.graph.interface import PLACEHOLDER_OPS
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.inference import infer
@@ -155,7 +154,7 @@ def _prepare(
 def _named_by_keys(model: ModelDef, notes: list[str]) -> ModelDef:
     signature, nodes = model.signature(), model.graph.nodes
     computed = [
-        k for k, x in signature.inputs.items() if nodes[x.ref.node].op not in PLACEHOLDER_OPS
+        k for k, x in signature.inputs.items() if nodes[x.ref.node].op not in traits.PLACEHOLDER
     ]
     if computed:
         model, _ = apply_cuts(model, dict.fromkeys(computed))

@@ -10,10 +10,9 @@ import numpy as np
 
 from tfhost.errors import FailedPreconditionError, UnimplementedError
 from tfhost.execute.model import Model
-from tfhost.graph import Graph, Node, dtypes, make_constant, make_node
+from tfhost.graph import Graph, Node, dtypes, make_constant, make_node, traits
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array
-from tfhost.graph.interface import VARIABLE_OPS
 from tfhost.graph.model import ModelDef
 from tfhost.graph.wire import MAX_MESSAGE_BYTES
 from tfhost.optimize.passes.freeze import ValueOf, freeze
@@ -51,7 +50,7 @@ def freeze_model(model: ModelDef, context: PassContext, open_model: OpenModel) -
     for key, node in served.items():
         if key not in restored:
             continue
-        is_plain = node.op in VARIABLE_OPS and nodes.get(node.name) is node
+        is_plain = node.op in traits.VARIABLE and nodes.get(node.name) is node
         value = value_of(node.name) if is_plain and key not in initialised else None
         if value is None:
             raise CannotFreezeError(f"{node} gets its contents from the checkpoint")

@@ -12,33 +12,17 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from tfhost.graph import Graph, Node, Ref
+from tfhost.graph import Graph, Node, Ref, traits
 from tfhost.graph.dtypes import Array
+from tfhost.graph.effects import Effects
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import topological_order
 from tfhost.ops.core.inference import Inference, Inferred
 from tfhost.ops.core.static import Static
-from tfhost.rewrite.effects import (
-    CONTROL_FLOW_OPS,
-    ENTER_OPS,
-    EXIT_OPS,
-    INPLACE_OPS,
-    PLACEHOLDER_OPS,
-    SWITCH_OPS,
-    Effects,
-    gives_reference,
-    names_resource,
-)
 from tfhost.rewrite.names import Names
 
 # A control edge counts as a use of this port.
 CONTROL = -1
-
-# Ops that may hand on their input's buffer rather than a copy.
-_ALIASING_OPS = CONTROL_FLOW_OPS.union(
-    {"Identity", "IdentityN", "StopGradient", "PreventGradient", "CheckNumerics", "EnsureShape"},
-    {"Reshape", "Squeeze", "ExpandDims", "Bitcast"},
-)
 
 
 def facts_of_feeds(graph: Graph, feeds: Iterable[Ref]) -> dict[Ref, Static]:
@@ -48,7 +32,7 @@ def facts_of_feeds(graph: Graph, feeds: Iterable[Ref]) -> dict[Ref, Static]:
         node = graph.nodes[ref.node]
         outputs = inference.of_node(node, [Static()] * len(node.inputs))
         known = outputs[ref.port] if ref.port < len(outputs) else Static()
-        facts[ref] = Static(known.dtype, known.shape if node.op in PLACEHOLDER_OPS else None)
+        facts[ref] = Static(known.dtype, known.shape if node.op in traits.INPUT else None)
     return facts
 
 
@@ -83,7 +67,9 @@ class Body:
         self._feeds = feeds
         self._fed = {ref.node for ref in feeds}
         # Results that an op overwrites must go on being made afresh in each run.
-        self._overwritten = {n.inputs[0].node for n in nodes.values() if n.op in INPLACE_OPS}
+        self._overwritten = {
+            n.inputs[0].node for n in nodes.values() if n.op in traits.OVERWRITES_INPUT
+        }
         self._facts: Inferred | None = None
         self.names = Names(nodes)
         # Where the users of a replaced output must look now. None drops a control edge.
@@ -103,15 +89,17 @@ class Body:
     def _classify(self, node: Node) -> None:
         name = node.name
         sources = [*(ref.node for ref in node.inputs), *node.controls]
-        is_inert = self.effects.is_stateless(node) or names_resource(node)
+        is_inert = self.effects.is_stateless(node) or node.op in traits.NAMES_RESOURCE
         if is_inert and self._bound.isdisjoint(sources):
             self._bound.discard(name)
             return
         self._bound.add(name)
-        if gives_reference(node.op) or (node.op in _ALIASING_OPS and self._reads_volatile(node)):
+        if traits.gives_reference(node.op) or (
+            node.op in traits.SHARES_BUFFER and self._reads_volatile(node)
+        ):
             self._volatile.add(name)
         depth = max([self._loop_depth.get(source, 0) for source in sources], default=0)
-        self._loop_depth[name] = depth + (node.op in ENTER_OPS) - (node.op in EXIT_OPS)
+        self._loop_depth[name] = depth + (node.op in traits.ENTER) - (node.op in traits.EXIT)
 
     def _reads_volatile(self, node: Node) -> bool:
         return bool(self._volatile) and any(ref.node in self._volatile for ref in node.inputs)
@@ -134,7 +122,7 @@ class Body:
 
     def can_await(self, ref: Ref) -> bool:
         """Whether a control edge from the tensor's node can stand for reading the tensor."""
-        return self.is_whole(ref.node) and self.nodes[ref.node].op not in SWITCH_OPS
+        return self.is_whole(ref.node) and self.nodes[ref.node].op not in traits.SWITCH
 
     def is_opaque(self, node: Node) -> bool:
         """No rule sees a fed node, nor one whose result depends on when it reads a variable."""
@@ -144,7 +132,7 @@ class Body:
     def producer(self, ref: Ref) -> Node | None:
         """The node that computes the tensor, if it is stateless and rules may look into it."""
         node = self.nodes[ref.node]
-        if node.op in PLACEHOLDER_OPS or self.is_opaque(node):
+        if node.op in traits.INPUT or self.is_opaque(node):
             return None
         return node if self.effects.is_stateless(node) else None
 

@@ -9,8 +9,8 @@ from typing import Any
 from tfhost.errors import InternalError
 from tfhost.graph import Function, Graph, Node, Ref
 from tfhost.graph.attrs import OpaqueAttr
+from tfhost.graph.effects import Effects
 from tfhost.rewrite.body import Body
-from tfhost.rewrite.effects import Effects
 from tfhost.rewrite.pattern import OpPattern, Rule, matches
 from tfhost.rewrite.site import Site
 from tfhost.rewrite.splice import splice
@@ -49,7 +49,7 @@ class Rewriter:
                 function.nodes,
                 effects,
                 results=function.results,
-                named=always_run(function, effects),
+                named=[*function.args, *effects.targets_of(function)],
                 is_function=True,
             )
             for name, function in graph.functions.items()
@@ -74,12 +74,6 @@ class Rewriter:
             functions={**self.graph.functions, **functions},
         )
         return True
-
-
-def always_run(function: Function, effects: Effects) -> list[str]:
-    """The nodes of a body that stay whether or not a result needs them."""
-    unasked = [node.name for node in function.nodes.values() if effects.runs_unasked(node)]
-    return list(dict.fromkeys([*function.args, *function.control_results.values(), *unasked]))
 
 
 def is_template(function: Function) -> bool:

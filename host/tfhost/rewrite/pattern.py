@@ -14,16 +14,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tfhost.graph import Node, Ref
+from tfhost.graph import Node, Ref, traits
 from tfhost.rewrite.body import Body
 
 # The root's first output; all of its outputs; or a node to stand in its place, port for port.
 Replacement = Ref | Sequence[Ref] | Node | None
-
-# Maximum and Minimum are absent: they may tell their operands apart on a NaN or a signed zero.
-COMMUTATIVE_OPS = frozenset(
-    {"Add", "AddV2", "Mul", "SquaredDifference", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"}
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +102,7 @@ def _match_node(pattern: OpPattern, node: Node, body: Body, found: Match) -> Ite
 
 def is_commutative(node: Node) -> bool:
     joins_strings = node.op == "Add" and getattr(node.attrs.get("T"), "kind", "O") == "O"
-    return node.op in COMMUTATIVE_OPS and not joins_strings
+    return node.op in traits.COMMUTATIVE and not joins_strings
 
 
 def _match_inputs(

@@ -6,10 +6,9 @@ import dataclasses
 from collections.abc import Collection, Sequence
 
 from tfhost.errors import Error
-from tfhost.graph import Node, Ref, make_node
+from tfhost.graph import Node, Ref, make_node, traits
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
-from tfhost.graph.traversal import MERGE_OPS
 from tfhost.rewrite.body import CONTROL
 from tfhost.rewrite.site import Site
 
@@ -128,7 +127,7 @@ def _inherited_controls(
     if not (lost_controls or lost_tensors):
         return ()
 
-    implied = set() if root.op in MERGE_OPS else _implied_by(site, kept)
+    implied = set() if root.op in traits.MERGE else _implied_by(site, kept)
     lost_controls = [name for name in lost_controls if Ref(name, CONTROL) not in implied]
     lost_tensors = [ref for ref in lost_tensors if ref not in implied]
     limit = len(root.inputs) + len(root.controls) + _MAX_GAINED_CONTROLS

@@ -13,6 +13,7 @@ from tfhost.graph import Graph, parse_graph, serialize_graph
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.model import ModelDef
 from tfhost.graph.signature import OpSignature
+from tfhost.graph.traversal import op_names
 from tfhost.ops.core.registry import find_op
 from tfhost.worker.borrowed import borrow_op, borrowed_files
 from tfhost.worker.process import WorkerProcess
@@ -89,11 +90,6 @@ def _python_ops(graph: Graph) -> list[OpSignature]:
         and not getattr(found.kernel, "__module__", "").startswith("tfhost.")
         and (signature := find_signature(name)) is not None
     ]
-
-
-def op_names(graph: Graph) -> set[str]:
-    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
-    return {node.op for nodes in bodies for node in nodes.values()}
 
 
 def _open(open_session: OpenSession, graph: bytes, python_ops: list[OpSignature]) -> Session:

@@ -15,27 +15,20 @@ from tfhost.eager.tracing.replay import Replay, substituted, varying_positions
 from tfhost.eager.tracing.trace import Library
 from tfhost.errors import UnimplementedError
 from tfhost.graph import Function
-from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
+from tfhost.graph.effects import Effects
 from tfhost.graph.traversal import called_functions
 from tfhost.ops.core.static import Static
-
-_REPEATABLE = frozenset(
-    {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "If", "While"}
-    | {"Assert", "CheckNumerics", "CheckNumericsV2"}
-)
 
 
 def _check_repeatable(library: Library, functions: Sequence[Function]) -> None:
     nodes = [node for function in functions for node in function.nodes.values()]
     nodes += [node for f in called_functions(nodes, library) for node in f.nodes.values()]
-    for node in nodes:
-        signature = find_signature(node.op)
-        if signature and signature.is_stateful and node.op not in {*_REPEATABLE, "_Arg"}:
-            raise UnimplementedError(
-                f"a traced cond or while_loop that holds the stateful op {node.op} has no "
-                "gradient: move the op out of it, or open the tape outside the traced function"
-            )
+    if node := Effects(library).first_unrepeatable(nodes):
+        raise UnimplementedError(
+            f"a traced cond or while_loop that holds the stateful op {node.op} has no "
+            "gradient: move the op out of it, or open the tape outside the traced function"
+        )
 
 
 def _pulled_back(

@@ -11,6 +11,7 @@ from tfhost.abi import installed
 from tfhost.graph import Graph
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.signature import OpSignature
+from tfhost.graph.traversal import op_names
 from tfhost.host import Host, default_host, live_hosts
 from tfhost.ops.core.registry import find_op
 
@@ -35,8 +36,7 @@ def host_for(op: str) -> Host | None:
 
 
 def host_for_graph(graph: Graph) -> Host:
-    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
-    ops = {node.op for nodes in bodies for node in nodes.values()} - {"_Arg", *graph.functions}
+    ops = op_names(graph) - {"_Arg", *graph.functions}
     hosts = (host_for(op) for op in sorted(ops) if not default_host()._can_run(op))
     return next(filter(None, hosts), default_host())
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from functools import cache, partial
 from typing import Any, NoReturn
 
 from tfhost.eager.autodiff import custom
@@ -28,14 +28,13 @@ from tfhost.errors import (
     UnimplementedError,
 )
 from tfhost.execute.runtime import MAX_CALL_DEPTH
-from tfhost.graph import Function, Node, Ref, dtypes
+from tfhost.graph import Function, Node, Ref, dtypes, traits
 from tfhost.graph.attrs import FunctionAttr
-from tfhost.graph.traversal import topological_order
+from tfhost.graph.effects import Effects
 
 # For each tensor of a graph its value, or None on a TF1 branch that was not taken.
 Values = dict[Ref, Any]
 
-_PASSED_ON = frozenset({"Identity", "IdentityN", "PlaceholderWithDefault"})
 _CUSTOM_GRADIENT_IGNORED = (
     "the model was built with tf.custom_gradient (as swish is); "
     "any gradient comes from its forward ops instead"
@@ -43,15 +42,20 @@ _CUSTOM_GRADIENT_IGNORED = (
 
 
 class Replay:
-    def __init__(self, library: Library, depth: int = 0) -> None:
+    def __init__(self, library: Library) -> None:
         self._library = library
-        self._depth = depth
+        self._nodes_run_by = cache(Effects(library).nodes_run_by)
+        self._depth = 0
 
     def function(self, function: Function, args: Sequence[Tensor]) -> list[Tensor]:
         if self._depth > MAX_CALL_DEPTH // 2:
             raise InvalidArgumentError(f"runaway recursion in function {function.name!r}")
         values: Values = dict(zip(map(Ref, function.args), args, strict=True))
-        Replay(self._library, self._depth + 1).nodes(_needed_in(function), values)
+        self._depth += 1
+        try:
+            self.nodes(self._nodes_run_by(function), values)
+        finally:
+            self._depth -= 1
         return [values[ref] for ref in function.results]
 
     def call(self, called: FunctionAttr, args: Sequence[Tensor]) -> list[Tensor]:
@@ -63,9 +67,11 @@ class Replay:
         for node in order:
             inputs = [None if ref.node in dead else values[ref] for ref in node.inputs]
             alive = [tensor for tensor in inputs if tensor is not None]
-            if node.op == "Merge" and alive:
+            if node.op in traits.MERGE and alive:
                 taken = [tensor is not None for tensor in inputs].index(True)
                 outputs: Sequence[Any] = [alive[0], convert(taken)]
+            elif node.op == "ControlTrigger":
+                continue
             elif len(alive) < len(inputs) or not dead.isdisjoint(node.controls):
                 dead.add(node.name)
                 continue
@@ -76,32 +82,33 @@ class Replay:
 
     def _outputs(self, node: Node, inputs: list[Tensor]) -> Sequence[Any]:
         attrs = node.attrs
-        match node.op.removeprefix("Stateless").removeprefix("Stateful"):
+        match node.op:
             case "Const":
                 array, dtype, trace = attrs["value"], attrs["dtype"], context.trace
                 return [trace.constant(array, dtype) if trace else Tensor(array, dtype)]
             case "IdentityN" if custom.GRADIENT_ATTR in attrs:
                 return custom.restore_gradient(node, inputs, self.call)
-            case "PartitionedCall":
+            case op if op in traits.CALL:
                 return self.call(attrs["f"], inputs)
-            case "If":
+            case op if op in traits.IF:
                 if_true = partial(self.call, attrs["then_branch"], inputs[1:])
                 if_false = partial(self.call, attrs["else_branch"], inputs[1:])
                 return list(control_flow.cond(inputs[0], if_true, if_false))
-            case "Case":
+            case op if op in traits.CASE:
                 return list(self._case(attrs["branches"], inputs[0], inputs[1:]))
-            case "While":
+            case op if op in traits.WHILE:
                 return self._loop(attrs["cond"], attrs["body"], inputs)
-            case "Switch" | "RefSwitch":
-                return [None, inputs[0]] if _known_predicate(inputs[1]) else [inputs[0], None]
-            case "Enter" | "RefEnter":
+            case op if op in traits.SWITCH:
+                count, chosen = attrs.get("num_outs", 2), _known_choice(inputs[1])
+                taken = chosen if 0 <= chosen < count else count - 1
+                return [inputs[0] if port == taken else None for port in range(count)]
+            case op if op in traits.ENTER:
                 refuse_loop(node)
             case "IdentityN" if "_gradient_op_type" in attrs:
                 warnings.warn(_CUSTOM_GRADIENT_IGNORED, TfhostWarning, stacklevel=1)
                 return inputs
-            case "NoOp":
-                return []
-            case op if op in _PASSED_ON:
+            # StopGradient and its like pass a value through, but not a gradient.
+            case "Identity" | "IdentityN" | "PlaceholderWithDefault" | "NoOp":
                 return inputs
         if node.op in self._library:
             return self.call(FunctionAttr(node.op), inputs)
@@ -150,18 +157,12 @@ def varying_positions(body: Function) -> list[int]:
     return [position for position, (arg, result) in pairs if source(result) != Ref(arg)]
 
 
-@lru_cache(maxsize=256)
-def _needed_in(function: Function) -> list[Node]:
-    roots = [*(ref.node for ref in function.results), *function.control_results.values()]
-    return [node for node in topological_order(function.nodes, roots) if node.op != "_Arg"]
-
-
-def _known_predicate(predicate: Tensor) -> bool:
+def _known_choice(predicate: Tensor) -> int:
     if not isinstance(predicate, Symbolic):
-        return bool(predicate)
+        return int(predicate)
     if predicate.static.value is None:
         raise UnimplementedError("a TF1 branch on a computed value cannot be traced")
-    return bool(predicate.static.value)
+    return int(predicate.static.value)
 
 
 def _apply(node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:

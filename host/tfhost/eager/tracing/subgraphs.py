@@ -10,15 +10,13 @@ from tfhost.eager.core.tensor import TensorSpec
 from tfhost.eager.tracing.concrete import ConcreteFunction
 from tfhost.eager.tracing.trace import Names
 from tfhost.errors import AlreadyExistsError, InvalidArgumentError
-from tfhost.execute.planner import needed_nodes
-from tfhost.graph import Graph, Node, Ref
+from tfhost.graph import Graph, Node, Ref, traits
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
-from tfhost.graph.interface import PLACEHOLDER_OPS, find_tensor
+from tfhost.graph.interface import find_tensor
 from tfhost.graph.structure import make_argument, make_function
+from tfhost.graph.traversal import needed_nodes
 from tfhost.ops.core.inference import infer
-
-_VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 
 def graph_to_function(
@@ -79,12 +77,12 @@ def _check_distinct(kind: str, names: Sequence[str]) -> None:
 
 
 def _check_self_contained(body: Sequence[Node]) -> None:
-    if missing := [repr(node.name) for node in body if node.op in PLACEHOLDER_OPS]:
+    if missing := [repr(node.name) for node in body if node.op in traits.PLACEHOLDER]:
         raise InvalidArgumentError(
             f"the outputs need {', '.join(missing)}, missing from the inputs"
         )
     for node in body:
-        if node.op in _VARIABLE_OPS:
+        if node.op in traits.VARIABLE:
             raise InvalidArgumentError(
                 f"the outputs need the variable {node.name!r}: make it an input, "
                 "or optimize the model to freeze it"

@@ -8,17 +8,10 @@ from typing import NoReturn
 import numpy as np
 
 from tfhost.errors import FailedPreconditionError
-from tfhost.graph.attrs import functions_named
-from tfhost.graph.catalog import find_signature
+from tfhost.graph import traits
 from tfhost.graph.structure import Node
 from tfhost.ops.core.context import Resources, Runtime, Value
 from tfhost.ops.core.registry import bind_kernel, find_op, kernel_error
-
-# Stateless by their signatures, yet their results do not follow from their inputs alone.
-_IMPURE_OPS = frozenset(
-    {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "_Arg", "ReadFile", "LoopCond"}
-    | {"Switch", "Merge", "Enter", "Exit", "NextIteration", "ControlTrigger", "MatchingFiles"}
-)
 
 
 class _NoSession:
@@ -33,15 +26,7 @@ class _NoSession:
 
 def is_pure(node: Node) -> bool:
     """Whether `evaluate` can run the node, and would always get the same result."""
-    signature = find_signature(node.op)
-    return (
-        signature is not None
-        and not signature.is_stateful
-        and node.op not in _IMPURE_OPS
-        and find_op(node.op) is not None
-        and not any(arg.is_ref for arg in signature.inputs)
-        and not any(functions_named(node.attrs))
-    )
+    return traits.is_stateless(node.op) and node.op not in traits.INPUT and bool(find_op(node.op))
 
 
 def evaluate(

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from tfhost.errors import Error
+from tfhost.graph import traits
 from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.structure import Function, Graph, Node, Nodes, Ref
-from tfhost.graph.traversal import MERGE_OPS, NEXT_ITERATION_OPS, topological_order
+from tfhost.graph.traversal import topological_order
 from tfhost.ops.core.context import RuleContext
 from tfhost.ops.core.evaluate import evaluate, is_pure
 from tfhost.ops.core.registry import Op, bind, find_declared_rule, find_op, flatten
@@ -55,7 +56,7 @@ class Inference:
 
     def of_nodes(self, nodes: Nodes, given: Mapping[Ref, Static]) -> Inferred:
         order = topological_order(nodes)
-        loops = [node for node in order if node.op in MERGE_OPS and _back_edges(node, nodes)]
+        loops = [node for node in order if node.op in traits.MERGE and _back_edges(node, nodes)]
         # A loop variable starts as it enters, and widens until an iteration no longer changes it.
         carried: dict[Ref, Static] = {}
         for _ in range(_MAX_LOOP_ROUNDS):
@@ -80,7 +81,7 @@ class Inference:
         known = Inferred(given)
         for node in order:
             inputs = [known[ref] for ref in node.inputs]
-            if node.op in MERGE_OPS and (back := _back_edges(node, nodes)):
+            if node.op in traits.MERGE and (back := _back_edges(node, nodes)):
                 entering = next((known[ref] for ref in node.inputs if ref not in back), UNKNOWN)
                 inputs = [carried.get(r, entering) if r in back else known[r] for r in node.inputs]
             for port, output in enumerate(self.of_node(node, inputs)):
@@ -148,7 +149,7 @@ class Inference:
 
 
 def _back_edges(merge: Node, nodes: Nodes) -> list[Ref]:
-    return [ref for ref in merge.inputs if nodes[ref.node].op in NEXT_ITERATION_OPS]
+    return [ref for ref in merge.inputs if nodes[ref.node].op in traits.NEXT_ITERATION]
 
 
 def _widen(merge: Node, nodes: Nodes, known: Inferred, carried: dict[Ref, Static]) -> bool:

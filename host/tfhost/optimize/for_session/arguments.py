@@ -5,12 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 
-from tfhost.graph import Graph
+from tfhost.graph import Graph, traits
 from tfhost.graph.attrs import functions_named
 from tfhost.graph.structure import Nodes
 from tfhost.ops.core.inference import ARGUMENT_FACTS, Inference
 from tfhost.ops.core.static import either
-from tfhost.rewrite.effects import CASE_OPS, IF_OPS, WHILE_OPS
 
 
 def describe_arguments(graph: Graph) -> Graph:
@@ -28,12 +27,12 @@ def describe_arguments(graph: Graph) -> Graph:
     pending: list[Nodes] = [graph.nodes]
     while pending:
         nodes = pending.pop()
-        calls = [n for n in nodes.values() if n.op in WHILE_OPS or n.op in IF_OPS | CASE_OPS]
+        calls = [n for n in nodes.values() if n.op in traits.WHILE or n.op in traits.BRANCH]
         facts = inference.of_nodes(nodes, {}) if calls else {}
         for call in calls:
             # What is inferred of a loop's outputs holds at the start of every iteration too.
             outputs = [call.output(port) for port in range(len(call.inputs))]
-            given = outputs if call.op in WHILE_OPS else call.inputs[1:]
+            given = outputs if call.op in traits.WHILE else call.inputs[1:]
             for name in functions_named(call.attrs):
                 if callers[name] > 1 or name not in library:
                     continue

@@ -10,12 +10,10 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from tfhost.execute.frames import ENTER_OPS, EXIT_OPS
-from tfhost.graph import Function, Graph, Node, Ref, dtypes, make_node
-from tfhost.graph.catalog import find_signature
+from tfhost.graph import Function, Graph, Node, Ref, dtypes, make_node, traits
 from tfhost.graph.dtypes import DType
 from tfhost.graph.structure import Nodes, make_argument, make_function
-from tfhost.graph.traversal import NEXT_ITERATION_OPS, predecessors, topological_order
+from tfhost.graph.traversal import predecessors, topological_order
 from tfhost.optimize.verify.validation import check_nodes
 from tfhost.rewrite.names import Names
 
@@ -64,17 +62,19 @@ def _outermost_frames(nodes: Nodes) -> dict[str, list[tuple[Node, int]]]:
     members = defaultdict(list)
     path_of: dict[str, tuple[str, ...]] = {}
     for node in topological_order(nodes):
-        sources = [name for name in predecessors(node) if nodes[name].op not in NEXT_ITERATION_OPS]
+        sources = [
+            name for name in predecessors(node) if nodes[name].op not in traits.NEXT_ITERATION
+        ]
         paths = {path_of[name] for name in sources} or {()}
         _require(len(paths) == 1)
         (path,) = paths
         depth = len(path)
-        if node.op in ENTER_OPS:
+        if node.op in traits.ENTER:
             path = (*path, node.attrs["frame_name"])
         _require(len(path) <= _MAX_NESTING)
         if path:
             members[path[0]].append((node, depth))
-        path_of[node.name] = path[:-1] if node.op in EXIT_OPS else path
+        path_of[node.name] = path[:-1] if node.op in traits.EXIT else path
     return members
 
 
@@ -212,5 +212,4 @@ class _Loop:
 
 
 def _is_stateful(node: Node) -> bool:
-    signature = find_signature(node.op)
-    return signature is None or signature.is_stateful
+    return not (traits.is_stateless(node.op) or node.op in traits.DATAFLOW)

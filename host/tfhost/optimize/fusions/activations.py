@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 
-from tfhost.graph import Ref
+from tfhost.graph import Ref, traits
 from tfhost.graph.dtypes import Array
 from tfhost.ops.fused.host import ELEMENTWISE
 from tfhost.optimize.fusions.terms import (
-    ADD_OPS,
     inputs_of,
     is_float,
     is_near,
@@ -57,7 +56,7 @@ def _is_gelu_cubic(site: Site, ref: Ref, x: Ref) -> bool:
     coefficient, factors = product(site, ref)
     if len(factors) != 1 or not is_near(coefficient, math.sqrt(2 / math.pi)):
         return False
-    terms = inputs_of(site, factors[0], *ADD_OPS)
+    terms = inputs_of(site, factors[0], *traits.ADD)
     return x in terms and any(product(site, term).is_(0.044715, x, x, x) for term in terms)
 
 

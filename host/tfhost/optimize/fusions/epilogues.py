@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.graph import Node, Ref
+from tfhost.graph import Node, Ref, traits
 from tfhost.graph.dtypes import Array
 from tfhost.ops.fused.host import CONV, DENSE, DEPTHWISE, ELEMENTWISE, LAYER_NORM
 from tfhost.optimize.fusions.channels import per_channel
-from tfhost.optimize.fusions.terms import ADD_OPS
 from tfhost.rewrite import Replacement, Site, constant, one_of, op, rule
 
 _ACTIVATIONS = ("Elu", "LeakyRelu", "Relu", "Relu6", "Sigmoid", "Tanh")
@@ -71,7 +70,7 @@ def _affine(
     return _changed(site, layer, reshape, scale=scale, bias=bias)
 
 
-@rule(op((*ADD_OPS, "BiasAdd", "Mul", "RealDiv", "Sub"), _LAYER, constant("operand")))
+@rule(op((*traits.ADD, "BiasAdd", "Mul", "RealDiv", "Sub"), _LAYER, constant("operand")))
 def arithmetic(site: Site, layer: Node, operand: Array, reshape: Node | None = None) -> Replacement:
     root = site.root
     # A recurrent cell adds its bias to the sum of two products.
@@ -109,7 +108,7 @@ def batch_norm(
         return _affine(site, layer, None, factor, beta - mean * factor)
 
 
-@rule(op(ADD_OPS, op((CONV, DENSE), name="layer"), "other"))
+@rule(op(traits.ADD, op((CONV, DENSE), name="layer"), "other"))
 def residual(site: Site, layer: Node, other: Ref) -> Replacement:
     shape = site.static(layer.output()).shape
     if not _is_open(layer) or shape is None or site.static(other).shape != shape:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfhost.graph import Node, Ref
+from tfhost.graph import Node, Ref, traits
 from tfhost.graph.dtypes import Array
 from tfhost.ops.fused.host import LAYER_NORM
 from tfhost.optimize.fusions.channels import per_channel
 from tfhost.optimize.fusions.reshapes import restores_leading_dims
-from tfhost.optimize.fusions.terms import ADD_OPS, inputs_of, is_float, plus_scalar, scalar
+from tfhost.optimize.fusions.terms import inputs_of, is_float, plus_scalar, scalar
 from tfhost.rewrite import Replacement, Site, constant, one_of, op, rule
 
 _MEAN = op("Mean", name="mean", shared=True)
@@ -36,7 +36,7 @@ def centered_first(
 
 @rule(
     op(
-        ADD_OPS,
+        traits.ADD,
         op("Mul", "x", "factor"),
         op("Sub", constant("beta"), op("Mul", _MEAN, "factor")),
     )

@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from tfhost.graph import Node, Ref, dtypes
+from tfhost.graph import Node, Ref, dtypes, traits
 from tfhost.rewrite import Site
-
-ADD_OPS = ("Add", "AddV2")
 
 # No formula here nests deeper, and a limit keeps a long chain from taking quadratic time.
 _MAX_DEPTH = 4
@@ -36,7 +34,7 @@ def is_near(number: float | None, wanted: float) -> bool:
 
 def plus_scalar(site: Site, ref: Ref) -> tuple[Ref, float]:
     """The tensor as another plus a number, which is 0 unless it is such a sum."""
-    operands = inputs_of(site, ref, *ADD_OPS)
+    operands = inputs_of(site, ref, *traits.ADD)
     for term, other in zip(operands, reversed(operands), strict=True):
         if (number := scalar(site, other)) is not None:
             return term, number

@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfhost.graph import Node, Ref
+from tfhost.graph import Node, Ref, traits
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import is_repeated_value
 from tfhost.optimize.passes.signed_zeros import nodes_with_unseen_zero_signs
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import Replacement, Site, constant, op, rule
-
-ADD_OPS = ("Add", "AddV2")
 
 
 def _is_real(node: Node) -> bool:
@@ -47,7 +45,7 @@ def by_one(site: Site, x: Ref, one: Array) -> Replacement:
     )
 
 
-@rule(op((*ADD_OPS, "Sub", "BiasAdd"), "x", constant("zero")))
+@rule(op((*traits.ADD, "Sub", "BiasAdd"), "x", constant("zero")))
 def with_zero(site: Site, x: Ref, zero: Array) -> Replacement:
     """-0.0 + 0.0 is 0.0, so the addition stays where something could tell."""
     root = site.root
@@ -85,7 +83,7 @@ def done_already(site: Site, inner: Node) -> Replacement:
     return inner.output()
 
 
-@rule(op(ADD_OPS, "x", op("Neg", "y")))
+@rule(op(traits.ADD, "x", op("Neg", "y")))
 def plus_negative(site: Site, x: Ref, y: Ref) -> Replacement:
     return site.emit("Sub", [x, y], T=site.root.attrs["T"]) if _is_wide_float(site.root) else None
 
@@ -95,7 +93,7 @@ def minus_negative(site: Site, x: Ref, y: Ref) -> Replacement:
     return site.emit("AddV2", [x, y], T=site.root.attrs["T"]) if _is_wide_float(site.root) else None
 
 
-@rule(op(ADD_OPS, "x", op("Mul", op("Neg", "y"), "z", name="product")))
+@rule(op(traits.ADD, "x", op("Mul", op("Neg", "y"), "z", name="product")))
 def plus_negative_product(site: Site, x: Ref, y: Ref, z: Ref, product: Node) -> Replacement:
     if not _is_wide_float(site.root):
         return None

@@ -15,10 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.graph import Node, Ref
+from tfhost.graph import Node, Ref, traits
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import is_repeated_value
-from tfhost.optimize.passes.algebra import ADD_OPS
 from tfhost.optimize.passes.linear_layers import Layer, find_layer
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.optimize.sizes import compacted
@@ -26,7 +25,7 @@ from tfhost.rewrite import Replacement, Site, op, rule
 from tfhost.rewrite.body import Body
 from tfhost.rewrite.pattern import is_commutative
 
-_OFFSET_OPS = (*ADD_OPS, "Sub", "BiasAdd")
+_OFFSET_OPS = (*traits.ADD, "Sub", "BiasAdd")
 _SCALE_OPS = ("Mul", "RealDiv")
 _FUSED_OPS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 # The share of an offset that may be rounded away when it is added to the bias.

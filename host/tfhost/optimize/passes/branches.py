@@ -7,15 +7,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tfhost.graph import Graph, Node, Ref, make_node
+from tfhost.graph import Graph, Node, Ref, make_node, traits
 from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.dtypes import Array
 from tfhost.graph.structure import Nodes
-from tfhost.graph.traversal import MERGE_OPS, NEXT_ITERATION_OPS, topological_order
+from tfhost.graph.traversal import topological_order
 from tfhost.optimize.passes.bodies import map_bodies
 from tfhost.optimize.protocol import PassContext
 from tfhost.optimize.rule_pass import GraphPass
-from tfhost.rewrite.effects import CASE_OPS, IF_OPS
 
 _MAX_PREDICATE_DISTANCE = 16
 
@@ -42,7 +41,7 @@ def _choose_functions(nodes: Nodes, context: PassContext) -> Nodes | None:
     fed = {ref.node for ref in context.feeds}
     calls = {}
     for node in nodes.values():
-        if (node.op in IF_OPS or node.op in CASE_OPS) and node.inputs:
+        if (node.op in traits.BRANCH) and node.inputs:
             selector = _scalar(nodes, node.inputs[0], fed)
             if selector is not None and (function := _branch(node, int(selector))):
                 calls[node.name] = make_node(
@@ -60,7 +59,7 @@ def _choose_functions(nodes: Nodes, context: PassContext) -> Nodes | None:
 
 def _branch(node: Node, selector: int) -> FunctionAttr | None:
     function: FunctionAttr | None
-    if node.op in IF_OPS:
+    if node.op in traits.IF:
         function = node.attrs.get("then_branch" if selector else "else_branch")
     else:
         branches = node.attrs.get("branches") or (None,)
@@ -93,8 +92,8 @@ def _remove_dead_branches(nodes: Nodes, context: PassContext) -> Nodes | None:
             return None
         if len(inputs) < len(node.inputs):
             # Its second output counts the inputs, and a loop cannot lose its back edge.
-            is_loop = any(nodes[ref.node].op in NEXT_ITERATION_OPS for ref in node.inputs)
-            if node.op not in MERGE_OPS or node.output(1) in used or is_loop:
+            is_loop = any(nodes[ref.node].op in traits.NEXT_ITERATION for ref in node.inputs)
+            if node.op not in traits.MERGE or node.output(1) in used or is_loop:
                 return None
         inputs = [Ref(ref.node) if ref.node in passing else ref for ref in inputs]
         result[node.name] = _with_live_inputs(node, tuple(inputs), node.name in passing)
@@ -105,9 +104,9 @@ def _remove_dead_branches(nodes: Nodes, context: PassContext) -> Nodes | None:
 def _dead_nodes(nodes: Nodes, dead_ports: Collection[Ref]) -> set[str]:
     dead: set[str] = set()
     for node in topological_order(nodes):
-        forward = [ref for ref in node.inputs if nodes[ref.node].op not in NEXT_ITERATION_OPS]
+        forward = [ref for ref in node.inputs if nodes[ref.node].op not in traits.NEXT_ITERATION]
         verdicts = [ref.node in dead or ref in dead_ports for ref in forward]
-        if node.op in MERGE_OPS:
+        if node.op in traits.MERGE:
             is_dead = all(verdicts)
         else:
             is_dead = any(verdicts) or not dead.isdisjoint(node.controls)

@@ -12,18 +12,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfhost.graph import Function, Graph, Node, Ref
+from tfhost.graph import Function, Graph, Node, Ref, traits
 from tfhost.graph.attrs import functions_named
 from tfhost.graph.protos.graph_pb2 import FunctionDef
 from tfhost.graph.structure import Nodes
-from tfhost.graph.traversal import NEXT_ITERATION_OPS
+from tfhost.graph.traversal import bodies
 from tfhost.optimize.passes.bodies import map_bodies
-from tfhost.optimize.passes.variable_flow import bodies
 from tfhost.optimize.protocol import PassContext
 from tfhost.optimize.rule_pass import GraphPass
 from tfhost.optimize.sizes import NODE_BYTES, stored_bytes
 from tfhost.rewrite.driver import is_template
-from tfhost.rewrite.effects import CASE_OPS, IF_OPS, WHILE_OPS
 
 T = TypeVar("T")
 
@@ -70,7 +68,7 @@ def _into_frames(nodes: Nodes, context: PassContext) -> Nodes | None:
         nodes[ref.node].attrs["frame_name"]: node.name
         for node in nodes.values()
         if node.op == "Merge" and not node.controls
-        if any(nodes[ref.node].op in NEXT_ITERATION_OPS for ref in node.inputs)
+        if any(nodes[ref.node].op in traits.NEXT_ITERATION for ref in node.inputs)
         for ref in node.inputs
         if nodes[ref.node].op == "Enter" and not nodes[ref.node].attrs["is_constant"]
     }
@@ -104,10 +102,10 @@ class _Mover:
         # Two signatures of a model call the same functions with the same constants.
         groups: dict[tuple[str, ...], list[Node]] = {}
         for node in nodes.values():
-            if node.op in WHILE_OPS:
+            if node.op in traits.WHILE:
                 key = ("loop", node.attrs["cond"].name, node.attrs["body"].name)
                 groups.setdefault(key, []).append(node)
-            elif node.op in IF_OPS or node.op in CASE_OPS:
+            elif node.op in traits.BRANCH:
                 groups.setdefault(("branch", *functions_named(node.attrs)), []).append(node)
         if not groups:
             return None

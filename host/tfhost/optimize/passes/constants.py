@@ -39,7 +39,7 @@ class Folder:
             if (value := site.value(ref)) is None:
                 return None
             inputs.append(value)
-        if not (inputs and is_pure(root) and site.body.effects.is_stateless(root)):
+        if not (inputs and is_pure(root)):
             return None
         expected = site.body.inference.of_node(root, [site.static(ref) for ref in root.inputs])
         results = self._compute(site, inputs, expected)

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfhost.graph import Node, Ref
-from tfhost.graph.traversal import MERGE_OPS
+from tfhost.graph import Node, Ref, traits
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import ANY_NODE, Replacement, Site, rule
 from tfhost.rewrite.body import Body
@@ -24,7 +23,7 @@ def needless_controls(site: Site) -> Replacement:
     if not root.controls:
         return None
     # A Merge runs as soon as any one of its inputs is there.
-    seen = set() if root.op in MERGE_OPS else _awaited_through_inputs(body, root)
+    seen = set() if root.op in traits.MERGE else _awaited_through_inputs(body, root)
     kept = []
     pending = [(name, True) for name in reversed(root.controls)]
     while pending:

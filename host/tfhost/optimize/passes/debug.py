@@ -2,22 +2,12 @@
 
 from __future__ import annotations
 
-from tfhost.graph import make_node
+from tfhost.graph import make_node, traits
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import Replacement, Site, op, rule
 
-_WATCHING_OPS = (
-    "CheckNumerics",
-    "CheckNumericsV2",
-    "DebugIdentity",
-    "DebugIdentityV2",
-    "DebugIdentityV3",
-    "DebugGradientIdentity",
-    "Print",
-)
 
-
-@rule(op(_WATCHING_OPS))
+@rule(op(traits.DEBUGS))
 def watcher(site: Site) -> Replacement:
     return site.root.inputs[0] if site.root.inputs else None
 

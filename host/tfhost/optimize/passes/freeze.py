@@ -11,21 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.graph import Function, Graph, Node, Ref, dtypes, make_constant, make_node
+from tfhost.graph import Function, Graph, Node, Ref, dtypes, make_constant, make_node, traits
 from tfhost.graph.attrs import ShapeAttr
 from tfhost.graph.dtypes import Array, DType
-from tfhost.graph.interface import VARIABLE_OPS
 from tfhost.graph.protos.graph_pb2 import FunctionDef
 from tfhost.graph.structure import Nodes
-from tfhost.optimize.passes.variable_flow import (
-    MAIN,
-    READING_OPS,
-    Place,
-    VariableFlow,
-    passes_handle_on,
-)
+from tfhost.graph.traversal import MAIN
+from tfhost.optimize.passes.variable_flow import Place, VariableFlow, passes_handle_on
 from tfhost.optimize.protocol import PassContext
-from tfhost.rewrite.effects import CASE_OPS, IF_OPS, WHILE_OPS
 from tfhost.rewrite.names import Names
 
 NAME = "freeze"
@@ -39,7 +32,7 @@ _HANDLE_HINTS = ("_output_shapes", "_read_only_resource_inputs", "_handle_dtypes
 
 def freeze(graph: Graph, context: PassContext, value_of: ValueOf) -> Graph | None:
     """Prune the graph first: any write that is left in it keeps its variable a variable."""
-    if not any(node.op in VARIABLE_OPS for node in graph.nodes.values()):
+    if not any(node.op in traits.VARIABLE for node in graph.nodes.values()):
         return None
     values: dict[str, Array] = {}
     types: dict[Place, DType] = {}
@@ -94,7 +87,7 @@ def _retyped_nodes(scope: str, nodes: Nodes, types: Mapping[Place, DType]) -> di
     result: dict[str, Node] = {}
     for node in nodes.values():
         inputs = [types.get(Place(scope, ref)) for ref in node.inputs]
-        if node.op in READING_OPS and inputs[0]:
+        if node.op in traits.READS_VARIABLE and inputs[0]:
             result |= {added.name: added for added in _read_value(node, inputs[0], names)}
         elif any(inputs) or (node.op == "_Arg" and Place(scope, node.output()) in types):
             result[node.name] = _carry_value(scope, node, inputs, types)
@@ -145,14 +138,14 @@ def _carry_value(
         op = node.op.removeprefix("Ref")
         return dataclasses.replace(node, op=op, attrs=attrs | {"T": dtype}, extra=b"")
 
-    if node.op == "IdentityN" or node.op in WHILE_OPS:
+    if node.op == "IdentityN" or node.op in traits.WHILE:
         input_list = output_list = "T"
     elif "Tin" in attrs and isinstance(attrs["Tin"], tuple) and "Tout" in attrs:
         input_list, output_list = "Tin", "Tout"
     else:
         return node
     outputs = [types.get(Place(scope, node.output(p))) for p in range(len(attrs[output_list]))]
-    skipped = int(node.op in IF_OPS or node.op in CASE_OPS)
+    skipped = int(node.op in traits.BRANCH)
     for key, changes in ((input_list, inputs[skipped:]), (output_list, outputs)):
         attrs[key] = tuple(new or old for new, old in zip(changes, attrs[key], strict=True))
     if len(attrs.get("output_shapes", ())) == len(outputs):

@@ -4,23 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 
-from tfhost.graph import Ref
+from tfhost.graph import Ref, traits
 from tfhost.graph.catalog import find_signature
-from tfhost.graph.traversal import MERGE_OPS
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import ANY_NODE, Replacement, Site, op, rule
 
-# No rule sees a fed node, so a PlaceholderWithDefault that gets here always gives its default.
-_IDENTITY_OPS = (
-    "Identity",
-    "Snapshot",
-    "StopGradient",
-    "PreventGradient",
-    "PlaceholderWithDefault",
-)
 
-
-@rule(op(_IDENTITY_OPS, "x"))
+@rule(op(traits.PASSES_THROUGH - {"IdentityN"}, "x"))
 def identity(site: Site, x: Ref) -> Replacement:
     return x
 
@@ -49,7 +39,7 @@ def named_identity(site: Site, x: Ref) -> Replacement:
 def waiting_identity(site: Site) -> Replacement:
     """An identity that is there only for its control edges hands them to its one reader."""
     root = site.root
-    if site.body.is_free(root.name) or root.op in MERGE_OPS or not find_signature(root.op):
+    if site.body.is_free(root.name) or root.op in traits.MERGE or not find_signature(root.op):
         return None
     inputs = []
     for ref in root.inputs:

@@ -12,8 +12,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tfhost.graph import Function, Graph, Node, Ref, make_node
+from tfhost.graph import Function, Graph, Node, Ref, make_node, traits
 from tfhost.graph.attrs import FunctionAttr
+from tfhost.graph.effects import Effects
 from tfhost.graph.structure import Nodes
 from tfhost.optimize.passes.bodies import map_bodies
 from tfhost.optimize.passes.prune import prune
@@ -21,7 +22,6 @@ from tfhost.optimize.protocol import PassContext
 from tfhost.optimize.rule_pass import GraphPass
 from tfhost.optimize.sizes import stored_bytes
 from tfhost.rewrite.driver import is_template
-from tfhost.rewrite.effects import CALL_OPS, CONTROL_FLOW_OPS, ENTER_OPS, Effects
 from tfhost.rewrite.names import Names
 
 # Limits for a function that is called from several places, over all of its copies.
@@ -84,7 +84,7 @@ class _Inliner:
         if any(node.output_names or node.attrs.get("shared_name") == "" for node in nodes):
             return False
         # An effect in a dead branch would kill the results that were made to wait for it.
-        if _has_tf1_control_flow(function.nodes) and self._effects_of(function):
+        if _has_tf1_control_flow(function.nodes) and self._effects.targets_of(function):
             return False
         if copies <= 1:
             return True
@@ -97,12 +97,8 @@ class _Inliner:
             and (copies - 1) * size <= _MAX_COPIED_BYTES
         )
 
-    def _effects_of(self, function: Function) -> list[str]:
-        unasked = [n.name for n in function.nodes.values() if self._effects.runs_unasked(n)]
-        return list(dict.fromkeys([*function.control_results.values(), *unasked]))
-
     def _callee(self, call: Node) -> Function | None:
-        called = call.attrs.get("f") if call.op in CALL_OPS else FunctionAttr(call.op)
+        called = call.attrs.get("f") if call.op in traits.CALL else FunctionAttr(call.op)
         if not isinstance(called, FunctionAttr) or called.name not in self._inlinable:
             return None
         function = self._functions[called.name]
@@ -160,17 +156,17 @@ class _Inliner:
             nodes.append(
                 dataclasses.replace(copy, name=renamed[node.name], controls=controls, device=device)
             )
-        done = [start, *(renamed[name] for name in self._effects_of(function))]
+        done = [start, *(renamed[name] for name in self._effects.targets_of(function))]
         return [*nodes, _results(call, function, [own(ref) for ref in function.results], done)]
 
 
 def _has_tf1_control_flow(nodes: Nodes) -> bool:
-    return any(node.op in CONTROL_FLOW_OPS for node in nodes.values())
+    return any(node.op in traits.DATAFLOW for node in nodes.values())
 
 
 def _own_attrs(node: Node, scope: str) -> dict[str, object]:
     attrs = {key: value for key, value in node.attrs.items() if key != "_class"}
-    if node.op in ENTER_OPS:
+    if node.op in traits.ENTER:
         attrs["frame_name"] = f"{scope}/{attrs.get('frame_name')}"
     return attrs
 

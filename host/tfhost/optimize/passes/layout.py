@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfhost.graph import Node, Ref, dtypes
+from tfhost.graph import Node, Ref, dtypes, traits
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.optimize.passes.algebra import keeps_shape
@@ -12,11 +12,6 @@ from tfhost.optimize.passes.shapes import reshape_argument
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import Replacement, Site, constant, op, rule
 
-RESHAPING_OPS = ("Reshape", "Squeeze", "ExpandDims")
-_ELEMENTWISE_OPS = (
-    *("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Sigmoid", "Tanh", "Softplus", "Softsign"),
-    *("Abs", "Neg", "Exp", "Log", "Sqrt", "Rsqrt", "Square", "Erf", "Cast"),
-)
 _TRANSPOSE_FLAGS = {
     "MatMul": ("transpose_a", "transpose_b"),
     "BatchMatMul": ("adj_x", "adj_y"),
@@ -57,7 +52,7 @@ def two_transposes(site: Site, x: Ref, first: Array, second: Array) -> Replaceme
 @rule(
     op(
         "Transpose",
-        op(_ELEMENTWISE_OPS, op("Transpose", "x", constant("first"), shared=True), name="between"),
+        op(traits.UNARY, op("Transpose", "x", constant("first"), shared=True), name="between"),
         constant("second"),
     )
 )
@@ -93,7 +88,7 @@ def _are_same_shape(first: Shape, second: Shape) -> bool:
     return first == second and reshape_argument(first) is not None
 
 
-@rule(op(RESHAPING_OPS))
+@rule(op(traits.RESHAPES))
 def reshape_to_same_shape(site: Site) -> Replacement:
     root = site.root
     if not root.inputs:
@@ -102,7 +97,7 @@ def reshape_to_same_shape(site: Site) -> Replacement:
     if _are_same_shape(site.static(x).shape, shape):
         return x
     inner = site.producer(x)
-    if inner is None or inner.op not in RESHAPING_OPS or not inner.inputs:
+    if inner is None or inner.op not in traits.RESHAPES or not inner.inputs:
         return None
     source = inner.inputs[0]
     if _are_same_shape(site.static(source).shape, shape) or _undoes(site, root, inner):

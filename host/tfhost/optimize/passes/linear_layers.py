@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfhost.graph import Node, Ref
+from tfhost.graph import Node, Ref, traits
 from tfhost.graph.dtypes import Array
-from tfhost.optimize.passes.layout import RESHAPING_OPS
 from tfhost.rewrite import Site
 
 _CONVOLUTION_RANKS = {
@@ -71,7 +70,7 @@ def find_layer(site: Site, ref: Ref) -> Layer | None:
     """Only where nothing else uses the layer's result, so that it can be changed."""
     wrappers: list[Node] = []
     node = site.producer(ref) if site.is_sole_use(ref) else None
-    while node and node.op in (*RESHAPING_OPS, "BatchToSpaceND") and node.inputs:
+    while node and node.op in (*traits.RESHAPES, "BatchToSpaceND") and node.inputs:
         if len(wrappers) == _MAX_WRAPPERS or not site.is_sole_use(node.inputs[0]):
             return None
         wrappers.insert(0, node)

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable
 
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import Function, Graph, Node, Ref
+from tfhost.graph.effects import Effects
 from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import called_functions, find_node, topological_order
 from tfhost.optimize.protocol import PassContext
 from tfhost.optimize.rule_pass import GraphPass
-from tfhost.rewrite.driver import always_run, is_template
-from tfhost.rewrite.effects import Effects
+from tfhost.rewrite.driver import is_template
 
 
 def prune(graph: Graph, context: PassContext) -> Graph | None:
@@ -51,7 +51,7 @@ def _prune_function(function: Function, effects: Effects) -> Function:
     if is_template(function):
         return function
     function = _without_idle_control_results(function, effects)
-    roots = [*(ref.node for ref in function.results), *always_run(function, effects)]
+    roots = [*(ref.node for ref in function.results), *function.args, *effects.targets_of(function)]
     nodes = needed_nodes(function.nodes, roots)
     if len(nodes) == len(function.nodes):
         return function

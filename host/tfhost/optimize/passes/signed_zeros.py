@@ -5,9 +5,8 @@ The two are equal, but `1 / x`, `atan2` and a few other ops tell them apart.
 
 from __future__ import annotations
 
-from tfhost.graph import Node
+from tfhost.graph import Node, traits
 from tfhost.rewrite.body import Body
-from tfhost.rewrite.effects import CONTROL_FLOW_OPS
 
 # Their results are the same for either zero. For a sum of products, the sign of a zero result
 # depends on the order of summation anyway.
@@ -19,7 +18,7 @@ _BLIND_OPS = frozenset(
     | {"Conv2DBackpropInput"}
 )
 # At most the sign of a zero result changes. Any op in neither set is taken to tell them apart.
-_PASSING_OPS = CONTROL_FLOW_OPS | frozenset(
+_PASSING_OPS = traits.DATAFLOW | frozenset(
     {"Add", "AddV2", "AddN", "BiasAdd", "Sub", "Mul", "Neg", "Maximum", "Minimum", "Sqrt", "Erf"}
     | {"Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Tanh", "Sin", "Sum", "Mean", "Max", "Min"}
     | {"MaxPool", "AvgPool", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "Einsum"}

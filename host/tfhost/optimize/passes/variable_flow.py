@@ -5,19 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfhost.graph import Function, Graph, Node, Ref, dtypes
+from tfhost.graph import Function, Graph, Node, Ref, dtypes, traits
 from tfhost.graph.attrs import functions_named
-from tfhost.graph.interface import VARIABLE_OPS
-from tfhost.graph.structure import Nodes
+from tfhost.graph.traversal import MAIN, bodies
 from tfhost.optimize.protocol import PassContext
-from tfhost.rewrite.effects import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
-
-MAIN = ""
-READING_OPS = frozenset(
-    {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"}
-    | {"VarIsInitializedOp", "IsVariableInitialized", "DisableCopyOnRead"}
-)
-_PASSING_OPS = frozenset({"Identity", "Enter", "Exit", "NextIteration", "Switch", "Merge"})
 
 
 class Place(NamedTuple):
@@ -28,19 +19,15 @@ class Place(NamedTuple):
 
 
 def passes_handle_on(node: Node) -> bool:
-    if node.op in _PASSING_OPS:
-        return node.attrs.get("T") is dtypes.resource
-    return node.op.startswith("Ref") and node.op[3:] in _PASSING_OPS
+    if node.op == "RefIdentity" or (node.op in traits.DATAFLOW and traits.gives_reference(node.op)):
+        return True
+    is_passing = node.op == "Identity" or node.op in traits.DATAFLOW
+    return is_passing and node.attrs.get("T") is dtypes.resource
 
 
 def state_key(node: Node) -> tuple[str, str]:
     """Nodes with the same key name the same variable or table."""
     return node.attrs.get("container", ""), node.attrs.get("shared_name") or node.name
-
-
-def bodies(graph: Graph) -> Iterator[tuple[str, Nodes]]:
-    yield MAIN, graph.nodes
-    yield from ((name, function.nodes) for name, function in graph.functions.items())
 
 
 class VariableFlow:
@@ -96,17 +83,17 @@ class VariableFlow:
 
     def _follow(self, scope: str, node: Node) -> None:
         output = Place(scope, node.output())
-        if node.op in VARIABLE_OPS:
+        if node.op in traits.VARIABLE:
             aliases = self._variables.setdefault(state_key(node), [])
             aliases.append(output)
             self._join(aliases[0], output)
             if scope != MAIN:
                 self._escaped.append(output)
         elif passes_handle_on(node):
-            for index in range(len(node.inputs) if "Merge" in node.op else 1):
+            for index in range(len(node.inputs) if node.op in traits.MERGE else 1):
                 self._pass_input(scope, node, index, output)
-            if "Switch" in node.op:
-                self._join(output, Place(scope, node.output(1)))
+            for port in range(1, node.attrs.get("num_outs", 2) if node.op in traits.SWITCH else 1):
+                self._join(output, Place(scope, node.output(port)))
         elif node.op == "IdentityN":
             for index in _handle_positions(node.attrs["T"]):
                 self._pass_input(scope, node, index, Place(scope, node.output(index)))
@@ -116,8 +103,10 @@ class VariableFlow:
     def _follow_calls(self, scope: str, node: Node) -> None:
         library = self._graph.functions
         names = [node.op] if node.op in library else functions_named(node.attrs)
-        skipped = int(node.op in IF_OPS or node.op in CASE_OPS)
-        is_understood = skipped or node.op in CALL_OPS or node.op in WHILE_OPS or node.op in library
+        skipped = int(node.op in traits.BRANCH)
+        is_understood = (
+            skipped or node.op in traits.CALL or node.op in traits.WHILE or node.op in library
+        )
         for function in filter(None, map(library.get, names)):
             arguments, results = _handle_places(function)
             if not is_understood or len(node.inputs) - skipped != len(function.args):
@@ -127,7 +116,7 @@ class VariableFlow:
                 self._pass_input(scope, node, index + skipped, argument)
             for index, result in results.items():
                 self._join(result, Place(scope, node.output(index)))
-                if node.op in WHILE_OPS and index in arguments:
+                if node.op in traits.WHILE and index in arguments:
                     self._join(result, arguments[index])
 
     def _other_uses(self, scope: str, node: Node) -> Iterator[Place]:
@@ -135,7 +124,7 @@ class VariableFlow:
             place = Place(scope, ref)
             is_tracked = place in self._parents
             if is_tracked and (scope, node.name, index) not in self._followed_inputs:
-                is_read = node.op in READING_OPS and node.attrs.get("batch_dims", 0) >= 0
+                is_read = node.op in traits.READS_VARIABLE and node.attrs.get("batch_dims", 0) >= 0
                 if not (is_read or self._takes_value(node, index)):
                     yield place
 

@@ -9,23 +9,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfhost.graph import Ref, dtypes
+from tfhost.graph import Ref, dtypes, traits
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import is_repeated_value
 from tfhost.optimize.passes.linear_layers import output_channel_axes
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import Replacement, Site, op, rule
 from tfhost.rewrite.body import Body
-from tfhost.rewrite.pattern import COMMUTATIVE_OPS
 
 # Smaller tensors would not pay for the nodes that widen them.
 _MIN_ELEMENTS = 256
 _MIN_ELEMENTS_PER_SCALE = 4
-# What only these use is no layer's weights but a mask or a table, whose small values matter.
-_ELEMENTWISE_OPS = COMMUTATIVE_OPS | {
-    *("Sub", "Div", "RealDiv", "Maximum", "Minimum", "Select", "SelectV2", "Cast", "ConcatV2"),
-    *("Less", "LessEqual", "Greater", "GreaterEqual", "Tile", "BroadcastTo"),
-}
+# A constant that only these ops read is a mask or a table, not weights: its small values matter.
+_TABLE_READERS = traits.ELEMENTWISE | {"ConcatV2", "Tile", "BroadcastTo"}
 
 
 @dataclass
@@ -38,7 +34,7 @@ class _Survey:
 def _survey(body: Body) -> _Survey:
     survey = _Survey()
     for node in body.snapshot().values():
-        if node.op not in _ELEMENTWISE_OPS:
+        if node.op not in _TABLE_READERS:
             survey.candidates.update(ref.node for ref in node.inputs if ref.node not in body.named)
         for index, ref in enumerate(node.inputs[:2]):
             if (value := body.value(ref)) is None or value.ndim < 2:

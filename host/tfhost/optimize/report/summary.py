@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfhost.graph import Graph, Node
-from tfhost.graph.interface import VARIABLE_OPS
-from tfhost.optimize.passes.variable_flow import bodies
+from tfhost.graph import Graph, Node, traits
+from tfhost.graph.traversal import bodies
 from tfhost.optimize.sizes import stored_bytes
 
 
@@ -36,7 +35,7 @@ def _scoped_nodes(graph: Graph) -> Iterator[tuple[str, Node]]:
 def _weight_bytes(node: Node) -> int:
     if node.op == "Const" and isinstance(value := node.attrs.get("value"), np.ndarray):
         return stored_bytes(value)
-    if node.op not in VARIABLE_OPS:
+    if node.op not in traits.VARIABLE:
         return 0
     dtype, shape = node.attrs.get("dtype"), getattr(node.attrs.get("shape"), "dims", None)
     if shape is None or None in shape or getattr(dtype, "kind", "O") in "O?" or dtype is None:

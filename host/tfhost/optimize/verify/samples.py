@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfhost.errors import UnimplementedError
-from tfhost.graph import Graph, Node, Ref, dtypes
+from tfhost.graph import Graph, Node, Ref, dtypes, traits
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.tensors import Shape, shapes_are_compatible
@@ -26,7 +26,7 @@ _GUESSES = (
 )
 _MAX_ELEMENTS = 1 << 26
 _WORDS = (b"0", b"1", b"2", b"3")
-_SHAPE_KEEPING_OPS = frozenset({"Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "Div", "RealDiv"})
+_KEEP_SHAPE = traits.PASSES_THROUGH | traits.ELEMENTWISE
 
 
 def with_likely_shapes(graph: Graph, inputs: Mapping[str, TensorInfo]) -> dict[str, TensorInfo]:
@@ -40,7 +40,7 @@ def with_likely_shapes(graph: Graph, inputs: Mapping[str, TensorInfo]) -> dict[s
         ref, likely = info.ref, None
         while (nodes := users.get(ref)) and likely is None:
             likely = next(filter(None, (_shape_taken(graph, node, ref) for node in nodes)), None)
-            ref = next((n.output() for n in nodes if n.op in _SHAPE_KEEPING_OPS), Ref(""))
+            ref = next((n.output() for n in nodes if n.op in _KEEP_SHAPE), Ref(""))
         fits = shapes_are_compatible(info.shape, likely)
         result[key] = replace(info, shape=merge_shapes(info.shape, likely)) if fits else info
     return result

@@ -11,8 +11,9 @@ import numpy as np
 
 from tfhost.errors import Error, PluginError, UnimplementedError, VerificationError
 from tfhost.execute.model import Model
-from tfhost.graph import Graph, Node, Ref
+from tfhost.graph import Graph, Node, Ref, traits
 from tfhost.graph.dtypes import Array
+from tfhost.graph.effects import Effects
 from tfhost.graph.model import ModelDef
 from tfhost.graph.traversal import topological_order
 from tfhost.optimize.report.summary import OutputCheck, Verification
@@ -20,14 +21,6 @@ from tfhost.optimize.state import OpenModel, state_behind
 from tfhost.optimize.verify.comparison import default_tolerance, difference
 from tfhost.optimize.verify.trials import Trial, plan_trials
 from tfhost.rewrite.body import Body
-from tfhost.rewrite.effects import Effects
-
-# Ops whose result jumps where two floats nearly tie.
-_DECIDING_OPS = frozenset(
-    {"ArgMax", "ArgMin", "TopK", "TopKV2", "InTopK", "InTopKV2", "Bucketize", "Floor", "Ceil"}
-    | {"Round", "Rint", "Sign", "Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"}
-    | {f"NonMaxSuppression{version}" for version in ("", "V2", "V3", "V4", "V5")}
-)
 
 # For each trial, the value of each output.
 Results = list[dict[str, Array]]
@@ -222,4 +215,4 @@ def _deciding_tensors(graph: Graph, fetch: Ref, trial: Trial) -> list[Ref]:
 
 def _decides(node: Node) -> bool:
     is_truncation = node.op == "Cast" and not node.attrs["DstT"].is_floating
-    return is_truncation or node.op in _DECIDING_OPS
+    return is_truncation or node.op in traits.DISCONTINUOUS
