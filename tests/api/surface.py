@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 import click
-from tfhost.ops.registry import find_op
 
 from api import c_surface, python_surface
 from tfhost import cli
 from tfhost.graph.catalog import find_signature, known_ops
+from tfhost.ops.core.registry import find_op
 
 SNAPSHOT = Path(__file__).with_name("released.txt")
 
