@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from tfhost.errors import InvalidArgumentError
-from tfhost.graph import dtypes
-from tfhost.graph.attrs import to_bytes
-from tfhost.graph.dtypes import Array, DType
+from tfhost.graph.arrays import as_array
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 from tfhost.ops.core.context import Value
@@ -28,58 +24,3 @@ def convert_feed(name: str, value: Any, info: TensorInfo) -> Value:
             f"and was given {format_shape(array.shape)}"
         )
     return array
-
-
-def as_array(value: Any, dtype: DType | None) -> Array:
-    """Casts as TensorFlow's session does, but refuses a cast that would change an integer."""
-    if dtype is dtypes.string:
-        return _as_strings(value)
-    if type(value) is np.ndarray and dtype and value.dtype == dtype.numpy:
-        return value
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise InvalidArgumentError("its rows differ in length") from None
-    if dtype is None:
-        return _as_strings(value) if array.dtype.kind in "OSUT" else array
-    if dtype.numpy.kind == "V" and array.dtype == np.dtype((np.void, dtype.numpy.itemsize)):
-        # How an .npy file stores bfloat16 and the other types that NumPy lacks.
-        return array.view(dtype.numpy)
-    if dtype.is_integer and array.dtype.kind == "f" and isinstance(value, list | tuple):
-        # NumPy makes floats of a list with one float or one huge integer, and rounds the rest.
-        array = np.array(value, object)
-    return _cast(array, dtype)
-
-
-def _cast(array: Array, dtype: DType) -> Array:
-    if array.dtype.kind in "SUT" or (array.dtype.kind == "c" and not dtype.is_complex):
-        given = "complex numbers" if array.dtype.kind == "c" else "strings"
-        raise InvalidArgumentError(f"it needs {dtype} values, and was given {given}")
-    if array.dtype.kind in "mM" or array.dtype.names:
-        raise InvalidArgumentError(f"it needs {dtype} values, and was given {array.dtype}")
-    if array.dtype.kind == "O":
-        for item in array.flat:
-            if item is None or isinstance(item, str | bytes | dict | set):
-                raise InvalidArgumentError(f"it needs {dtype} values, and was given {item!r}")
-    try:
-        with np.errstate(all="ignore"):
-            converted = array.astype(dtype.numpy)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InvalidArgumentError(f"its values cannot be made {dtype}: {error}") from None
-    if dtype.kind in "iuq" and (changed := array[converted != array]).size:
-        raise InvalidArgumentError(f"it needs {dtype} values, and {changed[0]} is not one")
-    return converted
-
-
-def _as_strings(value: Any) -> Array:
-    if isinstance(value, bytearray | memoryview):
-        value = bytes(value)
-    items = np.array(value, object, order="C")
-    flat = items.reshape(-1)
-    for index, item in enumerate(flat):
-        if isinstance(item, list | tuple):
-            raise InvalidArgumentError("its rows differ in length")
-        if not isinstance(item, str | bytes):
-            raise InvalidArgumentError(f"it needs strings, and was given {item!r}")
-        flat[index] = to_bytes(item) if isinstance(item, str) else bytes(item)
-    return items

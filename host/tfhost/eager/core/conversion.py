@@ -12,8 +12,8 @@ from tfhost.eager.core.context import context
 from tfhost.eager.core.operators import Operand
 from tfhost.eager.core.tensor import Tensor
 from tfhost.errors import InvalidArgumentError
-from tfhost.execute.feeds import as_array
 from tfhost.graph import dtypes
+from tfhost.graph.arrays import as_array, python_type
 from tfhost.graph.dtypes import Array, DType
 from tfhost.ops.core.limits import checked_shape
 
@@ -83,18 +83,3 @@ def declared_type(value: Any) -> DType | None:
     if isinstance(value, list | tuple):
         return next(filter(None, map(declared_type, value)), None)
     return dtypes.from_numpy(np.asarray(value).dtype) if hasattr(value, "__array__") else None
-
-
-def python_type(value: Any) -> DType:
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise InvalidArgumentError("the rows of the value differ in length") from None
-    if array.dtype.kind in "SU":
-        return dtypes.string
-    if array.dtype.kind in "iu":
-        fits = (array.astype(np.int32) == array).all()
-        return dtypes.int32 if fits else dtypes.from_numpy(array.dtype)
-    if array.dtype.kind not in _PYTHON_KINDS:
-        raise InvalidArgumentError(f"{value!r} cannot be made a tensor")
-    return _PYTHON_KINDS[array.dtype.kind]

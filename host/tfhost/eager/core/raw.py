@@ -9,13 +9,14 @@ from typing import Any
 
 from tfhost.eager.core import providers
 from tfhost.eager.core.context import context
-from tfhost.eager.core.conversion import convert, declared_type, python_type
+from tfhost.eager.core.conversion import convert, declared_type
 from tfhost.eager.core.dispatch import apply
 from tfhost.eager.core.operations import Primitive
 from tfhost.eager.core.operators import Operand
 from tfhost.eager.core.tensor import Tensor
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes, make_node
+from tfhost.graph.arrays import python_type
 from tfhost.graph.catalog import known_ops
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import Arg, Attr, OpSignature
