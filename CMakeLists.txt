@@ -45,10 +45,15 @@ install(FILES cmake/tfhostConfig.cmake cmake/tfhostPlugin.cmake
 add_subdirectory(examples/posix_fs)
 add_subdirectory(examples/strip_debug)
 add_subdirectory(examples/scaled_square)
+add_subdirectory(examples/scaled_tanh EXCLUDE_FROM_ALL)
 install(TARGETS posix_fs DESTINATION ${TFHOST_PLUGIN_INSTALL_DIR})
 # `tfhost plugins new` starts a project from these sources.
 install(DIRECTORY examples/posix_fs examples/strip_debug examples/scaled_square
-        DESTINATION ${TFHOST_INSTALL_ROOT}share/examples FILES_MATCHING REGEX "\\.[ch]$")
+                  examples/scaled_tanh
+        DESTINATION ${TFHOST_INSTALL_ROOT}share/examples FILES_MATCHING REGEX "\\.(c|cc|h)$")
+# The kit for passes in C++.
+install(DIRECTORY plugin_abi/include/tfhost
+        DESTINATION ${TFHOST_INSTALL_ROOT}include FILES_MATCHING PATTERN "*.hpp")
 
 file(GLOB bundled_plugins CONFIGURE_DEPENDS plugins/*/CMakeLists.txt)
 foreach(list_file IN LISTS bundled_plugins)

@@ -11,9 +11,11 @@ add_library(tfhost::plugin INTERFACE IMPORTED GLOBAL)
 target_compile_definitions(tfhost::plugin INTERFACE TFHOST_FILESYSTEM_LAYOUT=2${CMAKE_MATCH_1})
 target_include_directories(tfhost::plugin INTERFACE ${TFHOST_INCLUDE_DIR})
 # TensorFlow 2.22 shows its functions only to a library that names its own as dependencies. Empty
-# stand-ins put the names there; given as link options, they leave no run path behind.
+# stand-ins put the names there; given as a flag, they leave no run path behind. They come after the
+# plugin's own libraries, or a plugin that links libprotobuf would call the one inside TensorFlow.
+target_link_libraries(tfhost::plugin INTERFACE "-Wl,--push-state,--no-as-needed \
+\"${TFHOST_STUB_DIR}/libtensorflow_framework.so.2\" \"${TFHOST_STUB_DIR}/libtensorflow_cc.so.2\" \
+-Wl,--pop-state")
+# For the same reason, what the plugin itself defines is never replaced by TensorFlow's.
 target_link_options(tfhost::plugin INTERFACE
-  LINKER:--push-state,--no-as-needed
-  ${TFHOST_STUB_DIR}/libtensorflow_framework.so.2
-  ${TFHOST_STUB_DIR}/libtensorflow_cc.so.2
-  LINKER:--pop-state)
+  LINKER:-Bsymbolic LINKER:--exclude-libs=libprotobuf.a:libprotobuf-lite.a)

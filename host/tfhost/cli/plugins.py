@@ -36,11 +36,17 @@ def list_libraries(host: Host, as_json: bool) -> None:
 
 
 @command.command("new")
-@click.argument("kind", type=click.Choice(list(scaffold.TEMPLATES)))
+@click.argument("kind", type=click.Choice(scaffold.KINDS))
 @click.argument("name", type=click.Path(path_type=Path))
-def new(kind: str, name: Path) -> None:
+@click.option(
+    "--language",
+    type=click.Choice(list(scaffold.LANGUAGES)),
+    default="c",
+    help="With c++, a graph plugin is a fusion with its kernel.",
+)
+def new(kind: str, name: Path, language: str) -> None:
     """Write a working CMake project into the new directory NAME."""
-    scaffold.write_project(kind, name)
+    scaffold.write_project(kind, name, language)
     click.echo(f"Wrote {name}. To build and check it:")
     click.echo(f"  cmake -S {name} -B {name}/build && cmake --build {name}/build")
     click.echo(f"  tfhost plugins check {name}/build/lib{name.name}.so")
