@@ -21,7 +21,7 @@ from tfhost.fs.failures import ABSENT, already_exists, not_found
 from tfhost.fs.files import ReadFile, WriteFile
 from tfhost.fs.glob import tensorflow_glob
 from tfhost.fs.router import Router
-from tfhost.host import default_host
+from tfhost.host import default_environment
 
 __all__ = [
     "GFile",
@@ -45,7 +45,7 @@ _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
 def _router() -> Router:
-    return default_host()._router
+    return default_environment().router
 
 
 class FileStatistics(NamedTuple):

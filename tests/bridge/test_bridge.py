@@ -114,4 +114,4 @@ def test_the_command_passes_on_arguments_and_the_exit_status(tmp_path):
 
 def test_hosts_do_not_find_the_bridge(host):
     assert Path(installed.PREFIX, "lib/bridge/libtf_bridge.so").exists()
-    assert not [each for each in host._plugins.libraries() if "bridge" in each.path]
+    assert not [each for each in host._environment.plugins.libraries() if "bridge" in each.path]

@@ -38,5 +38,5 @@ def test_a_literal_that_does_not_fit_is_refused(text):
 
 def test_outputs_go_into_a_new_directory(host, tmp_path):
     path = str(tmp_path / "new/folder/out.json")
-    write_arrays(host._router, path, {"y": np.int32([1, 2])})
-    assert read_arrays(host._router, path) == {"y": [1, 2]}
+    write_arrays(host._environment.router, path, {"y": np.int32([1, 2])})
+    assert read_arrays(host._environment.router, path) == {"y": [1, 2]}

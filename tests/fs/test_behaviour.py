@@ -47,7 +47,7 @@ def not_passed(backend, root):
 @pytest.mark.parametrize("kind", ["posix", "posix-cached", "ram", *FSSPEC_KINDS])
 def test_every_rule_passes_and_leaves_nothing(kind, tmp_path):
     host, root = mounted(kind, tmp_path)
-    others = not_passed(host._router.backend(root), root)
+    others = not_passed(host._environment.router.backend(root), root)
     if not kind.startswith("posix"):
         assert others.pop("map-file").status == "unsupported"
     assert others == {}
@@ -74,7 +74,7 @@ BASIC_SLOTS = "open_reader open_writer stat get_children create_dir delete_file 
 
 
 def test_fallbacks_fill_null_slots(host, tmp_path):
-    backend = Restricted(host._router.backend(""), BASIC_SLOTS)
+    backend = Restricted(host._environment.router.backend(""), BASIC_SLOTS)
     others = not_passed(backend, str(tmp_path))
     assert {name: outcome.status for name, outcome in others.items()} == {
         "append": "unsupported",
@@ -88,13 +88,13 @@ def test_the_fallback_for_deleting_a_tree_does_not_follow_links(host, tmp_path):
     (tmp_path / "tree").mkdir()
     (tmp_path / "tree/link").symlink_to(tmp_path / "kept")
     (tmp_path / "tree/dangling").symlink_to(tmp_path / "nothing")
-    backend = WithFallbacks(Restricted(host._router.backend(""), BASIC_SLOTS))
+    backend = WithFallbacks(Restricted(host._environment.router.backend(""), BASIC_SLOTS))
     backend.delete_recursively(str(tmp_path / "tree"))
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "kept"]
 
 
 def test_a_read_only_store_is_checked_on_files_set_up_elsewhere(host, tmp_path):
-    disk = host._router.backend("")
+    disk = host._environment.router.backend("")
     read_only = Restricted(disk, "open_reader stat")
     root = str(tmp_path)
     assert check_rule("read-short", read_only, root).status == "unsupported"
@@ -104,9 +104,12 @@ def test_a_read_only_store_is_checked_on_files_set_up_elsewhere(host, tmp_path):
 def test_a_plugin_that_can_only_read_is_usable(host, tmp_path):
     class OnlyReads(PartialBackend):
         def open_reader(self, uri):
-            return host._router.backend("").open_reader(uri.removeprefix("r://"))
+            return host._environment.router.backend("").open_reader(uri.removeprefix("r://"))
 
-    providers = {**host._router.providers(), "r": SchemeProvider("r", "libr.so", OnlyReads)}
+    providers = {
+        **host._environment.router.providers(),
+        "r": SchemeProvider("r", "libr.so", OnlyReads),
+    }
     (tmp_path / "f").write_bytes(b"0123456789")
     fs = HostFileSystem(Router(providers.copy), None)
     assert fs.cat_file(f"r://{tmp_path}/f", -3) == b"789"

@@ -27,7 +27,7 @@ def s3_host(s3):
 
 @pytest.mark.parametrize("rule", sorted(RULES.keys() - {"map-file"}))
 def test_s3fs_behaves(s3, s3_host, rule):
-    outcome = check_rule(rule, s3_host._router.backend(s3.root), s3.uri("rules"))
+    outcome = check_rule(rule, s3_host._environment.router.backend(s3.root), s3.uri("rules"))
     assert outcome.status == "pass", outcome
     assert s3.keys("rules/tfhost-check") == []
 
@@ -66,7 +66,10 @@ def test_another_clients_write_shows_at_once_though_its_size_is_the_same(s3, s3_
 
 def test_a_failed_save_leaves_the_old_object(s3, s3_host):
     s3.put("save/model", b"old")
-    with pytest.raises(KeyError), s3_host._router.replacing_file(s3.uri("save/model")) as file:
+    with (
+        pytest.raises(KeyError),
+        s3_host._environment.router.replacing_file(s3.uri("save/model")) as file,
+    ):
         file.write(DATA)
         raise KeyError
     assert (s3.keys("save"), s3.get("save/model")) == (["save/model"], b"old")

@@ -104,7 +104,7 @@ class Mounted:
 
     def __init__(self, store, **options):
         self.host = tfhost.Host(fs_options={"kv": options})
-        router = self.host._router
+        router = self.host._environment.router
         providers = {**router.providers(), "kv": SchemeProvider("kv", "libkv.so", lambda: store)}
         router.providers = providers.copy
         self.fs = RoutedFileSystem(router)

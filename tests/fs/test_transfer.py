@@ -133,7 +133,7 @@ def test_a_move_deletes_its_source_only_after_the_copy_is_complete(for_good):
 
 @pytest.fixture
 def router():
-    return tfhost.Host()._router
+    return tfhost.Host()._environment.router
 
 
 def test_an_interrupted_copy_leaves_the_old_file_and_no_litter(router, tmp_path):
@@ -172,7 +172,9 @@ def test_a_store_that_cannot_rename_is_written_only_when_all_is_ready():
 
 
 def test_overlapping_paths_are_refused(tmp_path):
-    router = tfhost.Host([compile.posix_fs(tmp_path / "plugins/libdemo.so").parent])._router
+    router = tfhost.Host(
+        [compile.posix_fs(tmp_path / "plugins/libdemo.so").parent]
+    )._environment.router
     (tmp_path / "d").mkdir()
     (tmp_path / "d/f").write_bytes(b"only copy")
     (tmp_path / "d/loop").symlink_to(tmp_path / "d")

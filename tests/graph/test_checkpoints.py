@@ -25,7 +25,7 @@ def test_every_dtype_and_many_index_blocks(tf, host, tmp_path):
     tf.raw_ops.SaveV2(
         prefix=prefix, tensor_names=list(tensors), shape_and_slices=slices, tensors=values
     )
-    checkpoint = Checkpoint(host._router, prefix)
+    checkpoint = Checkpoint(host._environment.router, prefix)
     for name, expected in tensors.items():
         assert_matches(checkpoint.read(name), expected, 0)
     assert_matches(checkpoint.read("float64", "2 3 -:1,2"), tensors["float64"][:, 1:], 0)
@@ -67,7 +67,7 @@ def test_a_meta_graph_by_any_of_its_names(host, training_folder, name):
 
 
 def test_a_read_across_partitions(host, training_folder):
-    checkpoint = Checkpoint(host._router, str(training_folder / "model.ckpt-7"))
+    checkpoint = Checkpoint(host._environment.router, str(training_folder / "model.ckpt-7"))
     assert_matches(checkpoint.read("table"), TABLE, 0)
     assert_matches(checkpoint.read("table", "9000 3 2990,4000:1,1"), TABLE[2990:6990, 1:2], 0)
 

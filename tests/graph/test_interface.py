@@ -58,7 +58,7 @@ def test_a_saved_model_without_signatures_says_so(tf, host, tmp_path):
     module.weight = tf.Variable(1.0)
     tf.saved_model.save(module, tmp_path)
     with pytest.raises(errors.InvalidArgumentError, match="has no signatures"):
-        guess_outputs(read_model(host._router, str(tmp_path)))
+        guess_outputs(read_model(host._environment.router, str(tmp_path)))
 
 
 def test_an_input_cannot_be_given_under_two_names(x):

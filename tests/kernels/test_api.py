@@ -122,7 +122,7 @@ def test_a_graph_may_be_read_before_its_plugin_is_loaded(demo, demo_library, tmp
 
 def test_registering_kernels_loads_no_numpy():
     program = (
-        "import sys, tfhost; assert tfhost.Host()._plugins.registrations('kernel');"
+        "import sys, tfhost; assert tfhost.Host()._environment.plugins.registrations('kernel');"
         "assert 'numpy' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -27,7 +27,7 @@ def crashing_program(folder, *flags, isolate=False):
     sources = SOURCES / "tiny_fs.c", folder / "overflow.c"
     compile_plugin(folder / "libtiny.so", *sources, flags=[*HOOK, *flags])
     host = f"tfhost.Host({str(folder)!r}, isolate={isolate})"
-    code = f"import tfhost; {host}._router.backend('tiny://').delete_file('tiny:///f')"
+    code = f"import tfhost; {host}._environment.router.backend('tiny://').delete_file('tiny:///f')"
     return [sys.executable, "-c", code]
 
 

@@ -24,14 +24,14 @@ def folder():
 
 
 def worker_of(host, store):
-    plugins = host._plugins
+    plugins = host._environment.plugins
     library = plugins.vetted(str(store.library))
     return lambda: plugins._place(library).worker_for(library).process().pid
 
 
 @pytest.mark.parametrize("rule", sorted(RULES.keys() - {"map-file"}))
 def test_rule(bucket, bucket_host, rule):
-    backend = bucket_host._router.backend(bucket.root)
+    backend = bucket_host._environment.router.backend(bucket.root)
     outcome = check_rule(rule, backend, bucket.root, process=worker_of(bucket_host, bucket))
     assert outcome.status == "pass", outcome
     assert bucket.keys("tfhost-check") == []
@@ -39,7 +39,10 @@ def test_rule(bucket, bucket_host, rule):
 
 def test_the_rules_for_reading_over_http(http):
     with isolated_host(http) as host:
-        backend, disk = host._router.backend(http.root), host._router.backend("")
+        backend, disk = (
+            host._environment.router.backend(http.root),
+            host._environment.router.backend(""),
+        )
         for root in (http.root, http.uri("moved"), http.uri("no-ranges")):
             options = {"setup": (disk, str(http.folder)), "process": worker_of(host, http)}
             outcomes = [check_rule(rule, backend, root, **options) for rule in RULES]
@@ -107,7 +110,7 @@ def test_a_file_cannot_hide_behind_a_directory(bucket, bucket_host, folder):
 
 def test_an_open_file_follows_another_clients_changes(bucket, bucket_host, folder):
     bucket.put(f"{folder}/f", b"0123456789")
-    mended = bucket_host._plugins.schemes()[bucket.scheme].open()
+    mended = bucket_host._environment.plugins.schemes()[bucket.scheme].open()
     reader = mended.open_reader(bucket.uri(f"{folder}/f"))
     assert reader.read(8, 2) == b"89"
     bucket.put(f"{folder}/f", b"abc")

@@ -28,7 +28,7 @@ def plugin(store, workarounds, **variables):
     """The plugin's backend, under none of the layers that every filesystem gets."""
     switch = "on" if workarounds else "off"
     with isolated_host(store, TFHOST_WORKAROUNDS=switch, **variables) as host:
-        yield host._plugins.schemes()[store.scheme].open()
+        yield host._environment.plugins.schemes()[store.scheme].open()
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +126,7 @@ def test_s3_read_at_the_end(s3, key, pair):
 def test_s3_reads_survive_our_own_overwrites(s3, key):
     script = f"""
         from concurrent.futures import ThreadPoolExecutor
-        backend, uri = tfhost.Host()._plugins.schemes()["s3"].open(), root + "/{key}"
+        backend, uri = tfhost.Host()._environment.plugins.schemes()["s3"].open(), root + "/{key}"
         def overwrite(times):
             for number in range(times):
                 writer = backend.open_writer(uri)
@@ -249,7 +249,8 @@ def test_gs_overflows_a_buffer_on_a_long_read_without_tls(gs, key):
     }
     gs.put(key, DATA)
     script = f"""
-        reader = tfhost.Host()._plugins.schemes()["gs"].open().open_reader(root + "/{key}")
+        backend = tfhost.Host()._environment.plugins.schemes()["gs"].open()
+        reader = backend.open_reader(root + "/{key}")
         for start in range(int(os.environ["READS"])):
             assert len(reader.read(start, 250_000)) == 250_000
     """
@@ -269,7 +270,8 @@ def test_a_copy_that_fails_halfway_leaves_the_old_target(az, key):
             raise KeyboardInterrupt
         buckets.pump = pump
         with pytest.raises(KeyboardInterrupt):
-            tfhost.Host()._router.backend(root).copy_file(root + "/{key}", root + "/{key}-target")
+            backend = tfhost.Host()._environment.router.backend(root)
+            backend.copy_file(root + "/{key}", root + "/{key}-target")
     """
     run_script(az, script)
     assert az.get(f"{key}-target") == b"old"
@@ -365,7 +367,8 @@ def test_http_server_that_ignores_ranges(http, key, pair):
 def test_http_reads_leak_no_descriptors(http, key):
     http.put(key, DATA)
     script = f"""
-        reader = tfhost.Host()._plugins.schemes()["http"].open().open_reader(root + "/{key}")
+        backend = tfhost.Host()._environment.plugins.schemes()["http"].open()
+        reader = backend.open_reader(root + "/{key}")
         before = len(os.listdir("/proc/self/fd"))
         for offset in range(20):
             reader.read(offset, 10)

@@ -128,5 +128,5 @@ def test_a_child_uses_a_plugin_whose_lock_was_held(run):
 
 
 def test_local_files_need_no_care_after_a_fork(host):
-    host._router.mount("")
-    assert gate_of(host._plugins.schemes()["file"].library).fork_hazard is None
+    host._environment.router.mount("")
+    assert gate_of(host._environment.plugins.schemes()["file"].library).fork_hazard is None

@@ -37,7 +37,8 @@ def test_a_forked_child_reads_and_writes(store):
         if writes:
             parents = gfile.GFile(f"{root}/parents", "w")
             parents.write("parent")
-        reader = tfhost.default_host()._router.backend(root).open_reader(f"{root}/forked")
+        backend = tfhost.default_host()._environment.router.backend(root)
+        reader = backend.open_reader(f"{root}/forked")
         if os.fork() == 0:
             assert reader.read(4, 3) == b"456"
             assert inherited.read() == "0123456789"

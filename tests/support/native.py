@@ -11,7 +11,7 @@ from tfhost.plugins.kernels.kernel_set import KernelSet
 
 def run_natively(host, node, inputs, threads=0):
     """The node's outputs from a plugin's kernel. `UnimplementedError` if none takes it."""
-    table = KernelTable(found for _, found in host._plugins.registrations("kernel"))
+    table = KernelTable(found for _, found in host._environment.plugins.registrations("kernel"))
     kernels = KernelSet(table, CURRENT_PRODUCER, threads, runs_alone=lambda _: False)
     kernel = kernels.create(node, find_signature(node.op), scope="")
     return kernels.link(single(kernel), None)(*inputs)

@@ -30,7 +30,7 @@ def host(library):
 
 @pytest.fixture
 def backend(host):
-    return host._plugins.schemes()["trap"].open()
+    return host._environment.plugins.schemes()["trap"].open()
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_a_fault_spares_other_plugins(host, root, tmp_path):
 
 def test_options_outlive_a_worker(tmp_path):
     options_fs(tmp_path / "liboptions.so")
-    backend = tfhost.Host(tmp_path, isolate=True)._plugins.schemes()["options"].open()
+    backend = tfhost.Host(tmp_path, isolate=True)._environment.plugins.schemes()["options"].open()
     backend.set_option("retries", 8)
     with pytest.raises(PluginError, match="SIGABRT"):
         backend.delete_file("options:///any")
@@ -184,7 +184,7 @@ def test_large_transfers(backend, root):
 def test_relative_paths_follow_the_working_directory(host, root, tmp_path, monkeypatch):
     host.fs.exists("good")
     monkeypatch.chdir(tmp_path)
-    assert host._router.read_bytes("good") == b"content"
+    assert host._environment.router.read_bytes("good") == b"content"
 
 
 PROGRAM = """
@@ -200,7 +200,7 @@ def start(code, library, root):
 
 
 def test_a_hung_worker_ends_with_its_parent(library, root):
-    with start("host._router.stat(root + '/!hang')", library, root) as parent:
+    with start("host._environment.router.stat(root + '/!hang')", library, root) as parent:
         assert "about to misbehave" in parent.stderr.readline()
         (worker,) = children(parent.pid)
         parent.kill()
@@ -212,9 +212,9 @@ def test_a_hung_worker_ends_with_its_parent(library, root):
 
 def test_a_forked_child_gets_its_own_worker_and_open_files_are_completed(library, root, tmp_path):
     code = """
-file = host._router.open(root + "/unclosed", "wb")
+file = host._environment.router.open(root + "/unclosed", "wb")
 if os.fork() == 0:
-    print(host._router.read_bytes(root + "/good").decode())
+    print(host._environment.router.read_bytes(root + "/good").decode())
     sys.exit()
 os.wait()
 file.write(b"complete")
@@ -243,7 +243,7 @@ def test_a_plugin_that_finds_its_sdk_through_origin(tmp_path, how, recwarn):
     tiny_fs(tmp_path / "libtiny.so", fault, extra=extra, flags=[*flags, "-Wl,-rpath,$ORIGIN"])
     host = tfhost.Host(tmp_path)
     with pytest.raises(PermissionError, match="</f>"):
-        host._router.backend("sdk:///f").delete_file("sdk:///f")
+        host._environment.router.backend("sdk:///f").delete_file("sdk:///f")
     assert "libsdk" not in Path("/proc/self/maps").read_text()
     assert not recwarn.list
 
@@ -271,7 +271,9 @@ def test_100_restarts_leak_nothing(backend, root):
 
 @pytest.mark.parametrize("isolate", [False, True])
 def test_10000_handles_leak_nothing(library, root, isolate):
-    backend = tfhost.Host(library.parent, isolate=isolate)._plugins.schemes()["trap"].open()
+    backend = (
+        tfhost.Host(library.parent, isolate=isolate)._environment.plugins.schemes()["trap"].open()
+    )
     process = worker_id(backend) if isolate else os.getpid()
 
     def use(handles):

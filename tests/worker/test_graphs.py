@@ -44,7 +44,7 @@ def isolated():
 @pytest.mark.parametrize("isolate", [False, True])
 def test_strip_debug_rewrites_all_but_the_fetched_node(tmp_path, isolate):
     strip_debug(tmp_path / "libstrip_debug.so")
-    (found,) = tfhost.Host(tmp_path, isolate=isolate)._plugins.passes()
+    (found,) = tfhost.Host(tmp_path, isolate=isolate)._environment.plugins.passes()
     nodes = found.run(GRAPH, CONTEXT).nodes
     assert [node.op for node in nodes.values()] == [
         "Placeholder",
@@ -60,7 +60,7 @@ def test_a_pass_that_crashes_gets_a_new_worker(tmp_path):
     crash_once = f'if (unlink("{tmp_path}/armed") == 0) abort(); replace(optimized, "Relu", "Tanh")'
     faulty_pass(tmp_path / "libonce.so", edit=crash_once)
     (tmp_path / "armed").touch()
-    (found,) = tfhost.Host(tmp_path, isolate=True)._plugins.passes()
+    (found,) = tfhost.Host(tmp_path, isolate=True)._environment.plugins.passes()
     with pytest.raises(PluginError, match=r"libonce\.so: crashed with SIGABRT .* in optimize_func"):
         found.run(GRAPH, CONTEXT)
     assert found.run(GRAPH, CONTEXT).nodes["hidden"].op == "Tanh"
@@ -109,7 +109,7 @@ def test_a_model_is_restored_again_in_a_new_worker(isolated, cases):
     signature = isolated.load_model(cases / "models/half-plus-two-tf2/saved_model").signatures[
         "serving_default"
     ]
-    worker = isolated._session_worker.process().pid
+    worker = isolated._environment.session_worker.process().pid
     os.kill(worker, signal.SIGKILL)
     os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
     with pytest.warns(TfhostWarning, match="started again"):
@@ -119,7 +119,7 @@ def test_a_model_is_restored_again_in_a_new_worker(isolated, cases):
 @pytest.mark.parametrize("isolate", [False, True])
 def test_1000_sessions_leak_nothing(isolated, isolate):
     host = isolated if isolate else tfhost.Host()
-    process = host._session_worker.process().pid if isolate else os.getpid()
+    process = host._environment.session_worker.process().pid if isolate else os.getpid()
     weights = make_constant("weights", np.ones(10_000, np.float32))
     graph = Graph.of([GRAPH.nodes["x"], weights, make_node("Mul", "y", ["x", "weights"], T=FLOAT)])
 

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from tfhost.cli.options import model_options
 from tfhost.cluster import batch, clients
-from tfhost.host import Host
+from tfhost.host import Host, environment_of
 
 _SECONDS_TO_CONNECT = 30
 
@@ -54,8 +54,9 @@ def command(
     job = batch.Job(
         model, batch.glob_root(pattern), output, outputs, signature, tags, session_options
     )
-    sources = batch.find_inputs(host._router, pattern, job)
-    host._router.make_dirs(output)
+    files = environment_of(host).router
+    sources = batch.find_inputs(files, pattern, job)
+    files.make_dirs(output)
 
     with ExitStack() as stack:
         outcomes: Iterable[batch.Outcome]
@@ -75,7 +76,7 @@ def command(
         counts = _follow(
             outcomes, len(sources), sys.stderr.isatty() if progress is None else progress
         )
-    batch.remove_abandoned_files(host._router, job, sources)
+    batch.remove_abandoned_files(files, job, sources)
     click.echo(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed")
     if counts["failed"]:
         sys.exit(1)

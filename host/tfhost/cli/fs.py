@@ -28,6 +28,7 @@ from tfhost.fs.failures import IsDirectoryError
 from tfhost.fs.glob import fsspec_glob, has_wildcard
 from tfhost.fs.router import Router
 from tfhost.fs.settings import masked
+from tfhost.host import environment_of
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _progress_option = click.option(
@@ -42,7 +43,7 @@ def command(context: click.Context) -> None:
 
     A quoted pattern such as 's3://bucket/*.pb' stands for the paths that it matches.
     """
-    context.obj = context.obj._router
+    context.obj = environment_of(context.obj).router
 
 
 @command.command("ls")

@@ -12,7 +12,7 @@ import click
 from tfhost.cli.options import tags_option
 from tfhost.execute.summary import summarize
 from tfhost.graph.tensors import format_shape
-from tfhost.host import Host
+from tfhost.host import Host, environment_of
 
 _MAX_TENSORS_SHOWN = 20
 
@@ -24,7 +24,8 @@ _MAX_TENSORS_SHOWN = 20
 @click.pass_obj
 def command(host: Host, model: str, as_json: bool, tags: list[str] | None) -> None:
     """Show a model's signatures, inputs, outputs and ops."""
-    summary = summarize(host._read_model(model, tags), host._can_run)
+    environment = environment_of(host)
+    summary = summarize(environment.read_model(model, tags), environment.can_run)
     click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(_lines(summary)))
 
 

@@ -12,7 +12,7 @@ from tfhost.cli.options import comma_separated, model_options
 from tfhost.execute import array_files
 from tfhost.graph.formats import is_graph_file, make_parent, write_model
 from tfhost.graph.tensors import Shape
-from tfhost.host import Host
+from tfhost.host import Host, environment_of
 from tfhost.optimize.schedule import available_steps
 
 
@@ -35,7 +35,7 @@ def _cuts(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[s
 def _list_passes(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     if not wanted:
         return
-    steps = available_steps((), context.obj._plugins.passes())
+    steps = available_steps((), environment_of(context.obj).plugins.passes())
     width = max(len(step.name) for step in steps)
     for step in steps:
         summary = f"Plugin: {step.summary}" if step.kind == "plugin" else step.summary
@@ -102,7 +102,7 @@ def command(
     **_: object,
 ) -> None:
     """Make a model smaller and faster, and check that its results stay the same."""
-    files = host._router
+    files = environment_of(host).router
     result = host.optimize(
         host.load_graph(model, tags=tags),
         outputs=outputs,

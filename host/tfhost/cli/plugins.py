@@ -10,7 +10,7 @@ import click
 
 from tfhost.abi import installed
 from tfhost.errors import PluginError
-from tfhost.host import Host
+from tfhost.host import Host, environment_of
 from tfhost.plugins import scaffold
 from tfhost.plugins.discovery import listing
 
@@ -25,7 +25,7 @@ def command() -> None:
 @click.pass_obj
 def list_libraries(host: Host, as_json: bool) -> None:
     """Show each library, what it registers, or why it was refused."""
-    entries = listing.entries(host._plugins.libraries())
+    entries = listing.entries(environment_of(host).plugins.libraries())
     if as_json:
         click.echo(json.dumps(entries, indent=2))
         return

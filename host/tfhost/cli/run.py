@@ -9,6 +9,7 @@ import click
 import numpy as np
 
 from tfhost.cli.options import model_options
+from tfhost.environment import Environment
 from tfhost.errors import Error
 from tfhost.execute import array_files
 from tfhost.execute.model import Signature
@@ -17,7 +18,7 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.formats import make_parent
 from tfhost.graph.interface import choose_signature
 from tfhost.graph.model import TensorInfo
-from tfhost.host import Host
+from tfhost.host import Host, environment_of
 
 
 def _named_values(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -71,33 +72,34 @@ def command(
     **session_options: Any,
 ) -> None:
     """Run a model, and print or save its outputs."""
-    definition = host._read_model(model, tags)
-    values = array_files.read_arrays(host._router, inputs) if inputs else {}
+    environment = environment_of(host)
+    definition = environment.read_model(model, tags)
+    values = array_files.read_arrays(environment.router, inputs) if inputs else {}
     chosen = choose_signature(definition, outputs, signature, [*values, *feeds])
-    call = Signature(host._open_model(definition, **session_options), chosen)
+    call = Signature(environment.open_model(definition, **session_options), chosen)
     for name, text in feeds.items():
         try:
             info = call.inputs.get(name)
-            values[name] = _feed_value(host, text, info) if info else text
+            values[name] = _feed_value(environment, text, info) if info else text
         except Error as error:
             raise error.within(f"--feed {name}") from None
     results, events = call._profile(values) if profile else (call(**values), [])
     if output:
-        array_files.write_arrays(host._router, output, results)
+        array_files.write_arrays(environment.router, output, results)
     for name, result in results.items():
         click.echo(_describe(name, result, with_values=not output))
     if profile:
         from tfhost.execute.profile import chrome_trace, costliest_nodes
 
-        make_parent(host._router, profile)
-        with host._router.replacing_file(profile) as stream:
+        make_parent(environment.router, profile)
+        with environment.router.replacing_file(profile) as stream:
             stream.write(chrome_trace(events))
         click.echo(costliest_nodes(events))
 
 
-def _feed_value(host: Host, text: str, info: TensorInfo) -> Any:
+def _feed_value(environment: Environment, text: str, info: TensorInfo) -> Any:
     if text.startswith("@"):
-        return array_files.parse_input(host._router.read_bytes(text[1:]), info)
+        return array_files.parse_input(environment.router.read_bytes(text[1:]), info)
     return array_files.parse_literal(text, info)
 
 

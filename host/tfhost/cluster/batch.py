@@ -17,7 +17,7 @@ from tfhost.fs import uri as uris
 from tfhost.fs.glob import fsspec_glob, has_wildcard
 from tfhost.fs.router import Router
 from tfhost.graph.interface import choose_signature, needed_inputs
-from tfhost.host import Host
+from tfhost.host import Host, environment_of
 
 _STAGED_FILES = ".tfhost-*.tmp"
 _SECONDS_UNTIL_ABANDONED = 1.0
@@ -90,14 +90,15 @@ class Runner:
 
     def __init__(self, host: Host, job: Job) -> None:
         self._job = job
-        self._files = host._router
-        self._definition = host._read_model(job.model, job.tags)
+        environment = environment_of(host)
+        self._files = environment.router
+        self._definition = environment.read_model(job.model, job.tags)
         default = choose_signature(self._definition, job.outputs, job.signature)
         fetches = [info.ref for info in default.outputs.values()]
         self._inputs = list(
             default.inputs or map(str, needed_inputs(self._definition.graph, fetches))
         )
-        self._model = host._open_model(self._definition, **job.session_options)
+        self._model = environment.open_model(self._definition, **job.session_options)
         self._signatures: dict[tuple[str, ...], Signature] = {}
         self._made_folders: set[str] = set()
 

@@ -17,7 +17,7 @@ from distributed import Client, SchedulerPlugin, Worker, WorkerPlugin
 from tfhost.abi import installed
 from tfhost.errors import FailedPreconditionError
 from tfhost.fs.settings import Settings
-from tfhost.host import Host, default_host
+from tfhost.host import Host, default_host, environment_of
 from tfhost.plugins.discovery.record import Library
 
 _PATH_VARIABLE = "TFHOST_PLUGIN_PATH"
@@ -65,11 +65,12 @@ class HostPlugin(WorkerPlugin):
     def __init__(self, host: Host) -> None:
         self._libraries = [
             _ShippedLibrary.of(library)
-            for library in host._plugins.libraries()
+            for library in environment_of(host).plugins.libraries()
             if not library.reason and os.path.dirname(library.path) != installed.PLUGIN_DIR
         ]
-        self._settings = _pickled(host._router.settings)
-        self._options = {name: host._settings[name] for name in ("isolate", "trace")}
+        self._settings = _pickled(environment_of(host).router.settings)
+        config = environment_of(host).config
+        self._options: dict[str, Any] = {"isolate": config.isolate, "trace": config.trace}
         content = pickle.dumps((self._libraries, self._settings, self._options))
         self.name = f"tfhost-{hashlib.sha256(content).hexdigest()[:16]}"
         self._origin = _this_process()
@@ -97,7 +98,7 @@ class HostPlugin(WorkerPlugin):
 
     def _configure(self, host: Host) -> None:
         for name, shipped in pickle.loads(self._settings)._asdict().items():
-            getattr(host._router.settings, name).update(shipped)
+            getattr(environment_of(host).router.settings, name).update(shipped)
         host.rescan()
 
 

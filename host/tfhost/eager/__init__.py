@@ -4,6 +4,7 @@ Every op, whether from `raw_ops`, an operator or a gradient, passes through `dis
 adds it to the open trace or runs it on a device, and shows it to the recording tapes.
 """
 
+from tfhost.eager import models  # noqa: F401 (it makes signatures take tensors)
 from tfhost.eager.autodiff.checker import check_gradient, compute_gradient
 from tfhost.eager.autodiff.custom import RegisterGradient, custom_gradient, stop_gradient
 from tfhost.eager.autodiff.tape import GradientTape

@@ -10,13 +10,14 @@ from tfhost.eager.core.context import context
 from tfhost.eager.core.devices import HOST
 from tfhost.eager.core.dispatch import execute_on
 from tfhost.eager.core.operations import Operation
+from tfhost.eager.core.operators import Operand
 from tfhost.eager.core.recording import is_recorded, record
 from tfhost.eager.core.tensor import Tensor, TensorSpec
 from tfhost.eager.tracing.concrete import conforming
 from tfhost.eager.tracing.replay import Replay, Values, refuse_loop
 from tfhost.eager.variables import Variable
 from tfhost.errors import UnimplementedError
-from tfhost.execute.model import Model, Signature
+from tfhost.execute.model import Model, Signature, caller_for
 from tfhost.graph import Graph, Node, Ref, dtypes, traits
 from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import find_tensor
@@ -57,6 +58,9 @@ def call_signature(signature: Signature, given: Mapping[str, Any]) -> dict[str, 
         Replay(graph.functions).nodes(order, values)
         outputs = [values[ref] for ref in fetches]
     return dict(zip(signature.outputs, outputs, strict=True))
+
+
+caller_for.register(Operand, lambda _: call_signature)
 
 
 def _type_of(graph: Graph, ref: Ref) -> DType:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,12 @@ class Model:
         return self.session._variable_value(node_name)
 
 
+@singledispatch
+def caller_for(value: object) -> Callable[[Signature, Mapping[str, Any]], dict[str, Any]] | None:
+    """What takes over a signature's call that has this input. `eager` registers its tensors."""
+    return None
+
+
 class Signature:
     """Call it with its inputs as keywords; it returns a dict of arrays."""
 
@@ -74,10 +81,8 @@ class Signature:
         feeds = {}
         for key, ref, feed in self._feeds:
             value = inputs[key]
-            # An eager tensor takes the call over, so that tapes and traces see it.
-            if type(value) is not np.ndarray and hasattr(value, "_call_signature"):
-                results: dict[str, Any] = value._call_signature(self, inputs)
-                return results
+            if type(value) is not np.ndarray and (call := caller_for(value)):
+                return call(self, inputs)
             feeds[ref] = feed.convert(value)
         return dict(zip(self.outputs, self.model.run(self._fetches, feeds), strict=True))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import cache
 
 from tfhost.errors import AlreadyExistsError
@@ -10,6 +11,7 @@ from tfhost.graph.signature import OpSignature
 from tfhost.graph.spec import parse_signature
 
 _parsed: dict[str, OpSignature] = {}
+_listeners: list[Callable[[str], object]] = []
 
 
 @cache
@@ -42,6 +44,18 @@ def declare(signature: OpSignature) -> None:
         _parsed[signature.name] = signature
     elif known.to_op_def() != signature.to_op_def():
         raise AlreadyExistsError(f"op {signature.name} is already declared with another signature")
+
+
+def redefine(signature: OpSignature) -> None:
+    """Replaces an op's signature, and drops what has been cached about the op."""
+    _parsed[signature.name] = signature
+    for forget in _listeners:
+        forget(signature.name)
+
+
+def on_redefinition(forget: Callable[[str], object]) -> None:
+    """Whoever caches something by op name gives a function that drops one op's entry."""
+    _listeners.append(forget)
 
 
 def known_ops() -> list[str]:

@@ -6,7 +6,7 @@ stateful: then it is taken to change something. Most new ops therefore need no e
 
 from __future__ import annotations
 
-from tfhost.graph.catalog import find_signature
+from tfhost.graph.catalog import find_signature, on_redefinition
 
 
 class Trait(set[str]):
@@ -135,6 +135,7 @@ for _ops, _traits in _DECLARATIONS.items():
             _trait.give_to(_op)
 
 _stateless: dict[str, bool] = {"_Arg": True}
+on_redefinition(lambda op: _stateless.pop(op, None))
 
 
 def is_stateless(op: str) -> bool:

@@ -15,7 +15,7 @@ from tfhost.errors import FailedPreconditionError, InvalidArgumentError, TfhostW
 from tfhost.fs import uri as uris
 from tfhost.fs.router import Router
 from tfhost.fs.schemes import WELL_KNOWN
-from tfhost.host import Host
+from tfhost.host import Host, environment_of
 from tfhost.tensorflow.server import Server
 
 _LIBRARY = f"{installed.PREFIX}/lib/bridge/libtf_bridge.so"
@@ -31,7 +31,7 @@ class Bridge:
 
     def register(self, host: Host, named: list[str] | None) -> list[str]:
         tf = _import_tensorflow()
-        router = host._router
+        router = environment_of(host).router
         with self._lock:
             owned = set(tf.io.gfile.get_registered_schemes()) - self._server.routers.keys()
             if named is None:

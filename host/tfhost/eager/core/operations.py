@@ -12,12 +12,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tfhost.eager.core import providers
+from tfhost.environment import Environment
 from tfhost.errors import FailedPreconditionError, UnimplementedError
 from tfhost.execute.access import FileAccess
 from tfhost.graph import Graph, Node, Ref, dtypes, make_node
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import OpSignature
-from tfhost.host import default_host
+from tfhost.host import default_environment
 from tfhost.ops.core.context import ANONYMOUS_NAMES, Resources, Value
 from tfhost.ops.core.registry import BoundKernel, bind_kernel, find_op, kernel_error
 
@@ -35,6 +36,8 @@ class Operation(ABC):
     def __init__(self, name: str, output_dtypes: Sequence[DType]) -> None:
         self.name = name
         self.output_dtypes = output_dtypes
+        # Chosen now, because the operation may run later on another thread.
+        self._environment = default_environment()
 
     @cached_property
     def key(self) -> str:
@@ -46,20 +49,24 @@ class Operation(ABC):
         """Computes the outputs in this process, from arrays and resource objects."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "key": self.key, "_prepared": None}
+        return {**vars(self), "key": self.key, "_prepared": None, "_environment": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _environment=default_environment())
 
 
 class _EagerRuntime:
     """Eager ops are the caller's own code, so they may use any file."""
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, environment: Environment, resources: Resources) -> None:
+        self._environment = environment
         self.resources = resources
 
     def call(self, *_: object) -> NoReturn:
         raise FailedPreconditionError("an eager op has no functions: use cond or while_loop")
 
     def __getattr__(self, service: str) -> Any:
-        return getattr(FileAccess(default_host()._router, allow_io=True), service)
+        return getattr(FileAccess(self._environment.router, allow_io=True), service)
 
 
 class Primitive(Operation):
@@ -77,13 +84,13 @@ class Primitive(Operation):
             raise kernel_error(self.node, error) from error
 
     def _prepare(self) -> BoundKernel:
-        if host := providers.host_for(self.name):
-            self._prepared = self._in_session(host.session)
+        if provider := providers.for_op(self.name, self._environment):
+            self._prepared = self._in_session(provider.session)
             return self._prepared
         if find_op(self.name) is None:
             raise UnimplementedError(f"there is no kernel for the op {self.name}")
         is_named = self.node.attrs.get("shared_name", "") not in ANONYMOUS_NAMES
-        runtime = _EagerRuntime(_named_resources if is_named else Resources())
+        runtime = _EagerRuntime(self._environment, _named_resources if is_named else Resources())
         kernel = bind_kernel(self.node, runtime)
         # A handle without a name stands for a new resource on each call.
         if is_named or self._input_dtypes or dtypes.resource not in self.output_dtypes:
@@ -122,7 +129,8 @@ class GraphCall(Operation):
 
     def run(self, values: Sequence[Value]) -> Sequence[Value]:
         if self._prepared is None:
-            self._prepared = providers.host_for_graph(self.graph).session(self.graph, allow_io=True)
+            provider = providers.for_graph(self.graph, self._environment)
+            self._prepared = provider.session(self.graph, allow_io=True)
         feeds = dict(zip(self.feeds, values, strict=True))
         results: list[Value] = self._prepared.run(self.fetches, feeds, self._targets)
         return results

@@ -124,12 +124,6 @@ class Operand:
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()
 
-    def _call_signature(self, signature: Any, inputs: dict[str, Any]) -> dict[str, Tensor]:
-        """A loaded model's signature calls this when one of its inputs is ours."""
-        from tfhost.eager.models import call_signature
-
-        return call_signature(signature, inputs)
-
     def _item(self) -> Any:
         array = self._array()
         if array.size != 1:

@@ -14,16 +14,17 @@ from tfhost.eager.core.dispatch import apply
 from tfhost.eager.core.operations import Primitive
 from tfhost.eager.core.operators import Operand
 from tfhost.eager.core.tensor import Tensor
+from tfhost.environment import clear_eager_caches
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes, make_node
 from tfhost.graph.arrays import python_type
-from tfhost.graph.catalog import known_ops
+from tfhost.graph.catalog import known_ops, on_redefinition
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import Arg, Attr, OpSignature
 from tfhost.graph.traversal import suggestions
-from tfhost.host import plugin_listeners
+from tfhost.host import default_environment
 
-_MAX_CACHED_VARIANTS = 1024
+_MAX_CACHED_OPERATIONS = 16384
 _REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
 # Where tf.raw_ops has other names than the op's signature. Both are accepted.
 _ALIASES: dict[str, dict[str, str]] = {
@@ -49,8 +50,6 @@ class _RawOp:
         self._gives_one = len(signature.outputs) == 1 and not signature.outputs[0].is_list
         names = [arg.name for arg in signature.outputs]
         self._result = namedtuple(signature.name, names, rename=True) if names[1:] else None
-        self._variants: dict[Hashable, Primitive] = {}
-        plugin_listeners.append(self._variants.clear)
 
     def __call__(self, /, *given: Any, name: str | None = None, **attrs: Any) -> Any:
         if self._aliases:
@@ -65,7 +64,8 @@ class _RawOp:
         types = [tensor.dtype for tensor in inputs if type(tensor) is Tensor]
         operation = None
         if len(types) == len(inputs) and not self._takes_lists:
-            operation = self._variants.get(_key(types, attrs) if attrs else tuple(types))
+            key = _key(self, types, attrs) if attrs else (self, *types)
+            operation = default_environment().eager_cache.get(key)
         if operation is None:
             operation, inputs = self._resolve(inputs, attrs)
 
@@ -90,13 +90,14 @@ class _RawOp:
             except InvalidArgumentError as error:
                 raise error.within(f"input {arg.name!r} of {self.__name__}") from None
         types = [tuple([tensor.dtype for tensor in group]) for group in tensors]
-        key = _key(types if self._takes_lists else [only for (only,) in types], attrs)
-        operation = self._variants.get(key)
+        key = _key(self, types if self._takes_lists else [only for (only,) in types], attrs)
+        cache = default_environment().eager_cache
+        operation = cache.get(key)
         if operation is None:
             operation = self._specialise(types, attrs)
-            if len(self._variants) >= _MAX_CACHED_VARIANTS:
-                self._variants.clear()
-            self._variants[key] = operation
+            if len(cache) >= _MAX_CACHED_OPERATIONS:
+                cache.clear()
+            cache[key] = operation
         return operation, [tensor for group in tensors for tensor in group]
 
     def _items(self, arg: Arg, value: Any) -> Sequence[Any]:
@@ -172,8 +173,8 @@ class _RawOp:
         return f"<tfhost.raw_ops.{self.__name__}{self.__signature__}>"
 
 
-def _key(types: Sequence[Hashable], attrs: dict[str, Any]) -> Hashable:
-    return (*types, *[(name, _frozen(value)) for name, value in attrs.items()])
+def _key(op: _RawOp, types: Sequence[Hashable], attrs: dict[str, Any]) -> Hashable:
+    return (op, *types, *[(name, _frozen(value)) for name, value in attrs.items()])
 
 
 def _frozen(value: Any) -> Hashable:
@@ -219,3 +220,11 @@ class _RawOps:
 
 
 raw_ops: Any = _RawOps()
+
+
+def _forget(op: str) -> None:
+    vars(raw_ops).pop(op, None)
+    clear_eager_caches()
+
+
+on_redefinition(_forget)

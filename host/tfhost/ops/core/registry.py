@@ -35,7 +35,7 @@ from tfhost.errors import (
     UnimplementedError,
 )
 from tfhost.graph.attrs import Attrs, ShapeAttr
-from tfhost.graph.catalog import declare, find_signature
+from tfhost.graph.catalog import declare, find_signature, is_stock_op, redefine
 from tfhost.graph.signature import Arg, OpSignature
 from tfhost.graph.spec import parse_signature
 from tfhost.graph.structure import Node
@@ -63,6 +63,8 @@ class Op:
 _FAMILIES = ("array", "fused", "image", "math", "nn", "sparse", "state", "text")
 
 _ops: dict[str, Op] = {}
+# The ops from `register_op`, and whether each came with specs.
+_user_ops: dict[str, bool] = {}
 _declared_rules: dict[str, NodeRule] = {}
 
 
@@ -71,7 +73,9 @@ def op(*names: str, shape: Callable[..., Any], moves_data: bool = False) -> Call
 
     def register(kernel: F) -> F:
         for name in names:
-            _add(Op(name, kernel, shape, moves_data))
+            if name in _ops:
+                raise AlreadyExistsError(f"op {name} already has a kernel")
+            _ops[name] = Op(name, kernel, shape, moves_data)
         return kernel
 
     return register
@@ -91,15 +95,25 @@ def register_op(
     A new op is declared by TensorFlow's spec strings, such as `inputs=["x: T"]`,
     `outputs=["y: T"]` and `attrs=["T: type", "scale: float = 2.0"]`. A stock op needs none.
     The function takes the inputs by position, and any attributes as keyword-only parameters.
+    Registering one's own op again replaces it; open sessions may keep the old kernel.
     """
 
     def register(kernel: F) -> F:
         _load_families()
-        if inputs or outputs or attrs:
-            declare(parse_signature(name, inputs, outputs, attrs, is_stateful=stateful))
-        elif find_signature(name) is None:
+        has_specs = bool(inputs or outputs or attrs)
+        # Running the same definition again, as in a notebook, replaces it.
+        if name in _ops and _user_ops.get(name) is not has_specs:
+            raise AlreadyExistsError(f"op {name} already has a kernel")
+        if has_specs:
+            signature = parse_signature(name, inputs, outputs, attrs, is_stateful=stateful)
+            if name not in _ops or is_stock_op(name):
+                declare(signature)
+        elif known := find_signature(name):
+            signature = known
+        else:
             raise InvalidArgumentError(f"{name} is not a stock op: give its inputs and outputs")
-        _add(Op(name, kernel, shape))
+        _ops[name], _user_ops[name] = Op(name, kernel, shape), has_specs
+        redefine(signature)
         return kernel
 
     return register
@@ -112,11 +126,6 @@ def declare_shape_rule(name: str, rule: NodeRule) -> None:
 
 def find_declared_rule(name: str) -> NodeRule | None:
     return _declared_rules.get(name)
-
-
-def _add(new: Op) -> None:
-    if _ops.setdefault(new.name, new) is not new:
-        raise AlreadyExistsError(f"op {new.name} already has a kernel")
 
 
 @cache

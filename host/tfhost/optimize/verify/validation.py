@@ -9,7 +9,7 @@ from functools import cache
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import Graph, Node
 from tfhost.graph.attrs import functions_named
-from tfhost.graph.catalog import find_signature
+from tfhost.graph.catalog import find_signature, on_redefinition
 from tfhost.graph.signature import Attr
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import check_structure
@@ -56,6 +56,9 @@ def _attr_kinds(op: str) -> tuple[Attr, ...]:
     signature = find_signature(op)
     attrs = signature.attrs.values() if signature else ()
     return tuple(dataclasses.replace(attr, allowed=(), minimum=None) for attr in attrs)
+
+
+on_redefinition(lambda _: _attr_kinds.cache_clear())
 
 
 def _output_count(node: Node, if_unknown: int) -> int:
