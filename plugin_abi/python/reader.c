@@ -16,6 +16,7 @@ typedef struct {
   ReadSlot slot;
   const TF_RandomAccessFile* file; /* Null once detached. */
   Py_ssize_t reads_in_flight;
+  char records_answers;
 } Reader;
 
 static int reader_init(Reader* self, PyObject* args, PyObject* Py_UNUSED(keywords)) {
@@ -51,6 +52,14 @@ static Py_ssize_t read_to(Reader* self, long long offset, char* buffer, Py_ssize
   self->reads_in_flight--;
 
   TF_Code code = TF_GetCode(status);
+  if (self->records_answers) {
+    PyObject* none = PyObject_CallMethod((PyObject*)self, "_record", "iL", code, (long long)count);
+    if (none == NULL) {
+      TF_DeleteStatus(status);
+      return -1;
+    }
+    Py_DECREF(none);
+  }
   // Some plugins give -1 for a read at the end of the file, which TensorFlow takes for no bytes.
   if (code == TF_OUT_OF_RANGE && count == -1) count = 0;
   if ((code != TF_OK && code != TF_OUT_OF_RANGE) || count < 0 || count > size ||
@@ -118,6 +127,7 @@ static PyMethodDef reader_methods[] = {
 
 static PyMemberDef reader_members[] = {
     {"_reads_in_flight", T_PYSSIZET, offsetof(Reader, reads_in_flight), 0, NULL},
+    {"_records_answers", T_BOOL, offsetof(Reader, records_answers), 0, NULL},
     {NULL, 0, 0, 0, NULL},
 };
 

@@ -67,6 +67,16 @@ def test_trace(tmp_path, isolate):
     assert re.search(r"absent\) -> NOT_FOUND", done.stderr)
 
 
+def test_trace_shows_the_raw_answer_to_a_read(tmp_path, capfd):
+    host = tfhost.Host(trace=True)
+    host.load_plugin(trapped_fs(tmp_path / "libtrap.so"))
+    (tmp_path / "f").write_text("text")
+    reader = host._environment.plugins.schemes()["trap"].open().open_reader(f"trap://{tmp_path}/f")
+    assert [reader.read(offset, 3) for offset in (1, 2, 4)] == [b"ext", b"xt", b""]
+    answers = re.findall(r" read\(.* -> (\w+) .*, returned (.+)", capfd.readouterr().err)
+    assert answers == [("OK", "3"), ("OUT_OF_RANGE", "2"), ("OUT_OF_RANGE", "-1")]
+
+
 def test_check_passes_the_examples(tmp_path):
     library = posix_fs(tmp_path / "libdemo.so")
     (tmp_path / "root").mkdir()

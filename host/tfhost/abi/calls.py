@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from tfhost.abi.native import CData, ffi, lib
@@ -23,6 +25,16 @@ Watcher = Callable[[Call], contextlib.AbstractContextManager[None]]
 
 # Each is entered around every call. Libraries belong to the process, and so does this list.
 watchers: list[Watcher] = []
+
+
+class _Answers(threading.local):
+    """What a plugin last gave this thread, before the host made anything of it."""
+
+    latest: tuple[int, object] | None = None  # The status code and the returned value.
+
+
+# Set only while there are watchers, who can read it as a call ends.
+answers = _Answers()
 
 
 @contextlib.contextmanager
@@ -52,7 +64,7 @@ class Gate:
             return self._call(function, subject, trampoline, args)
         arguments = ", ".join(filter(None, (subject, detail)))
         with watched(Call(self.library, function, arguments)):
-            return self._call(function, subject, trampoline, args)
+            return self._call(function, subject, partial(_recording, trampoline), args)
 
     def _call(self, function: str, subject: str, trampoline: CData, args: tuple[Any, ...]) -> Any:
         status = lib.TF_NewStatus()
@@ -78,6 +90,12 @@ class Gate:
     def breach(self, function: str, subject: str, what: str) -> PluginError:
         """The exception for a call that broke the ABI's contract."""
         return PluginError(f"{self.library}: {function}({subject}) {what}")
+
+
+def _recording(trampoline: CData, *args: object) -> Any:
+    result = trampoline(*args)
+    answers.latest = lib.TF_GetCode(args[-1]), result
+    return result
 
 
 def status_message(status: CData) -> str:

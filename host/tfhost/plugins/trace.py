@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from tfhost.abi import calls
 from tfhost.abi.native import lib
-from tfhost.errors import Error
+from tfhost.errors import Code, Error
 
 _owners: set[int] = set()
 
@@ -35,6 +35,7 @@ def _release(owner: int) -> None:
 @contextlib.contextmanager
 def _print_call(call: calls.Call) -> Iterator[None]:
     outcome = "interrupted"
+    calls.answers.latest = None
     start = time.perf_counter()
     try:
         yield
@@ -44,5 +45,10 @@ def _print_call(call: calls.Call) -> Iterator[None]:
         raise
     finally:
         milliseconds = 1000 * (time.perf_counter() - start)
+        code, value = calls.answers.latest or (Code.OK, None)
+        calls.answers.latest = None  # It is not the answer to a call that encloses this one.
+        if outcome == "OK":  # To the host, the end of a file is no error.
+            outcome = Code(code).name
+        returned = f", returned {value}" if isinstance(value, int) else ""
         name = os.path.basename(call.library)
-        sys.stderr.write(f"trace: {name} {call} -> {outcome} [{milliseconds:.3f} ms]\n")
+        sys.stderr.write(f"trace: {name} {call} -> {outcome} [{milliseconds:.3f} ms]{returned}\n")

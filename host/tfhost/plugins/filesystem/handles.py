@@ -98,6 +98,13 @@ class PluginReader(NativeReader):
 class WatchedReader(PluginReader):
     """The slower reader of a process that is traced, or is a worker."""
 
+    def __init__(self, gate: FilesystemGate, ops: CData, file: CData, uri: str) -> None:
+        super().__init__(gate, ops, file, uri)
+        self._records_answers = True
+
+    def _record(self, code: int, count: int) -> None:
+        calls.answers.latest = code, count
+
     def read(self, offset: int, size: int, /) -> bytes:
         with self._watched(offset, size):
             return super().read(offset, size)
