@@ -61,9 +61,8 @@ def test_trace(tmp_path, isolate):
     done = run_tfhost("--trace", *arguments, f"trap://{tmp_path}/absent", status=1)
     assert done.stdout == "text"
     assert "plugin info: hello 42" in done.stderr
-    assert re.search(
-        r"libtrap.so read\(trap://\S+/f, offset=0, n=\d+\) -> OK \[[\d.]+ ms", done.stderr
-    )
+    read = r"libtrap.so read\(trap://\S+/f, offset=0, n=\d+\)"
+    assert re.search(rf"{read} -> OUT_OF_RANGE \[[\d.]+ ms\], returned 4", done.stderr)
     assert re.search(r"absent\) -> NOT_FOUND", done.stderr)
 
 
