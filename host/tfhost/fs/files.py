@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import io
 import os
 import warnings
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from tfhost import lifecycle
 from tfhost.errors import (
     Error,
     InvalidArgumentError,
@@ -241,13 +241,6 @@ class WriteFile(io.BufferedWriter):
 
 
 _unclosed: weakref.WeakSet[WriteFile] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_unclosed.clear)
-
-
-def close_files_first_at_exit() -> None:
-    """Call after loading a backend: buffers must drain before its own exit handler runs."""
-    atexit.unregister(_close_all)
-    atexit.register(_close_all)
 
 
 def _close_all() -> None:
@@ -256,3 +249,7 @@ def _close_all() -> None:
             file.close()
         except Error as error:
             warnings.warn(f"a file left open was not saved: {error}", TfhostWarning, stacklevel=1)
+
+
+lifecycle.at_exit(lifecycle.Phase.FILES, _close_all)
+lifecycle.after_fork(_unclosed.clear)

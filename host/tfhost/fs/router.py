@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, cast, overload
 
+from tfhost import lifecycle
 from tfhost.errors import DataLossError, InvalidArgumentError, OpError, UnimplementedError
 from tfhost.fs import schemes as servers
 from tfhost.fs import transfer
@@ -15,7 +16,7 @@ from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend, FileStat, SchemeProvider
 from tfhost.fs.backends import local
 from tfhost.fs.failures import ABSENT, Diagnosing, already_exists, as_os_error
-from tfhost.fs.files import ReadFile, WriteFile, close_files_first_at_exit
+from tfhost.fs.files import ReadFile, WriteFile
 from tfhost.fs.layers.base import Layer, Store
 from tfhost.fs.layers.fallbacks import COPY_CHUNK, WithFallbacks
 from tfhost.fs.settings import BLOCK_CACHE, DEFAULT_RETRIES, MAX_RETRIES, Settings, count, switch
@@ -142,7 +143,8 @@ class Router:
         if server is None:
             raise servers.unserved(scheme, providers, self.settings)
         bare = server.open()
-        close_files_first_at_exit()
+        # Files must be saved before any exit handler of the backend's own closes its connections.
+        lifecycle.run_early(lifecycle.Phase.FILES)
         # The ABI does not say whether a store is remote, but one that can map files seldom is.
         seems_remote = scheme in servers.WELL_KNOWN or (
             scheme not in ("", "file", "ram") and "map_file" not in bare.capabilities

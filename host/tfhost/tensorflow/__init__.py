@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tfhost import lifecycle
 from tfhost.host import Host, default_host
 from tfhost.tensorflow.bridge import BRIDGE
 
@@ -18,5 +19,5 @@ def register(schemes: Iterable[str] | str | None = None, *, host: Host | None = 
     """
     named = [schemes] if isinstance(schemes, str) else schemes
     registered = BRIDGE.register(host or default_host(), None if named is None else list(named))
-    BRIDGE.shut_down_first_at_exit()
+    lifecycle.run_early(lifecycle.Phase.BRIDGE)
     return registered

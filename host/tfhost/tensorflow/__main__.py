@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
+from tfhost import lifecycle
 from tfhost.errors import Error
 from tfhost.host import Host, default_host
 from tfhost.tensorflow.bridge import BRIDGE
@@ -67,7 +68,7 @@ def main() -> None:
             sys.exit(f"{parser.prog}: {error}")
 
     # Now, so that the program's own exit handlers still have their files.
-    BRIDGE.shut_down_first_at_exit()
+    lifecycle.run_early(lifecycle.Phase.BRIDGE)
     if "tensorflow" in sys.modules:
         register()
     else:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
 import gc
 import threading
 import warnings
 from typing import Any
 
+from tfhost import lifecycle
 from tfhost.abi import binding, installed
 from tfhost.abi.native import CData, ffi, to_c
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError, TfhostWarning
@@ -28,6 +28,7 @@ class Bridge:
         self._lock = threading.Lock()
         self._server = Server()
         self._callback = ffi.callback("TFHostBridgeServer", self._server.serve)
+        lifecycle.at_exit(lifecycle.Phase.BRIDGE, self._shut_down)
 
     def register(self, host: Host, named: list[str] | None) -> list[str]:
         tf = _import_tensorflow()
@@ -46,11 +47,6 @@ class Bridge:
                 tf.experimental.register_filesystem_plugin(_LIBRARY)
             self._server.routers.update(dict.fromkeys(schemes, router))
         return schemes
-
-    def shut_down_first_at_exit(self) -> None:
-        """Before the handlers registered so far, among which are those of the filesystems."""
-        atexit.unregister(self._shut_down)
-        atexit.register(self._shut_down)
 
     def _shut_down(self) -> None:
         if not self._server.routers:

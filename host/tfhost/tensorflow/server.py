@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import os
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 
+from tfhost import lifecycle
 from tfhost.abi.native import CData, ffi, to_c, to_text
 from tfhost.errors import Code, Error, FailedPreconditionError, TfhostWarning, UnimplementedError
 from tfhost.fs import transfer
@@ -28,7 +28,7 @@ class Server:
         self._readers: dict[int, Reader] = {}
         self._writers: dict[int, tuple[str, Writer]] = {}
         self._inherited: list[object] = []
-        os.register_at_fork(after_in_child=self._disown_writers)
+        lifecycle.after_fork(self._disown_writers)
 
     def serve(self, call: CData) -> None:
         try:

@@ -5,71 +5,55 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, cast
 
 from tfhost.errors import PluginError
-from tfhost.fs.backend import Backend, OptionValue, Reader
-from tfhost.fs.layers.base import Layer
+from tfhost.fs.backend import Backend, Reader
 from tfhost.plugins.filesystem.handles import ClosedFileError
-from tfhost.worker.process import WorkerLostError, WorkerProcess
-from tfhost.worker.remote import RecreatedObject, RemoteObject, Worker
+from tfhost.plugins.filesystem.reopening import Reopening
+from tfhost.worker.process import WorkerLostError
+from tfhost.worker.remote import RemoteObject, Worker
 
 # Bounds both the copies in flight and the work that must fit in one time limit.
 _CHUNK_SIZE = 16 << 20
 
 
-class RemoteBackend(Layer):
-    """`open_backend` runs in each new worker process, which then gets the options set so far."""
+class RemoteBackend(Reopening):
+    """`open_backend` runs in each new worker process."""
 
     def __init__(self, worker: Worker, open_backend: Callable[[], Backend]) -> None:
-        options: dict[str, OptionValue] = {}
+        def open_in_worker() -> Backend:
+            return cast(Backend, _Proxy(RemoteObject(worker.process(), None, open_backend)))
 
-        def make(process: WorkerProcess) -> RemoteObject:
-            return RemoteObject(process, None, _configured, open_backend, options)
-
+        super().__init__(open_in_worker, worker.process)
         self._worker = worker
-        self._options = options
-        self._remote = RecreatedObject(worker, make)
-        self._capabilities: frozenset[str] = self._remote.call(operator.attrgetter("capabilities"))
-        super().__init__(cast(Backend, _Methods(self._remote)))
-
-    @property
-    def capabilities(self) -> frozenset[str]:
-        return self._capabilities
-
-    def open_reader(self, uri: str) -> RemoteReader:
-        backend = self._remote
-        reader = RecreatedObject(self._worker, lambda _: backend.current().keep("open_reader", uri))
-        return RemoteReader(reader, uri)
-
-    def open_writer(self, uri: str) -> RemoteWriter:
-        return RemoteWriter(self._remote.current().keep("open_writer", uri), uri)
-
-    def open_appender(self, uri: str) -> RemoteWriter:
-        return RemoteWriter(self._remote.current().keep("open_appender", uri), uri)
-
-    def map_file(self, uri: str) -> memoryview:
-        return memoryview(self._remote.call(_mapped_bytes, uri))
-
-    def set_option(self, name: str, value: OptionValue) -> None:
-        super().set_option(name, value)
-        self._options[name] = value
 
 
-class _Methods:
-    def __init__(self, remote: RecreatedObject) -> None:
+class _Proxy:
+    """A backend in one worker process."""
+
+    def __init__(self, remote: RemoteObject) -> None:
         self._remote = remote
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return functools.partial(self._remote.call, name)
 
+    @property
+    def capabilities(self) -> Any:
+        return self._remote.call(operator.attrgetter("capabilities"))
 
-def _configured(open_backend: Callable[[], Backend], options: Mapping[str, OptionValue]) -> Backend:
-    backend = open_backend()
-    for name, value in options.items():
-        backend.set_option(name, value)
-    return backend
+    def open_reader(self, uri: str) -> RemoteReader:
+        return RemoteReader(self._remote.keep("open_reader", uri))
+
+    def open_writer(self, uri: str) -> RemoteWriter:
+        return RemoteWriter(self._remote.keep("open_writer", uri), uri)
+
+    def open_appender(self, uri: str) -> RemoteWriter:
+        return RemoteWriter(self._remote.keep("open_appender", uri), uri)
+
+    def map_file(self, uri: str) -> memoryview:
+        return memoryview(self._remote.call(_mapped_bytes, uri))
 
 
 def _mapped_bytes(backend: Backend, uri: str) -> bytes:
@@ -87,28 +71,20 @@ class CopyingReader(Reader):
 
 
 class RemoteReader(CopyingReader):
-    """Holds no position, so after a fault it simply opens its file again."""
-
-    def __init__(self, remote: RecreatedObject, uri: str) -> None:
-        self._remote: RecreatedObject | None = remote
-        self._uri = uri
+    def __init__(self, remote: RemoteObject) -> None:
+        self._remote = remote
 
     def read(self, offset: int, size: int) -> bytes:
-        remote = self._remote
-        if remote is None:
-            raise ClosedFileError(f"{self._uri}: the file is closed")
         chunks = []
         while True:
             wanted = min(size, _CHUNK_SIZE)
-            chunks.append(remote.call("read", offset, wanted))
+            chunks.append(self._remote.call("read", offset, wanted))
             offset, size = offset + wanted, size - wanted
             if not size or len(chunks[-1]) < wanted:
                 return b"".join(chunks)
 
     def close(self) -> None:
-        remote, self._remote = self._remote, None
-        if remote:
-            remote.latest.close()
+        self._remote.close()
 
 
 class RemoteWriter:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import itertools
 import os
 import threading
@@ -12,12 +11,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tfhost import lifecycle
 from tfhost.errors import TfhostWarning
 from tfhost.worker.messages import Action
 from tfhost.worker.process import WorkerProcess
 
 _numbers = itertools.count()
-_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
 class Worker:
@@ -31,7 +30,8 @@ class Worker:
         self._start = partial(WorkerProcess, label, real_names=real_names, trace=trace, lent=lent)
         self._process: WorkerProcess | None = None
         self.lock = threading.RLock()
-        _workers.add(self)
+        lifecycle.at_exit(lifecycle.Phase.WORKERS, self.stop)
+        lifecycle.after_fork(self._leave_to_parent)
 
     def process(self) -> WorkerProcess:
         with self.lock:
@@ -58,6 +58,10 @@ class Worker:
         process, self._process = self._process, None
         if process:
             process.stop()
+
+    def _leave_to_parent(self) -> None:
+        self.lock = threading.RLock()
+        self.stop()
 
     __del__ = stop
 
@@ -106,18 +110,3 @@ class RecreatedObject:
 
     def call(self, action: Action, *args: Any, **kwargs: Any) -> Any:
         return self.current().call(action, *args, **kwargs)
-
-
-@atexit.register
-def _stop_all() -> None:
-    for worker in list(_workers):
-        worker.stop()
-
-
-def _disown_all() -> None:
-    for worker in list(_workers):
-        worker.lock = threading.RLock()
-        worker.stop()
-
-
-os.register_at_fork(after_in_child=_disown_all)

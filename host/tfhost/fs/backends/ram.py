@@ -6,6 +6,7 @@ import os
 import threading
 import time
 
+from tfhost import lifecycle
 from tfhost.errors import FailedPreconditionError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat, Reader, Writer
@@ -174,4 +175,4 @@ def _names(uri: str) -> list[str]:
 
 # Like a plugin's filesystem, it belongs to the process and not to one host.
 RAM = RamBackend()
-os.register_at_fork(after_in_child=RAM.reset_lock)
+lifecycle.after_fork(RAM.reset_lock)

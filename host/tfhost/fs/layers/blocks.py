@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import math
 import mmap
-import os
 import threading
 import time
 import weakref
@@ -18,6 +17,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from tfhost import lifecycle
 from tfhost.errors import DataLossError, InvalidArgumentError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat, Reader
@@ -130,7 +130,7 @@ class BlockCache:
         # Re-entrant because the garbage collector may close a reader at any allocation.
         self._lock = threading.RLock()
         self._pool: ThreadPoolExecutor | None = None
-        _caches.add(self)
+        lifecycle.after_fork(self._forget_other_threads)
 
     def stats(self) -> CacheStats:
         with self._lock:
@@ -340,14 +340,3 @@ class BlockCache:
         self._unfinished.clear()
         self._changing = []
         self._counts["bytes_held"] = 0
-
-
-_caches: weakref.WeakSet[BlockCache] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for cache in _caches:
-        cache._forget_other_threads()
-
-
-os.register_at_fork(after_in_child=_after_fork)

@@ -1,8 +1,7 @@
-"""Keeps track of what a filesystem library has open, to see it through a fork and the exit."""
+"""Tracks a filesystem library's open files and calls, so that forks and the exit are safe."""
 
 from __future__ import annotations
 
-import atexit
 import functools
 import os
 import re
@@ -12,6 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
+from tfhost import lifecycle
 from tfhost.abi.binding import is_tensorflow_library
 from tfhost.abi.calls import Gate
 from tfhost.abi.elf import SharedLibrary
@@ -36,7 +36,7 @@ class Handle(Protocol):
 
 
 class FilesystemGate(Gate):
-    """The gate of a filesystem library. It shuts at exit, and in a child where a call may hang."""
+    """Refuses calls once the process is exiting, and in a forked child where they may hang."""
 
     def __init__(self, library: str) -> None:
         super().__init__(library)
@@ -50,6 +50,8 @@ class FilesystemGate(Gate):
         self._calls: list[str] = []  # Appending and popping are atomic.
         self.real_path = os.path.realpath(library)
         _libraries.append(self)
+        lifecycle.after_fork(self._forked)
+        lifecycle.at_exit(lifecycle.Phase.PLUGINS, self._exit)
 
     def call(
         self, function: str, subject: str, trampoline: CData, *args: object, detail: str = ""
@@ -73,7 +75,7 @@ class FilesystemGate(Gate):
     def _is_busy(self) -> bool:
         return bool(self._calls) or any(handle.is_busy for handle in self._open_handles())
 
-    def forked(self) -> None:
+    def _forked(self) -> None:
         if self.fork_hazard == "threads" or (self.fork_hazard == "locks" and self._is_busy()):
             self.is_stranded = True
             self.refusal = f"{self.library} was loaded before a fork, and could hang in the child"
@@ -81,6 +83,11 @@ class FilesystemGate(Gate):
         self._calls = []
         for handle in self._open_handles():
             handle.forked()
+
+    def _exit(self) -> None:
+        # An SDK's destructors abort, or wait for ever, unless everything was cleaned up.
+        if not self.shut_down() and self.fork_hazard:
+            lib.tfhost_skip_destructors_at_exit()
 
     def shut_down(self) -> bool:
         """Closes the files and then the filesystems. False if something is still in use."""
@@ -105,7 +112,7 @@ def _warning_on_failure(finish: Callable[[], None]) -> None:
 
 
 def _fork_hazard(library: SharedLibrary) -> Literal["threads", "locks"] | None:
-    """Judged by the library's imports. One that it links could do anything."""
+    """What a fork could break, judged by the imports. An unknown dependency may have threads."""
     imports = [symbol.text for symbol in library.imports]
     linked = [name.text for name in library.needed if not is_tensorflow_library(name.text)]
     if any(map(_STARTS_THREADS_OR_CONNECTS.fullmatch, imports)):
@@ -119,7 +126,7 @@ _libraries: list[FilesystemGate] = []
 
 
 def gate_of(path: str) -> FilesystemGate | None:
-    """None unless the library is loaded in this very process, or was before a fork."""
+    """None unless the library is loaded in this process. A forked child inherits its gates."""
     real_path = os.path.realpath(path)
     return next((each for each in reversed(_libraries) if each.real_path == real_path), None)
 
@@ -128,31 +135,3 @@ def is_stranded(path: str) -> bool:
     """Whether a fork has left this process with a copy of the library that it cannot use."""
     gate = gate_of(path)
     return gate is not None and gate.is_stranded
-
-
-def _after_fork() -> None:
-    for gate in _libraries:
-        gate.forked()
-
-
-class _LastAtExit:
-    """Acts as `atexit` lets go of it, which is after every handler has had its use of files."""
-
-    def __init__(self) -> None:
-        self._process = os.getpid()
-
-    def __call__(self) -> None:
-        self._process = os.getpid()
-
-    def __del__(self) -> None:
-        # multiprocessing drops the handlers of a child that is only starting.
-        if self._process != os.getpid():
-            return
-        for gate in _libraries:
-            # An SDK's destructors abort, or wait for ever, unless everything was cleaned up.
-            if not gate.shut_down() and gate.fork_hazard:
-                lib.tfhost_skip_destructors_at_exit()
-
-
-os.register_at_fork(after_in_child=_after_fork)
-atexit.register(_LastAtExit())
