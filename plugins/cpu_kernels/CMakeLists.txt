@@ -1,4 +1,4 @@
-# The bundled float32 kernels. simd/ is built for each instruction set and the rest only for the
+# The bundled kernels. simd/ is built for each instruction set and the rest only for the
 # baseline, so the library loads on any processor.
 
 add_compile_options(-ffp-contract=off -fno-math-errno)
@@ -7,8 +7,9 @@ include_directories(.)
 file(GLOB sources CONFIGURE_DEPENDS compute/*.cc ops/*.cc)
 add_library(cpu_kernels MODULE ${sources} simd/choose.cc)
 target_link_libraries(cpu_kernels PRIVATE tfhost::plugin)
-target_compile_options(cpu_kernels PRIVATE -O2 -ftree-vectorize)
-# The files are short and share their headers.
+# GCC vectorizes a loop that chooses between floats only if it may ignore their exceptions.
+target_compile_options(cpu_kernels PRIVATE -O2 -ftree-vectorize -fno-trapping-math)
+# The files are short and include the same headers, so each folder compiles faster as one unit.
 set_target_properties(cpu_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(group compute ops)
   file(GLOB members ${group}/*.cc)

@@ -1,11 +1,13 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfhost
 from support import needs
 from support.compile import compile_plugin
 from support.differential import Comparison
+from tfhost.errors import Error, InvalidArgumentError
 
 SOURCES = needs.ROOT / "plugins/cpu_kernels"
 _FLAGS = {"baseline": (), "avx2": ("avx2", "fma"), "avx512": ("avx512f", "avx512dq", "avx512vl")}
@@ -48,3 +50,30 @@ def compare(request, host, monkeypatch):
 def compare_once(request, host):
     """For kernels that are the same on every instruction set."""
     return Comparison(host, request.node.originalname)
+
+
+class ExactComparison(Comparison):
+    def agree(self, op, *inputs, **attrs):
+        """Both kernels give the same bits or the same error. Says whether the inputs were valid."""
+        try:
+            expected = self.reference(op, *inputs, **attrs)
+        except (Error, ValueError, IndexError) as error:
+            # A session reports NumPy's own errors as invalid arguments.
+            with pytest.raises(type(error) if isinstance(error, Error) else InvalidArgumentError):
+                self.native(op, *inputs, **attrs)
+            return False
+        arrays = [x for given in inputs for x in (given if isinstance(given, list) else [given])]
+        before = [x.tobytes() for x in arrays]
+        actual = self.native(op, *inputs, threads=self.pick(1, 2, 3), **attrs)
+        assert before == [x.tobytes() for x in arrays], "an input was overwritten"
+        for ours, theirs in zip(actual, map(np.asarray, expected), strict=True):
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), (op, inputs, attrs)
+            is_same = ours.tobytes() == theirs.tobytes()
+            assert is_same, (op, inputs, attrs, ours, theirs)
+        return True
+
+
+@pytest.fixture
+def exact(request, host):
+    """For kernels that do not round, or round as NumPy does."""
+    return ExactComparison(host, request.node.name)

@@ -12,7 +12,7 @@ namespace {
 // The stride with which some axes can be walked as one, if there is one.
 std::optional<Index> JointStride(Dims sizes, Dims strides) {
   Dims same = strides;
-  Coalesce(sizes, strides, same);
+  Coalesce(sizes, {&strides, &same});
   return sizes.size() == 1 ? std::optional(strides[0]) : std::nullopt;
 }
 
@@ -91,7 +91,7 @@ void Contraction::Run(const Routines& routines, const float* left, const float* 
       }
     }
   };
-  // Threads take whole products if there are enough to go round, and otherwise share each one.
+  // Threads take whole products if there are enough for all, and otherwise share each one.
   const double work = static_cast<double>(outputs) * (b.rows + 8) / kProductsPerWork;
   const Index threads = ThreadsFor(work);
   if (count % threads == 0 || count >= kTasksPerThread * threads) {

@@ -7,7 +7,8 @@
 namespace cpu {
 namespace {
 
-// The pointwise product is made this many pixels at a time, for as many channels as fit a ring.
+// The 1x1 convolution is computed this many pixels at a time, into a ring buffer of rows. A task
+// takes as many channels as fit in that buffer.
 constexpr Index kPixelsAtOnce = 96;
 constexpr Index kRingFloats = 48 << 10;
 constexpr Index kRowsPerSharedRow = 3;

@@ -35,7 +35,7 @@ class DepthwiseConvolution {
   Index channels_;
   Index multiplier_;
   Floats weights_;
-  // Padding can be skipped, unless its zeros would make a NaN of a weight.
+  // Padding can be skipped only if all weights are finite, since zero times infinity is NaN.
   bool is_finite_ = true;
 };
 

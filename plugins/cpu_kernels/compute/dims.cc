@@ -107,23 +107,27 @@ Index OffsetAt(Index position, const Dims& shape, const Dims& strides) {
   return offset;
 }
 
-void Coalesce(Dims& shape, Dims& strides, Dims& other_strides) {
+void Coalesce(Dims& shape, std::initializer_list<Dims*> stride_sets) {
   int rank = 0;
   for (int axis = 0; axis < shape.size(); ++axis) {
     const Index size = shape[axis];
     if (size == 1) continue;
-    if (rank > 0 && strides[rank - 1] == strides[axis] * size &&
-        other_strides[rank - 1] == other_strides[axis] * size) {
+    bool merges = rank > 0;
+    for (Dims* strides : stride_sets)
+      merges = merges && (*strides)[rank - 1] == (*strides)[axis] * size;
+    if (merges) {
       shape[rank - 1] *= size;
     } else {
       shape[rank++] = size;
     }
-    strides[rank - 1] = strides[axis];
-    other_strides[rank - 1] = other_strides[axis];
+    for (Dims* strides : stride_sets) (*strides)[rank - 1] = (*strides)[axis];
   }
-  for (Dims* dims : {&shape, &strides, &other_strides}) {
-    *dims = rank > 0 ? dims->Before(rank) : Dims{1};
-  }
+  const auto shorten = [rank](Dims& dims) {
+    while (dims.size() > rank) dims.pop_back();
+    if (rank == 0) dims.push_back(1);
+  };
+  shorten(shape);
+  for (Dims* strides : stride_sets) shorten(*strides);
 }
 
 }  // namespace cpu

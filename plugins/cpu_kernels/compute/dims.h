@@ -74,8 +74,9 @@ Dims BroadcastStrides(const Dims& shape, int rank);
 // The offset, by some strides, of the element that comes at `position` in row-major order.
 Index OffsetAt(Index position, const Dims& shape, const Dims& strides);
 
-// Drops axes of size 1, and joins neighbours that both sets of strides cross in even steps.
-void Coalesce(Dims& shape, Dims& strides, Dims& other_strides);
+// Drops axes of size 1, and merges neighbouring axes that every set of strides can walk as one.
+// At least one axis remains.
+void Coalesce(Dims& shape, std::initializer_list<Dims*> stride_sets);
 
 }  // namespace cpu
 

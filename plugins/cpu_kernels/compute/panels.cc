@@ -7,7 +7,7 @@ namespace cpu {
 
 Panels::Panels(const Routines& routines, Index depth, Index columns)
     : lanes_(routines.lanes), depth_(depth), columns_(columns) {
-  // Nine vectors make three panels of three, not two of four and a slow one of one.
+  // Narrow panels are slow, so widths are evened out: nine vectors become 3+3+3, not 4+4+1.
   const Index total = std::max<Index>(CeilDiv(columns, lanes_), 1);
   count_ = CeilDiv(total, routines.panel_vectors);
   vectors_ = CeilDiv(total, count_);

@@ -13,7 +13,7 @@ struct MatrixView {
   Index row_stride, column_stride;
 };
 
-// Says where the panels are, and owns nothing. When packed, each is dense and a whole number of
+// A view of the panels, which owns no memory. When packed, each is dense and a whole number of
 // vectors wide, so that a tile reads it straight through.
 class Panels {
  public:
@@ -22,7 +22,8 @@ class Panels {
   // Needs room for packed_size() floats. `scale`, unless null, multiplies each column.
   void Pack(const MatrixView& matrix, const float* scale, float* to);
   void UsePacked(const float* data) { data_ = data; }
-  // For too few left rows to repay packing. The rows must be whole vectors.
+  // Reads the matrix unpacked, when the left one has too few rows for packing to pay. The length of
+  // its rows must be a multiple of the vector width.
   void UseInPlace(const float* data, Index row_stride);
 
   Index packed_size() const { return CheckedProduct(depth_, RoundUp(columns_, lanes_)); }

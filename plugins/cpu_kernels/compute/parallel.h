@@ -6,7 +6,8 @@
 
 namespace cpu {
 
-// Work is counted in floats read or written. This much takes a few microseconds, and repays a task.
+// Work is counted in floats read or written. This much takes a few microseconds, which is
+// the least that is worth handing to another thread.
 constexpr Index kWorkOfATask = 1 << 14;
 // With several tasks each, the threads that are ahead can take over from one that is delayed.
 constexpr Index kTasksPerThread = 4;
@@ -28,6 +29,7 @@ template <typename Task>
 void ParallelRanges(Index count, double work_of_each, const Task& task) {
   const double work = count * work_of_each;
   const Index threads = ThreadsFor(work);
+  if (threads == 1 && count > 0) return task(Index{0}, count);
   const bool is_long = threads > 1 && work >= threads * kTasksPerThread * kWorkOfATask;
   const Index parts = std::min(count, is_long ? threads * kTasksPerThread : threads);
   ParallelFor(parts, [&](Index part) {

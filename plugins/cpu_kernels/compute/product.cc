@@ -9,9 +9,9 @@ namespace {
 constexpr Index kSlabDepth = 384;
 // A block of left rows takes up to this many floats of the second-level cache.
 constexpr Index kBlockFloats = 50 << 10;
-// A whole number of tiles, however many rows those have.
+// Divisible by every tile height, so a full block has no partial tile.
 constexpr Index kMaxBlockRows = 240;
-// These read the weights as fast as they can come, which leaves no time to fetch ahead.
+// With this few rows, reading the weights already saturates memory, so prefetching does not help.
 constexpr Index kFewRows = 2;
 
 void ListRows(const LeftRows& left, Index first, Index count, const float** rows) {
@@ -27,10 +27,10 @@ void ListRows(const LeftRows& left, Index first, Index count, const float** rows
   }
 }
 
-// Leads the rows to gated copies of them.
+// Multiplies each row by its gate into `copies`, and points `rows` at the copies.
 void GateRows(const Routines& routines, const LeftRows& left, Index first, Index count, Index depth,
               const float** rows, float* copies) {
-  const Step& multiply = FindStep(routines, "Mul");
+  const ElementwiseFunction& multiply = FindFunction(routines, "Mul");
   for (Index i = 0; i < count; ++i, copies += depth) {
     multiply.apply(rows[i], left.gate + (first + i) / (left.height * left.width) * depth, copies,
                    depth);
@@ -42,7 +42,7 @@ void GateRows(const Routines& routines, const LeftRows& left, Index first, Index
 
 void MultiplyPanel(const Routines& routines, Tile tile, Index vectors, Index count,
                    const float* upcoming) {
-  // Rows are dealt evenly, since a tile with few of them is slow.
+  // Rows are spread evenly over the tiles, since a tile with few of them is slow.
   const int tiles = static_cast<int>(count + routines.tile_rows - 1) / routines.tile_rows;
   const int fewest = static_cast<int>(count) / tiles, with_more = static_cast<int>(count) % tiles;
   Index depth = 0;
@@ -106,7 +106,7 @@ void Product::Run(const LeftRows& left, const Epilogue& epilogue, float* out,
   }
   ParallelFor(row_parts * panel_parts, [&](Index task) {
     const Index row_part = task % row_parts, panel_part = task / row_parts;
-    // Many rows are cut between tiles, and few as evenly as they can be.
+    // Split many rows at tile boundaries. Split few rows evenly, to balance the threads.
     const auto first_row = [&](Index part) {
       return tiles < 64 ? PartStart(rows, row_parts, part)
                         : std::min(PartStart(tiles, row_parts, part) * routines_.tile_rows, rows);

@@ -28,8 +28,8 @@ struct LeftRows {
   const float* gate = nullptr;
 };
 
-// Multiplies `count` rows by one panel, whose part of `tile` is filled in. Meanwhile it fetches
-// as much again from `upcoming` on.
+// Multiplies `count` rows by one panel, whose part of `tile` is filled in. Meanwhile it
+// prefetches a panel of the same size at `upcoming`.
 void MultiplyPanel(const Routines& routines, Tile tile, Index vectors, Index count,
                    const float* upcoming);
 

@@ -11,9 +11,10 @@ constexpr Index kBlock = 384;
 
 }  // namespace
 
-const Step& FindStep(const Routines& routines, std::string_view name) {
-  for (const Step* step = routines.steps; step != routines.steps_end; ++step) {
-    if (name == step->name) return *step;
+const ElementwiseFunction& FindFunction(const Routines& routines, std::string_view name) {
+  for (const ElementwiseFunction* function = routines.functions; function != routines.functions_end;
+       ++function) {
+    if (name == function->name) return *function;
   }
   Fail(TF_UNIMPLEMENTED, "there is no elementwise step named ", name);
 }
@@ -26,7 +27,7 @@ class Program::Reader {
     shape_ = shape;
     strides_ = BroadcastStrides(input.shape, shape.size());
     Dims dense = shape.Strides();
-    Coalesce(shape_, strides_, dense);
+    Coalesce(shape_, {&strides_, &dense});
   }
 
   // After how many elements the values repeat, if the input is a scalar or a vector. Otherwise 0.
@@ -63,15 +64,16 @@ Program::Program(Index inputs, std::vector<float> constants)
   DeclineUnless(1 <= inputs && inputs <= kMaxInputs, "chains of up to 8 inputs");
 }
 
-void Program::AddStep(const Step& step, Index x, Index y) {
+void Program::AddStep(const ElementwiseFunction& function, Index x, Index y) {
   const Index first_result = inputs_ + constants_.size();
   const Index known = first_result + instructions_.size();
   DeclineUnless(known < kMaxValues, "chains of up to 48 values");
-  if (step.operands == Step::kOne) y = x;
-  Require(0 <= x && x < known && 0 <= y && y < known, step.name, " reads a value out of range");
-  Require(step.operands != Step::kOneAndScalar || (inputs_ <= y && y < first_result),
-          "the second operand of ", step.name, " must be a constant");
-  instructions_.push_back({&step, x, y});
+  if (function.operands == ElementwiseFunction::kOne) y = x;
+  Require(0 <= x && x < known && 0 <= y && y < known, function.name, " reads a value out of range");
+  Require(
+      function.operands != ElementwiseFunction::kOneAndScalar || (inputs_ <= y && y < first_result),
+      "the second operand of ", function.name, " must be a constant");
+  instructions_.push_back({&function, x, y});
 }
 
 void Program::Run(const Operand* inputs, const Dims& shape, float* out) const {
@@ -112,7 +114,7 @@ void Program::RunRange(const Reader* readers, Index block, Index begin, Index en
     Index next = first_result;
     for (const Instruction& instruction : instructions_) {
       float* result = &instruction == &instructions_.back() ? out + position : buffers[next];
-      instruction.step->apply(values[instruction.x], values[instruction.y], result, count);
+      instruction.function->apply(values[instruction.x], values[instruction.y], result, count);
       values[next++] = result;
     }
   }
@@ -121,8 +123,8 @@ void Program::RunRange(const Reader* readers, Index block, Index begin, Index en
 Activation::Activation(const Routines& routines, std::string_view name, float alpha)
     : alpha_(alpha) {
   if (name == "Identity") return;
-  step_ = &FindStep(routines, name);
-  Require(step_->operands != Step::kTwo, name, " is not an activation");
+  function_ = &FindFunction(routines, name);
+  Require(function_->operands != ElementwiseFunction::kTwo, name, " is not an activation");
   if (name == "Relu") {
     clamp_ = {0, kInfinity};
   } else if (name == "Relu6") {
@@ -139,7 +141,7 @@ void Activation::Finish(float* data, Index rows, Index columns, Index stride) co
 }
 
 void Activation::Apply(float* data, Index count) const {
-  if (step_) step_->apply(data, &alpha_, data, count);
+  if (function_) function_->apply(data, &alpha_, data, count);
 }
 
 }  // namespace cpu

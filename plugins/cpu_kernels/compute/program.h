@@ -9,8 +9,8 @@
 
 namespace cpu {
 
-// Declines a name that it does not know.
-const Step& FindStep(const Routines& routines, std::string_view name);
+// Declines the node if no function has that name.
+const ElementwiseFunction& FindFunction(const Routines& routines, std::string_view name);
 
 struct Operand {
   const float* data;
@@ -24,7 +24,7 @@ class Program {
 
   // Values are numbered: the inputs, then the constants, then the result of each step.
   Program(Index inputs, std::vector<float> constants);
-  void AddStep(const Step& step, Index x, Index y);
+  void AddStep(const ElementwiseFunction& function, Index x, Index y);
   Index inputs() const { return inputs_; }
 
   // The inputs must broadcast to `shape`. `out` may be one of those that have that shape.
@@ -32,7 +32,7 @@ class Program {
 
  private:
   struct Instruction {
-    const Step* step;
+    const ElementwiseFunction* function;
     Index x, y;
   };
   class Reader;
@@ -50,15 +50,15 @@ class Activation {
   Activation() = default;
   Activation(const Routines& routines, std::string_view name, float alpha);
 
-  // Apply this first, and then Finish.
+  // A kernel applies the clamp in registers, and then calls Finish for any other activation.
   Clamp clamp() const { return clamp_; }
   void Finish(float* data, Index rows, Index columns, Index stride) const;
 
-  // Both parts at once.
+  // The whole activation, for a kernel that applies no clamp.
   void Apply(float* data, Index count) const;
 
  private:
-  const Step* step_ = nullptr;
+  const ElementwiseFunction* function_ = nullptr;
   bool is_clamp_ = true;
   Clamp clamp_;
   float alpha_ = 0;

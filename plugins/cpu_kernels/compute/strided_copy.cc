@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "compute/elements.h"
 #include "compute/parallel.h"
 
 namespace cpu {
@@ -10,7 +11,13 @@ namespace {
 // A square of this side stays in the cache while it is read one way and written the other.
 constexpr Index kSquare = 32;
 
-// A short row is copied sooner than the library is called.
+// An element that may be at any address.
+template <size_t kSize>
+struct Bytes {
+  char bytes[kSize];
+};
+
+// For a short row, inline copies are faster than a call to memcpy.
 void CopyBytes(const void* from, void* to, Index bytes) {
   constexpr Index kPiece = 32, kShortRow = 256;
   if (bytes < kPiece || bytes > kShortRow) {
@@ -23,7 +30,7 @@ void CopyBytes(const void* from, void* to, Index bytes) {
   }
 }
 
-void TransposeFourByFour(const uint32_t* from, Index from_stride, uint32_t* to, Index to_stride) {
+void TransposeFourByFour(const Bytes<4>* from, Index from_stride, Bytes<4>* to, Index to_stride) {
   using Four = uint32_t __attribute__((vector_size(16)));
   Four lines[4];
 #pragma GCC unroll 4
@@ -44,6 +51,14 @@ void CopyPlane(const Plane& plane, const Word* from, Word* to) {
   if (from_column == 1 && to_column == 1) {
     for (; row < rows; ++row) {
       CopyBytes(from + row * from_row, to + row * to_row, columns * sizeof(Word));
+    }
+  }
+  if (from_column == 0 && to_column == 1) {
+    for (; row < rows; ++row) {
+      const Word value = from[row * from_row];
+      Word* out = to + row * to_row;
+      for (Index column = 0; column < columns; ++column)
+        std::memcpy(out + column, &value, sizeof(Word));
     }
   }
   if constexpr (sizeof(Word) == 4) {
@@ -105,20 +120,18 @@ void CopyWords(Dims& shape, const Word* from, Dims& from_strides, Word* to, Dims
 }  // namespace
 
 void CopyFloats(const Plane& plane, const void* from, float* to) {
-  CopyPlane(plane, static_cast<const uint32_t*>(from), reinterpret_cast<uint32_t*>(to));
+  CopyPlane(plane, static_cast<const Bytes<4>*>(from), reinterpret_cast<Bytes<4>*>(to));
 }
 
 void CopyStrided(Dims shape, Index element_size, const void* from, Dims from_strides, void* to,
                  Dims to_strides) {
   if (shape.Elements() == 0) return;
-  Coalesce(shape, from_strides, to_strides);
-  if (element_size == 4) {
-    CopyWords(shape, static_cast<const uint32_t*>(from), from_strides, static_cast<uint32_t*>(to),
+  Coalesce(shape, {&from_strides, &to_strides});
+  WithWord(element_size, [&](auto word) {
+    using Word = Bytes<sizeof(word)>;
+    CopyWords(shape, static_cast<const Word*>(from), from_strides, static_cast<Word*>(to),
               to_strides);
-  } else {
-    CopyWords(shape, static_cast<const uint64_t*>(from), from_strides, static_cast<uint64_t*>(to),
-              to_strides);
-  }
+  });
 }
 
 }  // namespace cpu

@@ -6,7 +6,7 @@
 
 namespace cpu {
 
-// Elements have 4 or 8 bytes. Strides count elements, and those of the source may be negative or 0.
+// Strides count elements, and those of the source may be negative or 0.
 void CopyStrided(Dims shape, Index element_size, const void* from, Dims from_strides, void* to,
                  Dims to_strides);
 
@@ -16,7 +16,7 @@ struct Plane {
   Index from_row, from_column, to_row, to_column;
 };
 
-// For one small piece, on this thread.
+// Copies one small plane on the calling thread.
 void CopyFloats(const Plane& plane, const void* from, float* to);
 
 }  // namespace cpu

@@ -81,7 +81,8 @@ WinogradConvolution::WinogradConvolution(const Routines& routines, const Filter&
   });
 }
 
-// One run. The output is cut into squares, numbered across the batch, and taken in blocks.
+// One call of the convolution. The output is cut into squares, numbered across the batch, and taken
+// in blocks.
 class WinogradConvolution::Job {
  public:
   Job(const WinogradConvolution& convolution, const Images& images, const Epilogue& epilogue,

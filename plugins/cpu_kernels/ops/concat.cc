@@ -8,7 +8,7 @@
 namespace cpu {
 namespace {
 
-// Walks along one axis of a whole, copying its parts in or out in turn.
+// Copies consecutive slices along one axis into a tensor (Put) or out of it (Take).
 class Parts {
  public:
   Parts(const Tensor& whole, int axis)
@@ -155,12 +155,12 @@ class SplitV : public Kernel {
 
 }  // namespace
 
-void RegisterJoining() {
-  REGISTER_KERNEL("ConcatV2", Concat, Types::kFloatAndInts);
-  REGISTER_KERNEL("Pack", Pack, Types::kFloatAndInts);
-  REGISTER_KERNEL("Unpack", Unpack, Types::kFloatAndInts);
-  REGISTER_KERNEL("Split", Split, Types::kFloatAndInts);
-  REGISTER_KERNEL("SplitV", SplitV, Types::kFloatAndInts);
+void RegisterConcat() {
+  REGISTER_KERNEL("ConcatV2", Concat, Types::kPlain);
+  REGISTER_KERNEL("Pack", Pack, Types::kPlain);
+  REGISTER_KERNEL("Unpack", Unpack, Types::kPlain);
+  REGISTER_KERNEL("Split", Split, Types::kPlain);
+  REGISTER_KERNEL("SplitV", SplitV, Types::kPlain);
 }
 
 }  // namespace cpu

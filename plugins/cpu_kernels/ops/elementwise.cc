@@ -14,7 +14,7 @@ Program ChainOf(const Node& node) {
   Require(!steps.empty() && operands.size() == 2 * steps.size(),
           "there must be a step, and two operands for each");
   for (size_t i = 0; i < steps.size(); ++i) {
-    program.AddStep(FindStep(ChooseRoutines(), steps[i]), operands[2 * i], operands[2 * i + 1]);
+    program.AddStep(FindFunction(ChooseRoutines(), steps[i]), operands[2 * i], operands[2 * i + 1]);
   }
   return program;
 }
@@ -22,11 +22,12 @@ Program ChainOf(const Node& node) {
 Program ProgramOf(const Node& node) {
   if (node.op() == "_HostElementwise") return ChainOf(node);
   const bool adds = node.op() == "AddV2" || node.op() == "BiasAdd";
-  const Step& step = FindStep(ChooseRoutines(), adds ? "Add" : node.op());
+  const ElementwiseFunction& function = FindFunction(ChooseRoutines(), adds ? "Add" : node.op());
   std::vector<float> constants;
-  if (step.operands == Step::kOneAndScalar) constants.push_back(node.Float("alpha"));
-  Program program(step.operands == Step::kTwo ? 2 : 1, constants);
-  program.AddStep(step, 0, 1);
+  if (function.operands == ElementwiseFunction::kOneAndScalar)
+    constants.push_back(node.Float("alpha"));
+  Program program(function.operands == ElementwiseFunction::kTwo ? 2 : 1, constants);
+  program.AddStep(function, 0, 1);
   return program;
 }
 

@@ -15,7 +15,7 @@ Floats PerChannel(const Node& node, const std::string& name, Index channels) {
 void ApplyBinary(const Routines& routines, const char* step, const Operand& x, const Operand& y,
                  const Dims& shape, float* out) {
   Program program(2, {});
-  program.AddStep(FindStep(routines, step), 0, 1);
+  program.AddStep(FindFunction(routines, step), 0, 1);
   const Operand operands[] = {x, y};
   program.Run(operands, shape, out);
 }
@@ -46,7 +46,7 @@ void Finishing::Run(const Context& context, const Dims& shape,
     if (!is_empty) compute({bias_.data(), residual.floats(), activation_}, out.floats());
     return;
   }
-  // Sizes that were unknown when the op was fused turned out to differ.
+  // The residual's shape, unknown during fusion, differs from the result's. Add it separately.
   const Tensor out = context.Output(Broadcast(shape, residual.shape()));
   if (out.size() == 0) return;
   const Floats result(shape.Elements());

@@ -1,7 +1,5 @@
 #include "ops/kernel.h"
 
-#include <cstring>
-
 #include "tfhost/extensions.h"
 
 #pragma weak TFHost_AcceptUnalignedTensors
@@ -9,7 +7,7 @@
 namespace cpu {
 namespace {
 
-// The status for this thread's calls of the host. It is OK between them.
+// One status is reused for all of a thread's calls to the host. It is reset to OK after a failure.
 TF_Status* Status() {
   thread_local const std::unique_ptr<TF_Status, void (*)(TF_Status*)> status(TF_NewStatus(),
                                                                              TF_DeleteStatus);
@@ -36,7 +34,7 @@ auto Checked(Function function, Arguments... arguments) {
   }
 }
 
-// Call only while handling an exception.
+// Reports the exception that is being handled to the host.
 template <typename Subject>
 void Report(void (*report)(Subject*, TF_Status*), Subject* subject) {
   try {
@@ -69,10 +67,6 @@ Tensor::Tensor(TF_Tensor* handle) : handle_(handle, TF_DeleteTensor) {
   for (int axis = 0; axis < rank; ++axis) shape_.push_back(TF_Dim(handle, axis));
 }
 
-char* Tensor::bytes(Index element) const {
-  return static_cast<char*>(TF_TensorData(handle())) + element * element_size();
-}
-
 float* Tensor::floats() const {
   Require(dtype() == TF_FLOAT, "expected a float32 tensor");
   return static_cast<float*>(TF_TensorData(handle()));
@@ -84,17 +78,8 @@ const UnalignedFloat* Tensor::unaligned_floats() const {
 }
 
 Index Tensor::IntAt(Index element) const {
-  const void* data = TF_TensorData(handle());
-  switch (dtype()) {
-    case TF_INT16:
-      return static_cast<const int16_t*>(data)[element];
-    case TF_INT32:
-      return static_cast<const int32_t*>(data)[element];
-    case TF_INT64:
-      return static_cast<const int64_t*>(data)[element];
-    default:
-      Fail(TF_INVALID_ARGUMENT, "expected a tensor of integers");
-  }
+  return WithIntegerType(dtype(),
+                         [&](auto zero) -> Index { return data<decltype(zero)>()[element]; });
 }
 
 Index Tensor::OneInt(const char* name) const {
@@ -106,6 +91,11 @@ Dims Tensor::Ints() const {
   Dims values;
   for (Index i = 0, count = size(); i < count; ++i) values.push_back(IntAt(i));
   return values;
+}
+
+Dims Tensor::IntVector(const char* name) const {
+  Require(rank() <= 1, name, " must be a vector, not of shape ", shape_);
+  return Ints();
 }
 
 bool Node::Has(const char* name) const {
@@ -127,6 +117,12 @@ Index Node::Int(const char* name) const {
 float Node::Float(const char* name) const {
   float value;
   Checked(TF_OpKernelConstruction_GetAttrFloat, node_, name, &value);
+  return value;
+}
+
+TF_DataType Node::Type(const char* name) const {
+  TF_DataType value;
+  Checked(TF_OpKernelConstruction_GetAttrType, node_, name, &value);
   return value;
 }
 
@@ -206,26 +202,33 @@ void* CreateKernel(TF_OpKernelConstruction* node, const char* op, KernelFactory 
   }
 }
 
-void RegisterKernel(const char* op, Types types, void* (*create)(TF_OpKernelConstruction*)) {
-  const char* attribute = std::strcmp(op, "GatherV2") == 0 ? "Tparams" : "T";
-  for (TF_DataType dtype : {TF_FLOAT, TF_INT32, TF_INT64}) {
-    const bool takes_ints = types == Types::kInts || types == Types::kFloatAndInts;
-    if (dtype == TF_FLOAT ? types == Types::kInts : !takes_ints) continue;
-    TF_KernelBuilder* builder =
-        TF_NewKernelBuilder(op, "CPU", create, ComputeKernel, DestroyKernel);
-    if (types != Types::kNone) Checked(TF_KernelBuilder_TypeConstraint, builder, attribute, dtype);
-    Checked(TF_RegisterKernelBuilder, op, builder);
+void RegisterKernel(const char* op, void* (*create)(TF_OpKernelConstruction*), Types types,
+                    std::initializer_list<const char*> type_attributes) {
+  // tfhost reads several constraints on one attribute as alternatives. A builder for each type
+  // would slow every start.
+  TF_KernelBuilder* builder = TF_NewKernelBuilder(op, "CPU", create, ComputeKernel, DestroyKernel);
+  for (const char* attribute : type_attributes) {
+    for (auto bits = static_cast<uint64_t>(types); bits != 0; bits &= bits - 1) {
+      const auto dtype = static_cast<TF_DataType>(__builtin_ctzll(bits));
+      Checked(TF_KernelBuilder_TypeConstraint, builder, attribute, dtype);
+    }
   }
+  Checked(TF_RegisterKernelBuilder, op, builder);
 }
 
 }  // namespace cpu
 
 void TF_InitKernel() {
   if (TFHost_AcceptUnalignedTensors) TFHost_AcceptUnalignedTensors();
+  cpu::RegisterArgMax();
+  cpu::RegisterCasts();
+  cpu::RegisterConcat();
   cpu::RegisterConvolutions();
   cpu::RegisterElementwise();
+  cpu::RegisterFills();
+  cpu::RegisterGather();
   cpu::RegisterIntegers();
-  cpu::RegisterJoining();
+  cpu::RegisterLogic();
   cpu::RegisterPooling();
   cpu::RegisterProducts();
   cpu::RegisterReductions();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compute/dims.h"
+#include "compute/elements.h"
 #include "compute/memory.h"
 #include "tfhost/kernels.h"
 
@@ -14,7 +15,7 @@ namespace cpu {
 
 class Tensor {
  public:
-  // Takes the handle.
+  // Takes ownership of the handle.
   explicit Tensor(TF_Tensor* handle);
 
   TF_Tensor* handle() const { return handle_.get(); }
@@ -22,17 +23,25 @@ class Tensor {
   int rank() const { return shape_.size(); }
   Index size() const { return TF_TensorElementCount(handle()); }
   TF_DataType dtype() const { return TF_TensorType(handle()); }
-  Index element_size() const { return dtype() == TF_INT64 ? 8 : 4; }
+  Index element_size() const { return TF_DataTypeSize(dtype()); }
 
-  char* bytes(Index element = 0) const;
+  // The caller has checked the type.
+  template <typename T>
+  T* data() const {
+    return static_cast<T*>(TF_TensorData(handle()));
+  }
+  char* bytes() const { return data<char>(); }
+  char* bytes(Index element) const { return bytes() + element * element_size(); }
   float* floats() const;
-  // For an attribute.
+  // For a tensor attribute, which may be at any address.
   const UnalignedFloat* unaligned_floats() const;
 
-  // Of an int32 or int64 tensor.
+  // These read a tensor of integers.
   Index IntAt(Index element) const;
   Index OneInt(const char* name) const;
   Dims Ints() const;
+  // A scalar counts as a vector of one, as old graphs need.
+  Dims IntVector(const char* name) const;
 
  private:
   std::unique_ptr<TF_Tensor, void (*)(TF_Tensor*)> handle_;
@@ -48,6 +57,7 @@ class Node {
   bool Bool(const char* name) const;
   Index Int(const char* name) const;
   float Float(const char* name) const;
+  TF_DataType Type(const char* name) const;
   std::string String(const char* name) const;
   Tensor Constant(const char* name) const;
   std::vector<Index> IntList(const char* name) const;
@@ -72,7 +82,7 @@ class Context {
   int outputs() const { return TF_NumOutputs(context_); }
   Tensor Input(int index) const;
   Tensor Output(const Dims& shape, int index = 0) const;
-  // Overwrites one of these inputs if nothing else needs it.
+  // Reuses the buffer of one of these inputs if nothing else needs it, and otherwise allocates.
   Tensor OutputOver(const int* inputs, int count, const Dims& shape) const;
   // Makes the output share a tensor's memory.
   void Forward(const Tensor& tensor, const Dims& shape) const;
@@ -81,8 +91,24 @@ class Context {
   TF_OpKernelContext* context_;
 };
 
-// The values of `T` for which a kernel is registered.
-enum class Types { kNone, kFloat, kInts, kFloatAndInts };
+template <typename... DataTypes>
+constexpr uint64_t TypeBits(DataTypes... dtypes) {
+  return ((uint64_t{1} << dtypes) | ...);
+}
+
+// The element types for which a kernel is registered, with a bit for each TF_DataType.
+enum class Types : uint64_t {
+  kNone = 0,  // The op has no type attribute.
+  kFloat = TypeBits(TF_FLOAT),
+  kInts = TypeBits(TF_INT32, TF_INT64),
+  kFloatAndInts = kFloat | kInts,
+  kWideReal = kFloatAndInts | TypeBits(TF_DOUBLE),
+  // What WithRealType takes.
+  kReal = kWideReal | TypeBits(TF_BOOL, TF_HALF, TF_BFLOAT16, TF_INT8, TF_INT16, TF_UINT8,
+                               TF_UINT16, TF_UINT32, TF_UINT64),
+  // What can be moved by copying its bytes.
+  kPlain = kReal | TypeBits(TF_COMPLEX64, TF_COMPLEX128),
+};
 
 struct Kernel {
   virtual ~Kernel() = default;
@@ -91,18 +117,29 @@ struct Kernel {
 
 using KernelFactory = Kernel* (*)(const Node&);
 void* CreateKernel(TF_OpKernelConstruction* node, const char* op, KernelFactory factory);
-void RegisterKernel(const char* op, Types types, void* (*create)(TF_OpKernelConstruction*));
+void RegisterKernel(const char* op, void* (*create)(TF_OpKernelConstruction*), Types types,
+                    std::initializer_list<const char*> type_attributes = {"T"});
 
-// `create` gets no closure, so each op needs a function of its own.
-#define REGISTER_KERNEL(op, Class, types)                                                         \
-  RegisterKernel(op, types, [](TF_OpKernelConstruction* construction) {                           \
-    return CreateKernel(construction, op, [](const Node& n) -> Kernel* { return new Class(n); }); \
-  })
+// The C API passes no closure to `create`, so each op needs a function of its own. The arguments
+// after the class are RegisterKernel's last ones.
+#define REGISTER_KERNEL(op, Class, ...)                                             \
+  RegisterKernel(                                                                   \
+      op,                                                                           \
+      [](TF_OpKernelConstruction* construction) {                                   \
+        return CreateKernel(construction, op,                                       \
+                            [](const Node& n) -> Kernel* { return new Class(n); }); \
+      },                                                                            \
+      __VA_ARGS__)
 
+void RegisterArgMax();
+void RegisterCasts();
+void RegisterConcat();
 void RegisterConvolutions();
 void RegisterElementwise();
+void RegisterFills();
+void RegisterGather();
 void RegisterIntegers();
-void RegisterJoining();
+void RegisterLogic();
 void RegisterPooling();
 void RegisterProducts();
 void RegisterReductions();

@@ -18,7 +18,7 @@ class Pool : public Kernel {
     const Tensor output = context.Output(images.OutputShape(images.channels));
     float* out = output.floats();
     if (input.size() == 0) {
-      // Only a MaxPool with explicit padding makes something of nothing.
+      // An empty input has a nonempty output only in a MaxPool with explicit padding.
       std::fill_n(out, output.size(), std::numeric_limits<float>::lowest());
     }
     if (input.size() == 0 || output.size() == 0) return;

@@ -1,12 +1,12 @@
-// Reductions, softmax and layer normalisation.
+// Reductions of float32, softmax and layer normalisation.
 #include "compute/parallel.h"
-#include "ops/kernel.h"
+#include "ops/reduced_axes.h"
 
 namespace cpu {
 namespace {
 
 // Long axes are reduced in pieces, and then the pieces are. That bounds rounding errors, and gives
-// threads work to share. The pieces do not depend on their number, so neither does the result.
+// threads work to share. The pieces have fixed sizes, so any number of threads gives one result.
 constexpr Index kPieceOfRow = 8192;
 constexpr Index kPieceOfColumn = 128;
 constexpr Index kColumnsOfATask = 256;
@@ -65,29 +65,16 @@ class Reduction : public Kernel {
 
   void Compute(const Context& context) const override {
     const Tensor input = context.Input(0);
-    const Dims axes = context.Input(1).Ints();
-    Dims is_reduced = Dims::Filled(input.rank(), false), shape;
-    Index count = 1;
-    for (Index given : axes) {
-      const int axis = PositiveAxis(given, input.rank());
-      Require(!is_reduced[axis], "the axes ", axes, " name one dimension twice");
-      is_reduced[axis] = true;
-      count *= input.shape()[axis];
-    }
-    for (int axis = 0; axis < input.rank(); ++axis) {
-      if (!is_reduced[axis] || keeps_dims_) {
-        shape.push_back(is_reduced[axis] ? 1 : input.shape()[axis]);
-      }
-    }
-    const Tensor output = context.Output(shape);
+    const ReducedAxes axes(input.shape(), context.Input(1).Ints(), keeps_dims_);
+    const Tensor output = context.Output(axes.output);
     float* out = output.floats();
     const Index size = output.size();
     if (input.size() == 0) {
       std::fill_n(out, size, reducer_.along_row(nullptr, 0));
     } else {
-      ReduceAxes(reducer_, input.floats(), input.shape(), is_reduced, out);
+      ReduceAxes(reducer_, input.floats(), input.shape(), axes.is_reduced, out);
     }
-    for (Index i = 0; is_mean_ && i < size; ++i) out[i] /= static_cast<float>(count);
+    for (Index i = 0; is_mean_ && i < size; ++i) out[i] /= static_cast<float>(axes.count);
   }
 
  private:

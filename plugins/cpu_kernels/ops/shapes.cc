@@ -1,26 +1,47 @@
-// Ops that read or change a shape, or reorder or surround a tensor's elements.
+// Ops that read or change a shape, or permute its axes.
 #include "compute/strided_copy.h"
 #include "ops/kernel.h"
 
 namespace cpu {
 namespace {
 
+// Sets an output of int32 or int64 that describes a tensor of the shape `subject`.
+void OutputSizes(const Context& context, int index, const Dims& shape, const Dims& sizes,
+                 const Dims& subject) {
+  const Tensor out = context.Output(shape, index);
+  if (out.dtype() == TF_INT64) {
+    std::copy(sizes.begin(), sizes.end(), out.data<int64_t>());
+    return;
+  }
+  for (Index size : sizes)
+    Require(size <= INT32_MAX, "the shape ", subject, " does not fit in int32");
+  std::copy(sizes.begin(), sizes.end(), out.data<int32_t>());
+}
+
+// Also ShapeN.
 class Shape : public Kernel {
  public:
   explicit Shape(const Node&) {}
 
   void Compute(const Context& context) const override {
-    const Dims shape = context.Input(0).shape();
-    const Tensor out = context.Output({shape.size()});
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (out.dtype() == TF_INT64) {
-        reinterpret_cast<int64_t*>(out.bytes())[axis] = shape[axis];
-      } else {
-        Require(shape[axis] <= INT32_MAX, "the shape ", shape, " does not fit in int32");
-        reinterpret_cast<int32_t*>(out.bytes())[axis] = static_cast<int32_t>(shape[axis]);
-      }
+    for (int i = 0, count = context.inputs(); i < count; ++i) {
+      const Tensor input = context.Input(i);
+      OutputSizes(context, i, {input.rank()}, input.shape(), input.shape());
     }
   }
+};
+
+class SizeOrRank : public Kernel {
+ public:
+  explicit SizeOrRank(const Node& node) : is_size_(node.op() == "Size") {}
+
+  void Compute(const Context& context) const override {
+    const Tensor input = context.Input(0);
+    OutputSizes(context, 0, {}, {is_size_ ? input.size() : input.rank()}, input.shape());
+  }
+
+ private:
+  bool is_size_;
 };
 
 class Reshape : public Kernel {
@@ -103,86 +124,24 @@ class Transpose : public Kernel {
             " is not a permutation of ", rank, " axes");
     const Dims shape = input.shape().Picked(axes), strides = input.shape().Strides().Picked(axes);
     Dims joined = shape, from = strides, to = shape.Strides();
-    Coalesce(joined, from, to);
+    Coalesce(joined, {&from, &to});
     if (joined.size() == 1) return context.Forward(input, shape);
     CopyStrided(shape, input.element_size(), input.bytes(), strides, context.Output(shape).bytes(),
                 shape.Strides());
   }
 };
 
-void FillWith(const void* value, const Tensor& out, Index offset, const Dims& shape) {
-  CopyStrided(shape, out.element_size(), value, Dims::Filled(shape.size(), 0), out.bytes(offset),
-              out.shape().Strides());
-}
-
-class Fill : public Kernel {
- public:
-  explicit Fill(const Node&) {}
-
-  void Compute(const Context& context) const override {
-    const Tensor sizes = context.Input(0), value = context.Input(1);
-    Require(sizes.rank() <= 1, "dims must be a vector, not of shape ", sizes.shape());
-    Require(value.size() == 1 && value.rank() <= 1, "value must be a scalar");
-    const Tensor out = context.Output(sizes.Ints());
-    FillWith(value.bytes(), out, 0, out.shape());
-  }
-};
-
-class Pad : public Kernel {
- public:
-  explicit Pad(const Node&) {}
-
-  void Compute(const Context& context) const override {
-    if (context.inputs() == 2) {
-      const int64_t zero = 0;
-      return PadWith(context, &zero);
-    }
-    const Tensor value = context.Input(2);
-    Require(value.rank() == 0, "constant_values must be a scalar, not of shape ", value.shape());
-    PadWith(context, value.bytes());
-  }
-
- private:
-  static void PadWith(const Context& context, const void* value) {
-    const Tensor input = context.Input(0), paddings = context.Input(1);
-    Require(paddings.shape() == Dims{input.rank(), 2}, "paddings must have shape ",
-            Dims{input.rank(), 2}, ", not ", paddings.shape());
-    Dims shape = input.shape();
-    for (int i = 0; i < 2 * input.rank(); ++i) {
-      Require(paddings.IntAt(i) >= 0, "paddings cannot be negative");
-      shape[i / 2] += CheckedProduct(paddings.IntAt(i), 1);
-    }
-    const Tensor out = context.Output(shape);
-    if (input.size() == 0) return FillWith(value, out, 0, shape);
-
-    // Fills the margins of one axis after another, and narrows down to the input's place.
-    const Dims strides = shape.Strides();
-    Index corner = 0;
-    for (int axis = 0; axis < input.rank(); ++axis) {
-      const Index size = input.shape()[axis];
-      shape[axis] = paddings.IntAt(2 * axis);
-      FillWith(value, out, corner, shape);
-      corner += shape[axis] * strides[axis];
-      shape[axis] = paddings.IntAt(2 * axis + 1);
-      if (shape[axis] > 0) FillWith(value, out, corner + size * strides[axis], shape);
-      shape[axis] = size;
-    }
-    CopyStrided(shape, out.element_size(), input.bytes(), shape.Strides(), out.bytes(corner),
-                strides);
-  }
-};
-
 }  // namespace
 
 void RegisterShapes() {
-  REGISTER_KERNEL("Shape", Shape, Types::kFloatAndInts);
-  REGISTER_KERNEL("Reshape", Reshape, Types::kFloatAndInts);
-  REGISTER_KERNEL("ExpandDims", ExpandDims, Types::kFloatAndInts);
-  REGISTER_KERNEL("Squeeze", Squeeze, Types::kFloatAndInts);
-  REGISTER_KERNEL("Transpose", Transpose, Types::kFloatAndInts);
-  REGISTER_KERNEL("Fill", Fill, Types::kFloatAndInts);
-  REGISTER_KERNEL("Pad", Pad, Types::kFloatAndInts);
-  REGISTER_KERNEL("PadV2", Pad, Types::kFloatAndInts);
+  REGISTER_KERNEL("Shape", Shape, Types::kPlain);
+  REGISTER_KERNEL("ShapeN", Shape, Types::kPlain);
+  REGISTER_KERNEL("Size", SizeOrRank, Types::kPlain);
+  REGISTER_KERNEL("Rank", SizeOrRank, Types::kPlain);
+  REGISTER_KERNEL("Reshape", Reshape, Types::kPlain);
+  REGISTER_KERNEL("ExpandDims", ExpandDims, Types::kPlain);
+  REGISTER_KERNEL("Squeeze", Squeeze, Types::kPlain);
+  REGISTER_KERNEL("Transpose", Transpose, Types::kPlain);
 }
 
 }  // namespace cpu

@@ -1,14 +1,11 @@
-// Slices and gathers.
-#include <cstring>
-
-#include "compute/parallel.h"
+// Ops that read or write a strided part of a tensor.
 #include "compute/strided_copy.h"
 #include "ops/kernel.h"
 
 namespace cpu {
 namespace {
 
-// Some of a tensor's elements.
+// A strided part of a tensor, counted in elements.
 struct View {
   void Add(Index size, Index stride) {
     shape.push_back(size);
@@ -26,18 +23,14 @@ struct View {
   Index offset = 0;
 };
 
-Dims Vector(const Tensor& tensor, const char* name) {
-  Require(tensor.rank() <= 1, name, " must be a vector, not of shape ", tensor.shape());
-  return tensor.Ints();
-}
-
 class Slice : public Kernel {
  public:
   explicit Slice(const Node&) {}
 
   void Compute(const Context& context) const override {
     const Tensor input = context.Input(0);
-    const Dims begin = Vector(context.Input(1), "begin"), sizes = Vector(context.Input(2), "size");
+    const Dims begin = context.Input(1).IntVector("begin"),
+               sizes = context.Input(2).IntVector("size");
     Require(begin.size() == input.rank() && sizes.size() == input.rank(), "begin ", begin,
             " and size ", sizes, " must each hold ", input.rank());
     const Dims strides = input.shape().Strides();
@@ -66,8 +59,8 @@ class StridedSlice : public Kernel {
 
   void Compute(const Context& context) const override {
     const Tensor input = context.Input(0);
-    const Dims begin = Vector(context.Input(1), "begin"), end = Vector(context.Input(2), "end");
-    const Dims steps = Vector(context.Input(3), "strides");
+    const Dims begin = context.Input(1).IntVector("begin"), end = context.Input(2).IntVector("end");
+    const Dims steps = context.Input(3).IntVector("strides");
     Require(begin.size() == end.size() && begin.size() == steps.size(),
             "begin, end and strides must have the same length");
     int unnamed = input.rank();
@@ -124,41 +117,81 @@ class StridedSlice : public Kernel {
   uint64_t from_start_, to_end_, ellipsis_, new_axis_, shrink_;
 };
 
-class Gather : public Kernel {
+class Reverse : public Kernel {
  public:
-  explicit Gather(const Node& node) { DeclineUnless(node.Int("batch_dims") == 0, "no batch_dims"); }
+  explicit Reverse(const Node&) {}
 
   void Compute(const Context& context) const override {
-    const Tensor params = context.Input(0), indices = context.Input(1);
-    const int axis = PositiveAxis(context.Input(2).OneInt("axis"), params.rank());
-    const Dims before = params.shape().Before(axis), after = params.shape().From(axis + 1);
-    const Tensor out = context.Output(before.Then(indices.shape()).Then(after));
-    if (out.size() == 0) return;
-    const Index count = indices.size(), limit = params.shape()[axis], length = after.Elements();
-    const Index bytes = length * params.element_size();
-    const char* from = params.bytes();
-    char* to = out.bytes();
-    // Read once, since a caller's array could change after it has been checked.
-    std::vector<Index> chosen(count);
-    for (Index i = 0; i < count; ++i) {
-      chosen[i] = indices.IntAt(i);
-      Require(0 <= chosen[i] && chosen[i] < limit, "indices holds ", chosen[i],
-              ", which is not in [0, ", limit, ")");
+    const Tensor input = context.Input(0), given = context.Input(1);
+    if (input.rank() == 0) return context.Forward(input, input.shape());
+    Require(given.rank() == 1, "axis must have rank 1, not shape ", given.shape());
+    const Dims axes = given.Ints();
+    View view{input.shape(), input.shape().Strides()};
+    Dims is_reversed = Dims::Filled(input.rank(), false);
+    for (Index each : axes) {
+      const int axis = PositiveAxis(each, input.rank());
+      Require(!is_reversed[axis], "the axes ", axes, " name one dimension twice");
+      is_reversed[axis] = true;
+      view.offset += (view.shape[axis] - 1) * view.strides[axis];
+      view.strides[axis] *= -1;
     }
-    ParallelRanges(before.Elements() * count, length + 8, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        std::memcpy(to + i * bytes, from + (i / count * limit + chosen[i % count]) * bytes, bytes);
-      }
-    });
+    view.CopyOut(input, context);
+  }
+};
+
+// XLA's dynamic slices move a box that would stick out until it fits.
+View ClampedBox(const Dims& whole, const Tensor& starts, const Dims& sizes) {
+  Require(starts.shape() == Dims{whole.size()}, "the start indices must have shape ",
+          Dims{whole.size()}, ", not ", starts.shape());
+  Require(std::equal(sizes.begin(), sizes.end(), whole.begin(), whole.end(),
+                     [](Index size, Index limit) { return 0 <= size && size <= limit; }),
+          sizes, " does not fit in ", whole);
+  View box{sizes, whole.Strides()};
+  for (int axis = 0; axis < whole.size(); ++axis) {
+    box.offset +=
+        std::clamp<Index>(starts.IntAt(axis), 0, whole[axis] - sizes[axis]) * box.strides[axis];
+  }
+  return box;
+}
+
+class DynamicSlice : public Kernel {
+ public:
+  explicit DynamicSlice(const Node&) {}
+
+  void Compute(const Context& context) const override {
+    const Tensor input = context.Input(0);
+    const Dims sizes = context.Input(2).IntVector("size_indices");
+    ClampedBox(input.shape(), context.Input(1), sizes).CopyOut(input, context);
+  }
+};
+
+class DynamicUpdateSlice : public Kernel {
+ public:
+  explicit DynamicUpdateSlice(const Node&) {}
+
+  void Compute(const Context& context) const override {
+    const Tensor input = context.Input(0), update = context.Input(1);
+    const View box = ClampedBox(input.shape(), context.Input(2), update.shape());
+    if (update.size() == 0) return context.Forward(input, input.shape());
+    const int first = 0;
+    const Tensor out = context.OutputOver(&first, 1, input.shape());
+    const Index element_size = input.element_size();
+    if (out.bytes() != input.bytes()) {
+      CopyStrided({input.size()}, element_size, input.bytes(), {1}, out.bytes(), {1});
+    }
+    CopyStrided(box.shape, element_size, update.bytes(), box.shape.Strides(), out.bytes(box.offset),
+                box.strides);
   }
 };
 
 }  // namespace
 
 void RegisterSlicing() {
-  REGISTER_KERNEL("Slice", Slice, Types::kFloatAndInts);
-  REGISTER_KERNEL("StridedSlice", StridedSlice, Types::kFloatAndInts);
-  REGISTER_KERNEL("GatherV2", Gather, Types::kFloatAndInts);
+  REGISTER_KERNEL("Slice", Slice, Types::kPlain);
+  REGISTER_KERNEL("StridedSlice", StridedSlice, Types::kPlain);
+  REGISTER_KERNEL("ReverseV2", Reverse, Types::kPlain);
+  REGISTER_KERNEL("XlaDynamicSlice", DynamicSlice, Types::kPlain);
+  REGISTER_KERNEL("XlaDynamicUpdateSlice", DynamicUpdateSlice, Types::kPlain);
 }
 
 }  // namespace cpu

@@ -22,8 +22,8 @@ constexpr Routines ListRoutines() {
   routines.average_pool = Pool<true>;
   routines.winograd_input = WinogradInput;
   routines.winograd_output = WinogradOutputSquare;
-  routines.steps = kSteps;
-  routines.steps_end = kSteps + sizeof kSteps / sizeof *kSteps;
+  routines.functions = kFunctions;
+  routines.functions_end = kFunctions + sizeof kFunctions / sizeof *kFunctions;
   routines.sum = Sum::kReducer;
   routines.max = Max::kReducer;
   routines.min = Min::kReducer;

@@ -94,8 +94,8 @@ struct WinogradOutput {
   Clamp clamp;
 };
 
-// An elementwise function. `out` may be an operand.
-struct Step {
+// What one step of an elementwise chain computes. `out` may be `x` or `y`.
+struct ElementwiseFunction {
   enum Operands { kOne, kOneAndScalar, kTwo };
   const char* name;
   Operands operands;
@@ -123,8 +123,8 @@ struct Routines {
                          Index plane_stride);
   bool (*winograd_output)(const WinogradOutput&);  // Whether all products were finite.
 
-  const Step* steps;
-  const Step* steps_end;
+  const ElementwiseFunction* functions;
+  const ElementwiseFunction* functions_end;
 
   Reducer sum, max, min;
   void (*softmax)(const float* x, float* out, Index count);

@@ -63,7 +63,7 @@ using Sum = Reduce<Add, 0>;
 using Max = Reduce<Maximum, -1>;
 using Min = Reduce<Minimum, 1>;
 
-// Overlooks a NaN, which then spoils the sum of exponentials instead.
+// Skips NaN. Softmax still gives NaN, through the sum of exponentials.
 float Largest(const float* x, Index count) {
   return Fold<AtLeast>(x, count, -kInfinity, [](Vec value) { return value; });
 }

@@ -61,7 +61,7 @@ ALWAYS_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors]) {
 template <int kRows, int kVectors>
 void MultiplyTile(const Tile& tile) {
   constexpr int kUnroll = 4;
-  // It takes four tiles to fetch as much as one reads.
+  // Prefetching is spread out: four tiles together fetch as much as one of them reads.
   constexpr int kLinesPerTurn = (kVectors * kLanes + kFloatsInLine - 1) / kFloatsInLine;
   // A small tile has too few sums to hide the latency of adding, so it keeps several sets.
   constexpr int kSets = kRows * kVectors <= 3 ? 4 : kRows * kVectors <= 6 ? 2 : 1;

@@ -10,14 +10,14 @@ namespace {
 // Neighbouring outputs that are summed side by side, and share the inputs that they both see.
 constexpr int kPixels = 7;
 
-// Bit j of `inside` says that column `left + j` is not padding. Only edges need to ask.
+// Bit j of `inside` says that column `left + j` is not padding. Only kAtEdge checks it.
 template <int kExtent, int kStride, bool kAtEdge>
 ALWAYS_INLINE void DepthwisePixels(const DepthwiseRow& row, Index first, Index left,
                                    uint32_t inside) {
   constexpr int kSpan = (kPixels - 1) * kStride + kExtent;
   const Index pixel_stride = row.pixel_stride, out_stride = row.out_stride;
   for (Index next = 0; next < row.channels; next += kLanes) {
-    // The last vector steps back, and so repeats some channels.
+    // The last vector overlaps the one before it, so that it stays in bounds.
     const Index channel = next + kLanes <= row.channels ? next : row.channels - kLanes;
     Vec sums[kPixels];
     UNROLL for (Vec& sum : sums) sum = Load(row.bias + channel);
@@ -29,7 +29,7 @@ ALWAYS_INLINE void DepthwisePixels(const DepthwiseRow& row, Index first, Index l
       const float* input = row.rows[y] + channel;
       Index offset = left * pixel_stride;
       UNROLL for (int j = 0; j < kSpan; ++j, offset += pixel_stride) {
-        // Left alone, the compiler tabulates every offset and test, and runs out of registers.
+        // Stops the compiler from precomputing every offset and test, which spills registers.
         asm("" : "+r"(offset), "+r"(inside));
         if (kAtEdge && __builtin_expect(!(inside & (1u << j)), false)) continue;
         const Vec value = Load(input + offset);

@@ -50,10 +50,14 @@ def _range_length(start: Array, limit: Array, delta: Array) -> int:
     if step == 0 or (first > last if step > 0 else first < last):
         raise InvalidArgumentError(f"steps of {step} do not lead from {first} to {last}")
     if start.dtype.kind in "iu":
-        return len(range(first, last, step))
-    # In the operands' own precision, which decides whether the last step falls short.
-    with np.errstate(all="ignore"):
-        return math.ceil(abs(float(((limit - start) / delta).item())))
+        length: float = -((first - last) // step)
+    else:
+        # In the operands' own precision, which decides whether the last step falls short.
+        with np.errstate(all="ignore"):
+            length = abs(float(((limit - start) / delta).item()))
+    if not length < 2**63:
+        raise InvalidArgumentError("the length of the range does not fit in int64")
+    return math.ceil(length)
 
 
 def _range_shape(start: Static, limit: Static, delta: Static) -> Shape:

@@ -32,10 +32,26 @@ def cast(x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -> Array:
         x = x.real
     if Truncate:
         x = _truncated(x, DstT)
-    if DstT.is_integer and DstT.numpy.itemsize < 4 and kind_of(x) == "f":
-        # Out of range, C leaves this undefined. TensorFlow's builds wrap, by way of int32.
-        x = widened(x).astype(np.int32)
+    if DstT.numpy.kind in "iu" and kind_of(x) == "f":
+        return _float_to_integer(widened(x), DstT.numpy)
+    if DstT.name in ("float16", "bfloat16"):
+        # TensorFlow reaches these by way of float32, and so rounds twice.
+        x = x.astype(np.float32, copy=False)
     return x.astype(DstT.numpy)
+
+
+def _float_to_integer(x: Array, target: np.dtype[Any]) -> Array:
+    """C leaves a float out of range undefined. These are the results of TensorFlow on x86-64."""
+    if target.itemsize < 4:
+        limits = np.iinfo(target)
+        wide = _float_to_integer(x, np.dtype(np.int32))
+        return np.asarray(wide.clip(limits.min, limits.max), target)
+    top_bit = 2.0 ** (8 * target.itemsize - 1)
+    signed = np.where(np.abs(x) < top_bit, x, -top_bit).astype(f"i{target.itemsize}").view(target)
+    if target.kind == "i":
+        return signed
+    is_high = (x >= top_bit) & (x < 2 * top_bit)
+    return np.where(is_high, np.where(is_high, x, 0).astype(target), signed)
 
 
 def _truncated(x: Array, target: DType) -> Array:
