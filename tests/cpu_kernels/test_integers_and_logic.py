@@ -75,8 +75,9 @@ def test_searches(exact, op, dtype):
     for _ in range(TRIALS):
         x = values(c, c.pick(c.shape(0, 4), c.shape(1, 3), (9, 50, 80)), dtype)
         axis = ints(c.int(-x.ndim, x.ndim - 1) if x.ndim and c.chance(0.9) else c.int(-5, 5))
-        valid += c.agree(op, x, axis, output_type=c.pick("int16", "uint16", "int32", "int64"))
-    assert valid > TRIALS / 3
+        narrow = ["int16", "uint16"] if op == "ArgMax" else []
+        valid += c.agree(op, x, axis, output_type=c.pick("int32", "int64", *narrow))
+    assert valid > TRIALS / 2
 
 
 @pytest.mark.parametrize("dtype", ["i4", "i8", "f4", "f8"])
