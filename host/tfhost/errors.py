@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from typing import Self
 
 
@@ -32,8 +33,39 @@ class Code(enum.IntEnum):
     UNAUTHENTICATED = 16
 
 
-class Error(Exception):
-    """A failure whose message names its cause."""
+_URL = r"(?i)\b([a-z][a-z0-9+._-]*)://(?:([^/\s?#]*)@)?([^\s?]*)(\?\S*?(?=[:,;.)'\">]*(?:\s|$)))?"
+_SECRET_NAME = r"(?i)sig|token|key|secret|passw|credential|auth"
+
+
+def redacted(text: str) -> str:
+    """`text` fit to show: passwords, tokens and signatures in its URLs are replaced by ***."""
+    return re.sub(_URL, _redacted_url, text) if "://" in text else text
+
+
+def _redacted_url(url: re.Match[str]) -> str:
+    scheme, user, path, query = url.groups()
+    is_web = scheme.lower() in ("http", "https")
+    if user is not None:
+        # A lone name is a token on the web, and elsewhere a user or an Azure container.
+        name, colon, _password = user.partition(":")
+        path = f"{name + ':***' if colon and not is_web else '***' if is_web else user}@{path}"
+
+    def hide(field: re.Match[str]) -> str:
+        return f"{field[1]}=***" if is_web or re.search(_SECRET_NAME, field[1]) else field[0]
+
+    query = re.sub(r"([^?&=]+)=[^&]*", hide, query or "")
+    if is_web and query[1:] and "=" not in query:
+        query = "?***"
+    return f"{scheme}://{path}{query}"
+
+
+class _Redacting(Exception):
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redacted(arg) if isinstance(arg, str) else arg for arg in args))
+
+
+class Error(_Redacting):
+    """A failure whose message names its cause, and holds no secret of a URL."""
 
     code: Code = Code.UNKNOWN
 
@@ -159,7 +191,7 @@ class UnauthenticatedError(OpError, PermissionError):
     code = Code.UNAUTHENTICATED
 
 
-class TfhostWarning(UserWarning):
+class TfhostWarning(_Redacting, UserWarning):
     """Something was skipped or left unchecked, and the work went on."""
 
 

@@ -8,7 +8,6 @@ import pytest
 import tfhost
 from support import needs, servers
 from tfhost import errors
-from tfhost.conformance.filesystem import RULES, check_rule
 
 DATA = Random(0).randbytes(3_000_000)
 
@@ -23,13 +22,6 @@ def s3():
 @pytest.fixture
 def s3_host(s3):
     return tfhost.Host(fs_options={"s3": {"endpoint_url": s3.endpoint}})
-
-
-@pytest.mark.parametrize("rule", sorted(RULES.keys() - {"map-file"}))
-def test_s3fs_behaves(s3, s3_host, rule):
-    outcome = check_rule(rule, s3_host._environment.router.backend(s3.root), s3.uri("rules"))
-    assert outcome.status == "pass", outcome
-    assert s3.keys("rules/tfhost-check") == []
 
 
 def test_directories_on_s3(s3, s3_host):

@@ -72,7 +72,8 @@ def test_the_user_chooses_and_python_overrides_the_environment(monkeypatch):
         ("S3", None, "did you mean s3://"),
     ],
 )
-def test_an_unserved_scheme_says_what_to_install(scheme, choice, advice):
+def test_an_unserved_scheme_says_what_to_install(scheme, choice, advice, monkeypatch):
+    monkeypatch.setattr("tfhost.fs.backends.fsspec.registry.installed", lambda _scheme: None)
     routes = Router(dict, choices={scheme: choice} if choice else {})
     with pytest.raises(errors.UnimplementedError, match=advice):
         routes.stat(f"{scheme}://bucket/key")

@@ -1,9 +1,11 @@
+import contextlib
+import functools
 import os
 import zlib
 
 import pytest
 
-from support import servers
+from support import backends, servers
 
 BUCKETS = ["s3", "gs", "az"]
 
@@ -46,6 +48,30 @@ def az():
 def http():
     with servers.web() as store:
         yield store
+
+
+@pytest.fixture(scope="session")
+def host_for(request):
+    """Gives the host and the store of a back end. Each is set up once."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def set_up(name):
+            store = request.getfixturevalue(backends.STORE_OF[name])
+            return stack.enter_context(backends.host_on(name, store)), store
+
+        yield set_up
+
+
+@pytest.fixture(scope="session")
+def disk(tmp_path_factory):
+    return backends.Disk(tmp_path_factory.mktemp("disk"))
+
+
+@pytest.fixture
+def place(request, host_for):
+    """A new folder on a back end, which `backends.on` chooses."""
+    return backends.Place(request.param, *host_for(request.param))
 
 
 @pytest.fixture(scope="module", params=BUCKETS)

@@ -66,6 +66,15 @@ class Store:
         return f"{self.root}/{key}"
 
     @property
+    def options(self):
+        """For the store's fsspec back end."""
+        return {}
+
+    @property
+    def fsspec_root(self):
+        return self.root
+
+    @property
     def library(self):
         """The public plugin for this store."""
         return needs.dependency(self.library_name)
@@ -106,6 +115,13 @@ class S3(Store):
     def get(self, key):
         return _request("GET", f"{self.endpoint}/{self.bucket}/{_quote(key)}", None, self._SIGNED)
 
+    def delete(self, key):
+        _request("DELETE", f"{self.endpoint}/{self.bucket}/{_quote(key)}", None, self._SIGNED)
+
+    @property
+    def options(self):
+        return {"endpoint_url": self.endpoint}
+
     def keys(self, prefix=""):
         url = f"{self.endpoint}/{self.bucket}?list-type=2&prefix={_quote(prefix)}"
         return _texts(
@@ -140,6 +156,14 @@ class Gcs(Store):
         name = urllib.parse.quote(key, safe="")
         return _request("GET", f"{self.endpoint}/download/storage/v1/b/{BUCKET}/o/{name}?alt=media")
 
+    def delete(self, key):
+        name = urllib.parse.quote(key, safe="")
+        _request("DELETE", f"{self.endpoint}/storage/v1/b/{BUCKET}/o/{name}")
+
+    @property
+    def options(self):
+        return {"endpoint_url": self.endpoint, "token": "anon", "project": "testing"}
+
     def keys(self, prefix=""):
         listing = json.loads(_request("GET", f"{self.endpoint}/storage/v1/b/{BUCKET}/o"))
         names = (item["name"] for item in listing.get("items", ()))
@@ -160,17 +184,18 @@ class Azure(Store):
         )
         self.accounts = f"{self._ACCOUNT}:{self._KEY}"
 
-    def _signed(self, method, path, data=None, **query):
+    def _signed(self, method, path, data=None, headers=(), **query):
         path = f"/{self._ACCOUNT}/{_quote(path)}"
         headers = {
             "x-ms-blob-type": "BlockBlob",
             "x-ms-date": email.utils.formatdate(usegmt=True),
             "x-ms-version": "2020-10-02",
+            **dict(headers),
         }
         lines = [
             *(method, "", "", str(len(data or b"") or ""), "", "application/octet-stream"),
             *[""] * 6,
-            *(f"{name}:{value}" for name, value in headers.items()),
+            *(f"{name}:{value}" for name, value in sorted(headers.items())),
             f"/{self._ACCOUNT}{path}",
             *(f"{name}:{value}" for name, value in sorted(query.items())),
         ]
@@ -182,8 +207,22 @@ class Azure(Store):
     def create_bucket(self, name=BUCKET):
         self._signed("PUT", name, b"", restype="container")
 
-    def put(self, key, data):
-        self._signed("PUT", f"{BUCKET}/{key}", data)
+    def put(self, key, data, **metadata):
+        headers = {f"x-ms-meta-{name}": value for name, value in metadata.items()}
+        self._signed("PUT", f"{BUCKET}/{key}", data, headers)
+
+    def delete(self, key):
+        self._signed("DELETE", f"{BUCKET}/{key}")
+
+    @property
+    def options(self):
+        account = f"AccountName={self._ACCOUNT};AccountKey={self._KEY}"
+        endpoint = f"BlobEndpoint={self.endpoint}/{self._ACCOUNT}"
+        return {"connection_string": f"DefaultEndpointsProtocol=http;{account};{endpoint};"}
+
+    @property
+    def fsspec_root(self):
+        return f"az://{BUCKET}"
 
     def get(self, key):
         return self._signed("GET", f"{BUCKET}/{key}")
@@ -203,7 +242,11 @@ class Web(Store):
 
     def put(self, key, data):
         (self.folder / key).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / key).write_bytes(data)
+        (new := self.folder.parent / "new").write_bytes(data)
+        new.replace(self.folder / key)
+
+    def delete(self, key):
+        (self.folder / key).unlink()
 
     def get(self, key):
         return _request("GET", self.uri(_quote(key)))

@@ -19,6 +19,9 @@ class FileStat(NamedTuple):
     is_directory: bool
 
 
+DIRECTORY = FileStat(0, 0, True)
+
+
 class Reader(Protocol):
     """Positional reads, safe from many threads. Only the end of the file makes one short."""
 

@@ -41,12 +41,62 @@ class NotEmptyError(FailedPreconditionError, OSError):
         return cls(f"{uri}: directory not empty")
 
 
+class ChangedError(errors.DataLossError, OSError):
+    """A file is no longer the version that was being read, copied or replaced."""
+
+    errno = errno.ESTALE
+
+    @classmethod
+    def at(cls, uri: str) -> ChangedError:
+        return cls(f"{uri}: was changed or deleted while it was in use; try again")
+
+    @classmethod
+    def short(cls, uri: str, got: int, wanted: int, offset: int, size: int) -> ChangedError:
+        return cls(
+            f"{uri}: got {got} of {wanted} bytes at offset {offset}, though its size is {size}: "
+            "it was cut short, or changed while it was open"
+        )
+
+
+class StalledError(errors.DeadlineExceededError):
+    """A server has been silent for the whole time limit, so the request is not tried again."""
+
+    @classmethod
+    def at(cls, uri: str, seconds: float) -> StalledError:
+        option = f"{uris.parse(uri)[0]}.stall_timeout"
+        return cls(
+            f"{uri}: no answer from the server in {seconds:g} s; the option {option} sets this"
+        )
+
+
 def not_found(uri: str) -> OpError:
     return as_os_error(errors.NotFoundError(f"{uri}: no such file or directory"))
 
 
 def already_exists(uri: str) -> OpError:
     return as_os_error(errors.AlreadyExistsError(f"{uri}: already exists"))
+
+
+_ERROR_FOR_HTTP_STATUS: dict[int, type[OpError]] = {
+    400: errors.InvalidArgumentError,
+    401: errors.UnauthenticatedError,
+    403: errors.PermissionDeniedError,
+    405: errors.UnimplementedError,
+    408: errors.DeadlineExceededError,
+    409: errors.AlreadyExistsError,
+    429: errors.UnavailableError,
+    501: errors.UnimplementedError,
+}
+
+
+def from_http_status(status: int, uri: str, reason: str) -> OpError:
+    if status in (404, 410):
+        return not_found(uri)
+    # Conditions name a version, and ranges lie within it.
+    if status in (412, 416):
+        return ChangedError.at(uri)
+    other = errors.UnavailableError if status >= 500 else errors.UnknownError
+    return _ERROR_FOR_HTTP_STATUS.get(status, other)(f"{uri}: HTTP {status} {reason}".rstrip())
 
 
 # What a lookup raises where there is nothing: a path below a file is a failed precondition.
@@ -119,7 +169,7 @@ class Diagnosing(Layer):
             for path in paths:
                 if cause := self._wrong_kind(operation, path):
                     return cause
-        if paths and not any(path in str(error) for path in paths):
+        if paths and not any(errors.redacted(path) in str(error) for path in paths):
             return error.within(" -> ".join(paths))
         return error
 

@@ -17,6 +17,7 @@ from tfhost.errors import (
     OpError,
     TfhostWarning,
     UnimplementedError,
+    redacted,
 )
 from tfhost.fs.backend import Backend, Reader, Writer
 from tfhost.fs.failures import ABSENT, IsDirectoryError, as_os_error
@@ -32,7 +33,7 @@ _CHUNK = 1 << 20
 
 
 def _failure(error: OpError, uri: str) -> OpError:
-    return as_os_error(error if uri in str(error) else error.within(uri))
+    return as_os_error(error if redacted(uri) in str(error) else error.within(uri))
 
 
 class _RawReader(io.RawIOBase):
@@ -200,6 +201,8 @@ class WriteFile(io.BufferedWriter):
     """A binary file that is written from start to end, or appended to."""
 
     _opened_by: int | None = None
+    # To an object store a flush is an upload of the whole file. Without this, it waits for `sync`.
+    flushes_to_store = True
 
     def __init__(self, backend: Backend, uri: str, *, append: bool = False) -> None:
         position = 0
@@ -208,7 +211,6 @@ class WriteFile(io.BufferedWriter):
                 position = backend.get_file_size(uri)
         writer = backend.open_appender(uri) if append else backend.open_writer(uri)
         self._sink = _RawWriter(writer, uri, "ab" if append else "wb", position)
-        self._closing = False
         super().__init__(self._sink, _WRITE_BUFFER)
         self.path = uri
         self._opened_by = os.getpid()
@@ -223,8 +225,7 @@ class WriteFile(io.BufferedWriter):
 
     def flush(self) -> None:
         super().flush()
-        # To an object store a flush is an upload, and closing makes one anyway.
-        if not self._closing:
+        if self.flushes_to_store:
             self._sink.attempt(self._sink.writer.flush)
 
     def sync(self) -> None:
@@ -233,7 +234,7 @@ class WriteFile(io.BufferedWriter):
         self._sink.attempt(self._sink.writer.sync)
 
     def close(self) -> None:
-        self._closing = True
+        self.flushes_to_store = False  # Closing stores it anyway.
         super().close()
 
     def __reduce__(self) -> tuple[Any, ...]:

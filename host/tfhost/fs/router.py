@@ -19,9 +19,10 @@ from tfhost.fs.failures import ABSENT, Diagnosing, already_exists, as_os_error
 from tfhost.fs.files import ReadFile, WriteFile
 from tfhost.fs.layers.base import Layer, Store
 from tfhost.fs.layers.fallbacks import COPY_CHUNK, WithFallbacks
-from tfhost.fs.settings import BLOCK_CACHE, DEFAULT_RETRIES, MAX_RETRIES, Settings, count, switch
+from tfhost.fs.settings import BLOCK_CACHE, DEFAULT_RETRIES, Settings, switch
 
 if TYPE_CHECKING:
+    from tfhost.fs.backends.objects import ObjectClient
     from tfhost.fs.layers.blocks import BlockCache
 
 _OBJECT_STORES = {"s3", "gs", "az", "oss"}
@@ -34,6 +35,9 @@ class Mount(NamedTuple):
     backend: Store
     native: frozenset[str]
     is_object_store: bool
+    is_remote: bool
+    # For requests below all the layers, on a store that has one.
+    client: ObjectClient | None
 
 
 class _SparingTheRoot(Layer):
@@ -149,16 +153,17 @@ class Router:
         seems_remote = scheme in servers.WELL_KNOWN or (
             scheme not in ("", "file", "ram") and "map_file" not in bare.capabilities
         )
-        backend = self._stack(scheme or "file", bare, getattr(bare, "is_remote", seems_remote))
+        is_remote = getattr(bare, "is_remote", seems_remote)
+        backend = self._stack(scheme or "file", bare, is_remote)
         is_object_store = getattr(bare, "is_object_store", scheme in _OBJECT_STORES)
         if server.kind == "plugin" and not is_object_store:
             backend = _SparingTheRoot(backend)
-        return Mount(server, backend, bare.capabilities, is_object_store)
+        client = getattr(bare, "client", None)
+        return Mount(server, backend, bare.capabilities, is_object_store, is_remote, client)
 
     def _stack(self, scheme: str, backend: Backend, is_remote: bool) -> Store:
         options = self.settings.options.get(scheme, {})
-        default_retries = DEFAULT_RETRIES if is_remote else 0
-        if retries := count(f"{scheme}.{MAX_RETRIES}", options.get(MAX_RETRIES, default_retries)):
+        if retries := self.settings.retries(scheme, DEFAULT_RETRIES if is_remote else 0):
             from tfhost.fs.layers.retry import Retrying
 
             backend = Retrying(backend, retries)

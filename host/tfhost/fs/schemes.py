@@ -47,7 +47,7 @@ def candidates(
         from tfhost.fs.backends.fsspec import registry as fsspec_registry
 
         filesystem = settings.filesystems[name]
-        opener = functools.partial(fsspec_registry.adopt, name, filesystem, options)
+        opener = functools.partial(fsspec_registry.adopt, name, filesystem, settings)
         yield Server("fsspec", fsspec_registry.class_name(type(filesystem)), opener)
     if plugin and provider and provider.rank == "plugin":
         yield plugin
@@ -59,7 +59,7 @@ def candidates(
         from tfhost.fs.backends.fsspec import registry as fsspec_registry
 
         if kind := fsspec_registry.installed(name):
-            opener = functools.partial(fsspec_registry.create, name, kind, options)
+            opener = functools.partial(fsspec_registry.create, name, kind, settings)
             yield Server("fsspec", fsspec_registry.class_name(kind), opener)
     if plugin and provider and provider.rank == "fallback":
         yield plugin

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tfhost.errors import InvalidArgumentError
@@ -15,7 +16,10 @@ CHOICES = ("plugin", "fsspec")
 # Options that tfhost reads itself, on every scheme.
 BLOCK_CACHE = "block_cache"
 MAX_RETRIES = "max_retries"
+STALL_TIMEOUT = "stall_timeout"
+OWN_OPTIONS = (BLOCK_CACHE, MAX_RETRIES, STALL_TIMEOUT)
 DEFAULT_RETRIES = 4
+DEFAULT_STALL_TIMEOUT = 30.0
 
 _SECRET = re.compile(r"key|secret|passw|token|credential|connection_string|auth|header", re.I)
 _ALWAYS_TEXT = re.compile(r"key$|secret|passw|token$|user|name$|_id$|project", re.I)
@@ -53,7 +57,20 @@ class Settings(NamedTuple):
     def store_options(self, scheme: str) -> dict[str, object]:
         """A scheme's options, less those that are tfhost's own."""
         options = self.options.get(scheme, {})
-        return {key: options[key] for key in options if key not in (BLOCK_CACHE, MAX_RETRIES)}
+        return {key: options[key] for key in options if key not in OWN_OPTIONS}
+
+    def retries(self, scheme: str, default: int = DEFAULT_RETRIES) -> int:
+        given = self.options.get(scheme, {}).get(MAX_RETRIES, default)
+        return count(f"{scheme}.{MAX_RETRIES}", given)
+
+    def stall_timeout(self, scheme: str) -> float:
+        given = self.options.get(scheme, {}).get(STALL_TIMEOUT, DEFAULT_STALL_TIMEOUT)
+        with suppress(ValueError):
+            if 0 < (seconds := float(str(given))) < 1e6:
+                return seconds
+        raise InvalidArgumentError(
+            f"{scheme}.{STALL_TIMEOUT} must be a number of seconds above 0, not {given!r}"
+        )
 
 
 def _checked_choice(choice: str, place: str) -> str:

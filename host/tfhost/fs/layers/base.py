@@ -51,8 +51,21 @@ def stat_of(reader: Reader) -> FileStat | None:
 
 
 def tag_of(reader: Reader) -> str | None:
-    """The store's own name for the version that was opened, such as an ETag, if it gave one."""
+    """The store's own name for the version that was opened, such as an ETag, if it gave one.
+
+    A reader that has one keeps to that version, and raises `ChangedError` once it is gone.
+    """
     return getattr(reader, "tag", None)
+
+
+class CopyingReader(Reader):
+    """For a store that cannot read in place."""
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(offset, len(view))
+        view[: len(data)] = data
+        return len(data)
 
 
 class Layer:

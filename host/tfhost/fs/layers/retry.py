@@ -15,6 +15,7 @@ from tfhost.errors import (
     UnavailableError,
 )
 from tfhost.fs.backend import Backend, Reader
+from tfhost.fs.failures import StalledError
 from tfhost.fs.layers.base import Arguments, Layer, Result, stat_of, tag_of
 
 _FIRST_DELAY = 0.1
@@ -31,6 +32,35 @@ _ALREADY_DONE: dict[str, type[OpError]] = {
 }
 
 
+def retried(
+    request: Callable[[], Result],
+    retries: int,
+    sleep: Callable[[float], None] = time.sleep,
+    already_done: type[OpError] | tuple[()] = (),
+) -> Result:
+    """Makes a request, and up to `retries` more while its failure is of a kind that may pass."""
+    give_up_at = time.monotonic() + _PATIENCE
+    attempt = 0
+    while True:
+        try:
+            return request()
+        except StalledError:
+            raise
+        except (UnavailableError, DeadlineExceededError) as error:
+            if attempt == retries or time.monotonic() > give_up_at:
+                if attempt:
+                    raise type(error)(f"{error} (tried {attempt + 1} times)") from error
+                raise
+        except OpError as error:
+            if attempt and isinstance(error, already_done):
+                return cast(Result, None)
+            raise
+        delay = min(_FIRST_DELAY * 2**attempt, _LONGEST_DELAY) * _jitter.uniform(0.5, 1)
+        give_up_at += delay
+        attempt += 1
+        sleep(delay)
+
+
 class Retrying(Layer):
     """Retries reads and operations on paths. An append is never repeated: it may have landed."""
 
@@ -44,24 +74,8 @@ class Retrying(Layer):
     def _call(
         self, operation: str, method: Callable[[*Arguments], Result], *arguments: *Arguments
     ) -> Result:
-        give_up_at = time.monotonic() + _PATIENCE
-        retries = 0
-        while True:
-            try:
-                return method(*arguments)
-            except (UnavailableError, DeadlineExceededError) as error:
-                if retries == self._retries or time.monotonic() > give_up_at:
-                    if retries:
-                        raise type(error)(f"{error} (tried {retries + 1} times)") from error
-                    raise
-            except OpError as error:
-                if retries and isinstance(error, _ALREADY_DONE.get(operation, ())):
-                    return cast(Result, None)
-                raise
-            delay = min(_FIRST_DELAY * 2**retries, _LONGEST_DELAY) * _jitter.uniform(0.5, 1)
-            give_up_at += delay
-            retries += 1
-            self._sleep(delay)
+        already_done = _ALREADY_DONE.get(operation, ())
+        return retried(lambda: method(*arguments), self._retries, self._sleep, already_done)
 
     def open_reader(self, uri: str) -> Reader:
         return _RetryingReader(self, super().open_reader(uri))

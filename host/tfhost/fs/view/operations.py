@@ -147,6 +147,9 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
             raise UnimplementedError(f"{uri}: a transaction cannot open with mode {mode!r}")
         if mode == "rb":
             file.reopen = functools.partial(self._open, uri)
+        elif (mount := self._router.mount(uri)).is_remote and mount.server.kind == "fsspec":
+            # Libraries flush fsspec's files freely, and count on that uploading nothing.
+            file.flushes_to_store = False
         file.fs = self
         return file
 

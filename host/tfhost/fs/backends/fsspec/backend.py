@@ -15,13 +15,14 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from tfhost.errors import FailedPreconditionError, UnimplementedError
+from tfhost.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat, Reader, Writer
 from tfhost.fs.backends.fsspec.errors import translated
 from tfhost.fs.backends.fsspec.files import FileReader, FileWriter, RangeReader
 from tfhost.fs.failures import (
     ABSENT,
+    ChangedError,
     IsDirectoryError,
     NotDirectoryError,
     NotEmptyError,
@@ -29,27 +30,24 @@ from tfhost.fs.failures import (
 )
 from tfhost.fs.glob import has_wildcard
 from tfhost.fs.layers.base import Listing, PartialBackend
+from tfhost.fs.layers.buckets import MARKER_FILE
 
 _ON_THIS_MACHINE = {"file", "local", "memory", "data"}
-_READ_ONLY = {"http", "https"}
 # These share one connection or archive handle among their files.
 _ONE_AT_A_TIME = {"ftp", "sftp", "ssh", "smb", "tar", "zip", "libarchive"}
-# A directory is marked by an empty object `name/` where the client can write one, as is the custom.
-_SLASH_MARKERS = {"s3", "s3a", "gs", "gcs"}
-_OBJECT_STORES = _SLASH_MARKERS | {"az", "abfs", "oss"}
-_MARKER_FILE = ".tfhost-directory"
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs", "oss"}
 
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "modified", "created")
-_TAG_KEYS = ("ETag", "etag", "generation", "Last-Modified")
+_TAG_KEYS = ("ETag", "etag", "generation")
 
 
 class FsspecBackend(PartialBackend):
     def __init__(self, kind: Any, connect: Callable[[str], Any], sample: Any = None) -> None:
-        """`connect` gives the instance of `kind` that serves a `scheme://host`."""
+        """`connect` gives the instance of `kind` that serves a URI."""
         super().__init__()
         self._kind = kind
         self._connect = connect
-        self._start_process()
+        self._locks: dict[int, threading.RLock] = {}
         while _protocols(sample) == {"dir"}:
             sample = sample.fs
         innermost = kind if sample is None else type(sample)
@@ -61,30 +59,11 @@ class FsspecBackend(PartialBackend):
             or (self._is_stock and self._protocols & _ON_THIS_MACHINE)
         )
 
-    @classmethod
-    def around(cls, filesystem: Any) -> FsspecBackend:
-        process = os.getpid()
-
-        def connect(_origin: str) -> Any:
-            # An asynchronous filesystem's event loop does not survive a fork.
-            if filesystem.async_impl and os.getpid() != process:
-                return type(filesystem)(*filesystem.storage_args, **filesystem.storage_options)
-            return filesystem
-
-        return cls(type(filesystem), connect, filesystem)
-
-    def _start_process(self) -> None:
-        self._process = os.getpid()
-        self._instances: dict[str, Any] = {}
-        self._shared_lock = threading.RLock()
-
     def _defines(self, method: str) -> bool:
         return getattr(self._kind, method) is not getattr(AbstractFileSystem, method)
 
     @property
     def capabilities(self) -> frozenset[str]:
-        if self._protocols & _READ_ONLY:
-            return frozenset({"open_reader", "stat", "get_children", "scan", "flush_caches"})
         missing = set()
         if not (self._defines("cp_file") or self._kind.async_impl):
             missing.add("copy_file")
@@ -92,27 +71,18 @@ class FsspecBackend(PartialBackend):
                 missing.add("rename_file")
         if not (self._kind.async_impl or any(map(self._defines, ("rm", "rm_file", "_rm")))):
             missing.add("delete_file")
-        if not self.is_object_store:
-            missing.add("delete_recursively")
         return super().capabilities - missing
 
     @contextmanager
     def _at(self, uri: str) -> Iterator[tuple[Any, str]]:
         """The filesystem for `uri` and its own name for it, with its errors translated."""
-        if self._process != os.getpid():
-            self._start_process()
-        scheme, host, _path = uris.parse(uri)
-        origin = f"{scheme}://{host}"
+        scheme = uris.parse(uri)[0]
         with translated(uri):
-            if origin not in self._instances:
-                if len(self._instances) > 100:
-                    self._instances = {}
-                self._instances[origin] = self._connect(origin)
-            filesystem = self._instances[origin]
+            filesystem = self._connect(uri)
             name = uri if scheme in _protocols(filesystem) else uri.removeprefix(f"{scheme}://")
             path = filesystem._strip_protocol(name)
-            # Its listings would hide what others have done since.
-            filesystem.invalidate_cache(path)
+            _refuse_misreading(uri, name, path)
+            _forget_listings(filesystem, path)
             yield filesystem, path
 
     def _info(self, uri: str) -> dict[str, Any]:
@@ -135,7 +105,9 @@ class FsspecBackend(PartialBackend):
             raise IsDirectoryError.at(uri)
 
     def _size_of_destination(self, uri: str) -> int:
-        stat = self._find(uri)
+        stat = None
+        with suppress(PermissionError):  # One may be allowed only to write.
+            stat = self._find(uri)
         if stat and stat.is_directory:
             raise IsDirectoryError.at(uri)
         return stat.size if stat else 0
@@ -145,16 +117,24 @@ class FsspecBackend(PartialBackend):
         stat = _as_stat(info)
         if stat.is_directory:
             raise IsDirectoryError.at(uri)
+
+        def current_tag() -> str | None:
+            try:
+                return _tag(self._info(uri))
+            except ABSENT:
+                return None
+
         with self._at(uri) as (filesystem, path):
             if self._protocols & _ONE_AT_A_TIME:
-                return FileReader(uri, filesystem, path, self._shared_lock)
+                # By process, since another thread may hold it at a fork.
+                lock = self._locks.setdefault(os.getpid(), threading.RLock())
+                return FileReader(uri, filesystem, path, lock)
             # Every opening of an in-memory file shares one position.
             is_shared = "memory" in self._protocols
             if not is_shared and (not self.is_remote or info.get("size") is None):
                 return FileReader(uri, filesystem, path, threading.RLock())
-            tag = next((str(info[key]) for key in _TAG_KEYS if key in info), None)
             cat = self._kind.async_impl or self._defines("cat_file")
-            return RangeReader(uri, filesystem, path, stat, tag, cat=cat)
+            return RangeReader(uri, filesystem, path, stat, _tag(info), current_tag, cat=cat)
 
     def open_writer(self, uri: str) -> Writer:
         self._size_of_destination(uri)
@@ -185,7 +165,7 @@ class FsspecBackend(PartialBackend):
                     entries.omitted.append(f"{uris.trim(uri)}//")
             elif name in (".", "..") and self.is_object_store:
                 entries.omitted.append(uris.join(uri, name))
-            elif name not in ("", ".", "..", _MARKER_FILE):
+            elif name not in ("", ".", "..", MARKER_FILE):
                 if name in entries and entries[name].is_directory != stat.is_directory:
                     entries.omitted.append(uris.join(uri, name))
                 if stat.is_directory or name not in entries:
@@ -204,21 +184,12 @@ class FsspecBackend(PartialBackend):
         return list(self.scan(uri))
 
     def create_dir(self, uri: str) -> None:
-        if self._protocols & _READ_ONLY:
-            raise UnimplementedError(f"{uri}: this filesystem is read-only")
         if self._find(uri):
             raise already_exists(uri)
         with self._at(uri) as (filesystem, path):
-            is_bucket = self.is_object_store and not uris.parse(uris.trim(uri))[2]
-            if is_bucket or not self.is_object_store:
-                filesystem.mkdir(path, create_parents=False)
-                if self._find(uri):
-                    return
-            filesystem.pipe_file(self._marker(path), b"")
-
-    def _marker(self, path: str) -> str:
-        has_slash = self._protocols & _SLASH_MARKERS and "dir" not in _protocols(self._kind)
-        return f"{path.rstrip('/')}/{'' if has_slash else _MARKER_FILE}"
+            filesystem.mkdir(path, create_parents=False)
+            if not self._find(uri):
+                filesystem.pipe_file(uris.join(path, MARKER_FILE), b"")
 
     def delete_file(self, uri: str) -> None:
         info = self._info(uri)
@@ -240,29 +211,10 @@ class FsspecBackend(PartialBackend):
             raise NotEmptyError.at(uri)
         with self._at(uri) as (filesystem, path):
             with suppress(FileNotFoundError):
-                if self.is_object_store or filesystem.exists(self._marker(path)):
-                    self._remove(filesystem, self._marker(path))
+                if filesystem.exists(marker := uris.join(path, MARKER_FILE)):
+                    self._remove(filesystem, marker)
             if self._find(uri):
-                if self.is_object_store and uris.parse(uris.trim(uri))[2]:
-                    raise NotEmptyError.at(uri)
                 filesystem.rmdir(path)
-
-    def delete_recursively(self, uri: str) -> None:
-        """One listing of the prefix, which also finds keys such as `a//b` that a walk cannot."""
-        if not self.stat(uri).is_directory:
-            self.delete_file(uri)
-            return
-        with self._at(uri) as (filesystem, path):
-            if not path.strip("/"):
-                raise FailedPreconditionError(f"{uri}: refusing to delete every bucket")
-            keys = [key for key in filesystem.find(path) if key.startswith(path.rstrip("/") + "/")]
-            one_by_one = {key for key in keys if has_wildcard(key) or key.endswith("/")}
-            if in_bulk := [key for key in keys if key not in one_by_one]:
-                filesystem.rm(in_bulk)
-            for key in one_by_one:
-                filesystem.rm_file(key)
-        if self._find(uri):
-            self.delete_dir(uri)
 
     def copy_file(self, source: str, target: str) -> None:
         with self._between(source, target) as (filesystem, source_path, target_path):
@@ -278,9 +230,12 @@ class FsspecBackend(PartialBackend):
             renames = self._defines("mv") and not self.is_object_store
             if renames and not has_wildcard(source_path + target_path):
                 filesystem.mv(source_path, target_path)
-            else:
-                filesystem.cp_file(source_path, target_path)
-                self._remove(filesystem, source_path)
+                return
+            before = self.stat(source)
+            filesystem.cp_file(source_path, target_path)
+            if self.stat(source) != before or self.stat(target).size != before.size:
+                raise ChangedError.at(source)
+            self._remove(filesystem, source_path)
 
     @contextmanager
     def _between(self, source: str, target: str) -> Iterator[tuple[Any, str, str]]:
@@ -294,9 +249,23 @@ class FsspecBackend(PartialBackend):
                 raise UnimplementedError(f"{source} and {target} are on different servers")
             yield filesystem, source_path, target_path
 
-    def flush_caches(self) -> None:
-        for filesystem in list(self._instances.values()):
-            filesystem.invalidate_cache()
+
+def _refuse_misreading(uri: str, name: str, path: str) -> None:
+    """Some filesystems parse a path as a URL, and would act on what is left of it."""
+    if any(name.count(mark) > path.count(mark) for mark in "#?"):
+        raise InvalidArgumentError(f"{uri}: this filesystem would cut the name short, to {path}")
+
+
+def _forget_listings(filesystem: Any, path: str) -> None:
+    """They would hide what others have done since. A file may be looked up in any of them."""
+    while isinstance(filesystem, AbstractFileSystem):
+        filesystem.invalidate_cache(path)
+        filesystem.dircache.clear()
+        filesystem = vars(filesystem).get("fs")
+
+
+def _tag(info: dict[str, Any]) -> str | None:
+    return next((str(info[key]) for key in _TAG_KEYS if info.get(key)), None)
 
 
 def _protocols(filesystem: Any) -> set[str]:

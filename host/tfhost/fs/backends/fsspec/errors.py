@@ -21,6 +21,7 @@ _BY_TYPE: dict[type[Exception], type[errors.OpError]] = {
     ConnectionError: errors.UnavailableError,
     NotImplementedError: errors.UnimplementedError,
     io.UnsupportedOperation: errors.UnimplementedError,
+    UnicodeError: errors.InvalidArgumentError,
     MemoryError: errors.ResourceExhaustedError,
 }
 _BY_ERRNO: dict[object, type[errors.OpError]] = {
@@ -38,17 +39,13 @@ _BY_ERRNO: dict[object, type[errors.OpError]] = {
     errno.EHOSTUNREACH: errors.UnavailableError,
     errno.ENETUNREACH: errors.UnavailableError,
 }
-_BY_HTTP_STATUS: dict[object, type[errors.OpError]] = {
-    401: errors.UnauthenticatedError,
-    403: errors.PermissionDeniedError,
-    404: errors.NotFoundError,
-    **dict.fromkeys([408, 429, 500, 502, 503, 504], errors.UnavailableError),
-}
 # The SDKs share no base class, and none of them may be imported here.
 _BY_CLASS_NAME: dict[str, type[errors.OpError]] = {
-    "Credentials": errors.UnauthenticatedError,
+    "Credential|Authentication|RefreshError": errors.UnauthenticatedError,
+    "ParamValidation|InvalidURL": errors.InvalidArgumentError,
     "Timeout": errors.DeadlineExceededError,
     "Connect|Disconnected|Payload|IncompleteRead": errors.UnavailableError,
+    "ClientOSError|ServiceRequest|ServiceResponse": errors.UnavailableError,
 }
 
 
@@ -59,11 +56,24 @@ def translated(uri: str) -> Iterator[None]:
     except errors.Error:
         raise
     except Exception as error:
-        raise _translate(error, uri) from error
+        # A traceback prints the causes too, and they quote URLs whole.
+        is_safe = all(errors.redacted(str(each)) == str(each) for each in _chain(error))
+        raise _translate(error, uri) from (error if is_safe else None)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(10):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
 
 
 def _translate(error: BaseException, uri: str) -> errors.OpError:
-    # fsspec's HTTP client reports a refusal or a dead server as a missing file, with a cause.
+    # The server's status says more than the exception that a library made of it.
+    for each in (error, error.__cause__):
+        if status := _status(each):
+            return failures.from_http_status(status, uri, str(error).partition("\n")[0])
+    # fsspec's HTTP client reports a dead server as a missing file, with a cause.
     if isinstance(error, FileNotFoundError) and error.__cause__ and _kind(error.__cause__):
         error = error.__cause__
     kind = _kind(error)
@@ -74,14 +84,24 @@ def _translate(error: BaseException, uri: str) -> errors.OpError:
     return (kind or errors.UnknownError)(f"{uri}: {type(error).__name__}: {error}")
 
 
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status, from wherever aiohttp, Azure, gcsfs or botocore keeps it."""
+    found = [getattr(error, name, None) for name in ("status", "status_code")]
+    if not hasattr(error, "status"):  # aiohttp warns of its old name for it.
+        found.append(getattr(error, "code", None))
+    if isinstance(response := getattr(error, "response", None), dict):
+        found.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
+    if type(error) is OSError and str(error).startswith("Forbidden"):
+        found.append(403)
+    return next((each for each in found if isinstance(each, int) and 400 <= each < 600), None)
+
+
 def _kind(error: BaseException) -> type[errors.OpError] | None:
     for builtin, kind in _BY_TYPE.items():
         if isinstance(error, builtin):
             return kind
-    for attribute, table in [("errno", _BY_ERRNO), ("status", _BY_HTTP_STATUS)]:
-        number = getattr(error, attribute, None)
-        if isinstance(number, int) and number in table:
-            return table[number]
+    if isinstance(number := getattr(error, "errno", None), int) and number in _BY_ERRNO:
+        return _BY_ERRNO[number]
     for pattern, kind in _BY_CLASS_NAME.items():
         if re.search(pattern, type(error).__name__):
             return kind

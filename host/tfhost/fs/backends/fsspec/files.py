@@ -5,14 +5,17 @@ from __future__ import annotations
 import io
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from fsspec.spec import AbstractBufferedFile
 
-from tfhost.errors import DataLossError, FailedPreconditionError
+from tfhost.errors import FailedPreconditionError
 from tfhost.fs.backend import FileStat
 from tfhost.fs.backends.fsspec.errors import translated
 from tfhost.fs.backends.fsspec.loop import keep_working_at_exit
+from tfhost.fs.failures import ChangedError
+from tfhost.fs.layers.base import CopyingReader
 
 
 class _Handle:
@@ -30,30 +33,28 @@ class _Handle:
             raise FailedPreconditionError(f"{self._uri}: was opened before a fork; open it again")
 
 
-class _Reader(_Handle):
-    def read(self, offset: int, size: int) -> bytes:
-        raise NotImplementedError
-
-    def read_into(self, offset: int, buffer: memoryview) -> int:
-        data = self.read(offset, len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-class RangeReader(_Reader):
+class RangeReader(_Handle, CopyingReader):
     """Asks for exactly the bytes wanted, from any number of threads at once."""
 
     def __init__(
-        self, uri: str, filesystem: Any, path: str, stat: FileStat, tag: str | None, *, cat: bool
+        self,
+        uri: str,
+        filesystem: Any,
+        path: str,
+        stat: FileStat,
+        tag: str | None,
+        current_tag: Callable[[], str | None],
+        *,
+        cat: bool,
     ) -> None:
         super().__init__(uri)
         self.stat = stat
         self.tag = tag
+        self._current_tag = current_tag
         self._filesystem = filesystem
         self._path = path
         self._fetch = self._cat if cat else self._seek_and_read
         self._idle_files: list[Any] = []
-        self._whole: bytes | None = None
 
     def read(self, offset: int, size: int) -> bytes:
         self._check_open()
@@ -62,16 +63,13 @@ class RangeReader(_Reader):
         if size <= 0:
             return b""
         with translated(self._uri):
-            data = self._whole or self._fetch(offset, size)
-        if len(data) == self.stat.size > size:
-            # A web server may ignore the range and send everything, which need not happen twice.
-            self._whole = data
+            data = self._fetch(offset, size)
+        if self.tag and self._current_tag() != self.tag:
+            raise ChangedError.at(self._uri)
+        if len(data) == self.stat.size > size:  # The server ignored the range.
             return data[offset : offset + size]
         if len(data) != size:
-            raise DataLossError(
-                f"{self._uri}: got {len(data)} of {size} bytes at offset {offset}, though its "
-                f"size is {self.stat.size}: it was cut short, or changed while it was open"
-            )
+            raise ChangedError.short(self._uri, len(data), size, offset, self.stat.size)
         return data
 
     def _cat(self, offset: int, size: int) -> bytes:
@@ -92,13 +90,12 @@ class RangeReader(_Reader):
 
     def close(self) -> None:
         self._closed = True
-        self._whole = None
         with translated(self._uri):
             while self._idle_files:
                 self._idle_files.pop().close()
 
 
-class FileReader(_Reader):
+class FileReader(_Handle, CopyingReader):
     """One of the filesystem's own files, used by one thread at a time."""
 
     def __init__(self, uri: str, filesystem: Any, path: str, lock: threading.RLock) -> None:
@@ -161,25 +158,21 @@ class FileWriter(_Handle):
     def flush(self) -> None:
         self._check_open()
         self._check_process()
-        if not self._committed:
-            with translated(self._uri):
+        with translated(self._uri):
+            # An upload shows nothing until it is complete.
+            if isinstance(self._file, AbstractBufferedFile):
+                self._file.close()
+                self._committed = True
+            else:
                 self._file.flush()
 
-    def sync(self) -> None:
-        self.flush()
-        # An upload shows nothing until it is complete.
-        if isinstance(self._file, AbstractBufferedFile):
-            with translated(self._uri):
-                self._file.close()
-            self._committed = True
+    sync = flush
 
     def _reopen(self) -> None:
-        if "s3" in self._filesystem.protocol:
-            self._file = self._filesystem.open(self._path, "ab")
-        else:  # Most others cannot append, and some overwrite when asked to.
-            content = self._filesystem.cat_file(self._path)
-            self._file = self._filesystem.open(self._path, "wb")
-            self._file.write(content)
+        """Many filesystems cannot append, and some overwrite when asked to."""
+        content = self._filesystem.cat_file(self._path)
+        self._file = self._filesystem.open(self._path, "wb")
+        self._file.write(content)
         self._committed = False
 
     def close(self) -> None:

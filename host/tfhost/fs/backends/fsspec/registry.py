@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+import importlib
+import os
+from collections.abc import Callable
 from typing import Any
 
 import fsspec
+from fsspec.config import apply_config
+from fsspec.implementations.dirfs import DirFileSystem
 from fsspec.registry import known_implementations
 
 from tfhost.errors import InvalidArgumentError
+from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend
 from tfhost.fs.backends.fsspec.backend import FsspecBackend
-from tfhost.fs.settings import decoded
+from tfhost.fs.settings import Settings, decoded
+
+# The module and class of the `ObjectClient` for each library.
+_CLIENTS = {
+    "s3fs": ("s3", "S3Client"),
+    "gcsfs": ("gcs", "GcsClient"),
+    "adlfs": ("azure", "AzureClient"),
+}
+_FILE_METHODS = {"open", "cat_file", "pipe_file", "info", "ls", "strip_protocol", "split_path"}
+_CONNECTIONS = 64
 
 
 def class_name(kind: type) -> str:
@@ -41,25 +56,86 @@ def advice(scheme: str) -> str | None:
     return text and str(text[0].lower() + text[1:]).rstrip(".")
 
 
-def create(scheme: str, kind: Any, options: Mapping[str, object]) -> Backend:
+def create(scheme: str, kind: Any, settings: Settings) -> Backend:
     """A backend on an installed class. A URI can add options, such as the host of `sftp://`."""
-    given = {key: decoded(key, value) for key, value in options.items()}
+    given = _options(scheme, settings)
+    if _library(kind) == "s3fs":
+        configured = apply_config(kind, given).get("config_kwargs", {})
+        given["config_kwargs"] = {"max_pool_connections": _CONNECTIONS} | configured
 
     def connect(origin: str) -> Any:
         return _construct(scheme, kind, (), kind._get_kwargs_from_urls(origin) | given)
 
-    return FsspecBackend(kind, connect)
+    return _backend(scheme, kind, _once_for_each_origin(connect), settings)
 
 
-def adopt(scheme: str, filesystem: Any, options: Mapping[str, object]) -> Backend:
+def adopt(scheme: str, filesystem: Any, settings: Settings) -> Backend:
     """A backend on the user's own instance, or on a copy of it if there are options to add."""
-    if options:
-        given = {key: decoded(key, value) for key, value in options.items()}
+    if given := _options(scheme, settings):
         arguments = filesystem.storage_args
         filesystem = _construct(
             scheme, type(filesystem), arguments, filesystem.storage_options | given
         )
-    return FsspecBackend.around(filesystem)
+    prefix = ""
+    if type(filesystem) is DirFileSystem and _library(type(filesystem.fs)) in _CLIENTS:
+        filesystem, prefix = filesystem.fs, filesystem.path
+    kind, process = type(filesystem), os.getpid()
+
+    def connect(_origin: str) -> Any:
+        # An asynchronous filesystem's event loop does not survive a fork.
+        if filesystem.async_impl and os.getpid() != process:
+            return kind(*filesystem.storage_args, **filesystem.storage_options)
+        return filesystem
+
+    return _backend(scheme, kind, _once_for_each_origin(connect), settings, filesystem, prefix)
+
+
+def _options(scheme: str, settings: Settings) -> dict[str, Any]:
+    return {key: decoded(key, value) for key, value in settings.store_options(scheme).items()}
+
+
+def _backend(
+    scheme: str,
+    kind: type,
+    connect: Callable[[str], Any],
+    settings: Settings,
+    sample: Any = None,
+    prefix: str = "",
+) -> Backend:
+    library = _library(kind)
+    if library in _CLIENTS:
+        from tfhost.fs.backends.object_store import ObjectStore
+
+        module, name = _CLIENTS[library]
+        client = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+        timeout = settings.stall_timeout(scheme)
+        return ObjectStore(client(connect, timeout, prefix), settings.retries(scheme))
+    if library == "fsspec.implementations.http":
+        from tfhost.fs.backends.fsspec.http import HttpBackend
+
+        return HttpBackend(connect, settings.stall_timeout(scheme))
+    return FsspecBackend(kind, connect, sample)
+
+
+def _library(kind: type) -> str | None:
+    """Which library's I/O a class does. None if a subclass has changed how it reads or writes."""
+    for base in kind.__mro__:
+        package = base.__module__.partition(".")[0]
+        if package in _CLIENTS:
+            return package
+        if package == "fsspec":
+            return base.__module__
+        if any(name.lstrip("_") in _FILE_METHODS for name in vars(base)):
+            return None
+    return None
+
+
+def _once_for_each_origin(connect: Callable[[str], Any]) -> Callable[[str], Any]:
+    @functools.lru_cache(100)
+    def connect_in(_process: int, origin: str) -> Any:
+        return connect(origin)
+
+    return lambda uri: connect_in(os.getpid(), "{}://{}".format(*uris.parse(uri)))
 
 
 def _construct(scheme: str, kind: type, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
