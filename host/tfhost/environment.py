@@ -57,8 +57,9 @@ class Environment:
 
     @cached_property
     def plugins(self) -> PluginSet:
-        from tfhost.plugins import PluginSet
+        from tfhost.plugins import PluginSet, requests
 
+        requests.hosts[self] = None
         directories, loaded, isolate, trace = self.config
         workers = partial(_start_workers, trace)
         return PluginSet(directories, named=loaded, isolate=isolate, trace=trace, workers=workers)

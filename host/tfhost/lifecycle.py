@@ -24,6 +24,7 @@ class Phase(enum.Enum):
     FILES = enum.auto()  # Files that were left open are saved.
     WORKERS = enum.auto()  # Worker processes exit.
     PLUGINS = enum.auto()  # Filesystem plugins in this process are cleaned up.
+    REQUESTS = enum.auto()  # Plugins stop calling Python.
 
 
 class _Lock(Protocol):

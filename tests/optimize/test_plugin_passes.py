@@ -1,6 +1,7 @@
 """Compiled graph plugins in the optimizer."""
 
 import dataclasses
+import os
 from collections import defaultdict
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def answers(request, tmp_path_factory):
     host.save_graph(network(), folder / "model.pb")
     flags = ["--plugin-dir", folder, *["--isolate"] * request.param]
     flags += ["optimize", folder / "model.pb", "-o", folder / "out.pb", "--passes", "asking,asking"]
-    run_tfhost(*flags, "--no-verify", env={"ANSWERS": str(folder / "answers")})
+    files = {"ANSWERS": str(folder / "answers"), "BODY_ANSWERS": os.devnull}
+    run_tfhost(*flags, "--no-verify", env=files)
     found = defaultdict(list)
     for line in (folder / "answers").read_text().splitlines():
         question, code, answer = line.split(" ")

@@ -131,3 +131,18 @@ def test_the_headers_are_c99_and_stand_alone(tmp_path):
     headers = sorted((needs.ROOT / "plugin_abi/include/tfhost").glob("*.h"))
     sources = [f"#include <tfhost/{header.name}>\n" for header in headers]
     assert compile_plugin(tmp_path / "libheaders.so", *sources, flags=flags).exists()
+
+
+def test_an_import_whose_name_ends_with_dlopen_survives(tmp_path):
+    sdk = compile_plugin(tmp_path / "libsdk.so", "void lt_dlopen(void) {}")
+    extra = "void lt_dlopen(void); void* dlopen(const char*, int);"
+    path = tiny_fs(tmp_path / "libtiny.so", "lt_dlopen(); dlopen(0, 1)", extra=extra, flags=[sdk])
+    assert path_received(open_backend(path), "tiny:///f") == "/f"
+
+
+def test_a_plugin_that_may_open_a_part_of_itself_later_gets_a_worker(tmp_path):
+    compile_plugin(tmp_path / "parts/libpart.so", "void TF_NewStatus(); void* use = TF_NewStatus;")
+    for name in ("libpart.so", "libunrelated.so"):
+        extra = f'void* dlopen(const char*, int); void later(void) {{ dlopen("{name}", 1); }}'
+        library = PluginSet().vetted(str(tiny_fs(tmp_path / f"opens_{name[3:]}", extra=extra)))
+        assert library.needs_worker == (name == "libpart.so")

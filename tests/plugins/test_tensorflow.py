@@ -60,7 +60,8 @@ def layout_expressions(version):
     """Every size, offset and constant that our filesystem and graph headers declare."""
     folder = Path(installed.INCLUDE_DIR, "tfhost")
     text = "".join(
-        (folder / f"{name}.h").read_text() for name in ("status", "buffer", "filesystem", "graph")
+        (folder / f"{name}.h").read_text()
+        for name in ("status", "buffer", "file_statistics", "filesystem", "graph")
     )
     expressions = re.findall(r"#define ((?:TF|TP|GO)_\w+) ", text)
     for name in re.findall(r"^} (\w+);", text, re.MULTILINE):

@@ -10,11 +10,14 @@ import os
 
 from tfhost.abi import installed
 from tfhost.abi.calls import status_message
-from tfhost.abi.elf import DT_SYMBOLIC, DT_SYMENT, DYNAMIC_ENTRY, VERSION, SharedLibrary
+from tfhost.abi.elf import DT_SYMBOLIC, DT_SYMENT, DYNAMIC_ENTRY, VERSION, Import, SharedLibrary
 from tfhost.abi.native import CData, ffi, lib, take_bytes
 from tfhost.errors import PluginError
 
 _ANY_VERSION = VERSION.pack(1)
+# The runtime stands in for these, so that a copy finds TF_ functions by name and knows its file.
+# The new names follow the rules of `private_name`.
+_LINKER_FUNCTIONS = {name: f"eK{name[2:]}" for name in ("dlopen", "dlsym", "dladdr", "dladdr1")}
 _TENSORFLOW_LIBRARIES = (
     "libtensorflow.so",
     "libtensorflow_cc.",
@@ -44,9 +47,12 @@ def find_symbol(handle: CData, name: str) -> CData:
     return lib.tfhost_find_symbol(handle, os.fsencode(name))
 
 
-def open_library(path: str, *, globally: bool = False) -> CData:
+def open_library(path: str, *, globally: bool = False, copy_of: str = "") -> CData:
     status = ffi.gc(lib.TF_NewStatus(), lib.TF_DeleteStatus)
-    handle = lib.tfhost_open_library(os.fsencode(path), globally, status)
+    if copy_of:
+        handle = lib.tfhost_open_copy(os.fsencode(path), os.fsencode(copy_of), status)
+    else:
+        handle = lib.tfhost_open_library(os.fsencode(path), globally, status)
     if not handle:
         raise PluginError(status_message(status).removeprefix(f"{path}: "))
     return handle
@@ -82,7 +88,8 @@ def open_copy(path: str) -> CData:
                 pass
         library = SharedLibrary(copy)
         _rename_imports(copy, library)
-        return open_plugin(f"/proc/{os.readlink('/proc/self')}/fd/{copy}", library, [])
+        name = f"/proc/{os.readlink('/proc/self')}/fd/{copy}"
+        return open_plugin(name, library, [], copy_of=path)
     except BaseException:
         os.close(copy)
         raise
@@ -92,6 +99,10 @@ def _rename_imports(copy: int, library: SharedLibrary) -> None:
     for symbol in library.imports:
         if name := _supplied_as(symbol.text):
             os.pwrite(copy, name.encode(), symbol.offset)
+        elif symbol.text in _LINKER_FUNCTIONS and not _ends_another_import(symbol, library):
+            os.pwrite(copy, _LINKER_FUNCTIONS[symbol.text].encode(), symbol.offset)
+            if symbol.version_offset:
+                os.pwrite(copy, _ANY_VERSION, symbol.version_offset)
         # TensorFlow also exports parts of the C++ library, under its own version name.
         if is_tensorflow_library(symbol.source):
             os.pwrite(copy, _ANY_VERSION, symbol.version_offset)
@@ -104,10 +115,19 @@ def _rename_imports(copy: int, library: SharedLibrary) -> None:
         os.pwrite(copy, DYNAMIC_ENTRY.pack(DT_SYMBOLIC, 0), library.tag_offsets[DT_SYMENT])
 
 
-def open_plugin(path: str, library: SharedLibrary, providers: list[CData]) -> CData:
+def _ends_another_import(symbol: Import, library: SharedLibrary) -> bool:
+    """Whether its name is stored as the tail of another, as `dlopen` may be in `lt_dlopen`."""
+    return any(
+        other.offset < symbol.offset < other.offset + len(other.text) for other in library.imports
+    )
+
+
+def open_plugin(
+    path: str, library: SharedLibrary, providers: list[CData], *, copy_of: str = ""
+) -> CData:
     """Says what a failure calls for. `providers` stand in for TensorFlow's libraries."""
     try:
-        return open_library(path)
+        return open_library(path, copy_of=copy_of)
     except PluginError as error:
         if "undefined symbol" in str(error) and (missing := _missing_imports(library, providers)):
             raise PluginError(

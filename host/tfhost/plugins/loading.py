@@ -10,6 +10,7 @@ from tfhost.abi import binding
 from tfhost.abi.calls import Call, Gate, watched
 from tfhost.abi.elf import SharedLibrary
 from tfhost.errors import Error, PluginError
+from tfhost.plugins import requests
 from tfhost.plugins.discovery.record import Fingerprint
 from tfhost.plugins.in_place import open_in_place
 from tfhost.plugins.kinds import KINDS, Registration
@@ -49,6 +50,7 @@ def load(path: str, *, in_place: bool = False) -> dict[str, Registration]:
 def _open_and_register(path: str, in_place: bool) -> dict[str, Registration] | str:
     real_path = os.path.realpath(path)
     library = SharedLibrary.at(real_path)
+    requests.install()
     with watched(Call(path, "dlopen", "")):
         handle = open_in_place(real_path, library) if in_place else binding.open_copy(real_path)
     registrations = {}

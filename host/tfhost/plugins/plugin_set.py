@@ -15,6 +15,7 @@ from tfhost.fs.backend import Backend, SchemeProvider
 from tfhost.plugins.discovery import cache, search
 from tfhost.plugins.discovery.examine import NO_ENTRY_POINT, examine
 from tfhost.plugins.discovery.record import Fingerprint, Library
+from tfhost.plugins.discovery.unhosted import NOT_HOSTED
 from tfhost.plugins.filesystem import forks, wheels
 from tfhost.plugins.filesystem.gate import is_stranded
 from tfhost.plugins.placement import InProcess, Placement
@@ -123,6 +124,8 @@ class PluginSet:
         return self._place(library).filesystem(library, scheme, workarounds)
 
     def passes(self) -> list[Pass]:
+        if self.providing("graph"):
+            self.registrations("kernel")  # A pass may write ops that another library defines.
         return self._load_each("graph", lambda library: self._place(library).graph_pass(library))
 
     def registrations(self, kind: str) -> list[tuple[Library, Any]]:
@@ -229,7 +232,7 @@ class PluginSet:
 
 def _is_bystander(library: Library, others: list[Library]) -> bool:
     """Whether a library that is no plugin was never meant as one, like a plugin's own SDK."""
-    if library.reason != NO_ENTRY_POINT:
+    if library.reason != NO_ENTRY_POINT and NOT_HOSTED not in library.reason:
         return False
     if not library.chosen:
         return True

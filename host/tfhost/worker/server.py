@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfhost.abi import calls
+from tfhost.plugins import requests
 from tfhost.plugins.channel import Channel
 from tfhost.plugins.trace import trace_while_alive
 from tfhost.worker import parent
@@ -24,7 +25,6 @@ class _Server:
         self._directory: str | None = None
 
     def answer_all(self, channel: Channel) -> None:
-        parent.attend(channel)
         with contextlib.closing(channel), contextlib.suppress(EOFError, ConnectionError):
             while True:
                 self._answer_one(channel)
@@ -32,7 +32,9 @@ class _Server:
     def _answer_one(self, channel: Channel) -> None:
         data = channel.receive_pickled()
         try:
-            channel.send(Returned(self._perform(pickle.loads(data))))
+            with parent.attending(channel):
+                result = self._perform(pickle.loads(data))
+            channel.send(Returned(result))
         except Exception as error:
             channel.send(Raised.of(error))
 
@@ -72,6 +74,7 @@ def serve(control: Channel) -> None:
     """Returns when the parent hangs up, so that the process exits as any other would."""
     server = _Server()
     calls.watchers.append(_announce)
+    requests.ask_parent = parent.ask
     warnings.showwarning = _pass_on_warning
     warnings.simplefilter("always")  # The parent's filters decide.
     if control.receive()["trace"]:

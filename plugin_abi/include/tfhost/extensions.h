@@ -4,6 +4,7 @@
 #define TFHOST_EXTENSIONS_H_
 
 #include "tfhost/macros.h"
+#include "tfhost/status.h"
 
 /* The version of this header. It goes up by one in each release that adds to the header, and
    nothing is ever removed or changed. A declaration names its version, unless that is 1. */
@@ -35,6 +36,11 @@ TF_CAPI_EXPORT void TFHost_ParallelFor(int64_t count, TFHost_Task task, void* da
    constants without a copy: an input is aligned only for its elements, and a tensor attribute not
    at all. */
 TF_CAPI_EXPORT void TFHost_AcceptUnalignedTensors(void);
+
+/* Reads from a file that env.h can reach, and returns the number of bytes. Only the end of the file
+   makes that less than `size`, and it is no error. The first release of tfhost lacks this. */
+TF_CAPI_EXPORT size_t TFHost_ReadFile(const char* path, uint64_t offset, size_t size, char* buffer,
+                                      TF_Status* status);
 
 TFHOST_END_C
 

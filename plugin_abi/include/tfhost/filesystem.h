@@ -11,6 +11,7 @@
 #ifndef TFHOST_FILESYSTEM_H_
 #define TFHOST_FILESYSTEM_H_
 
+#include "tfhost/file_statistics.h"
 #include "tfhost/macros.h"
 #include "tfhost/status.h"
 
@@ -38,12 +39,6 @@ typedef struct TF_WritableFile {
 typedef struct TF_ReadOnlyMemoryRegion {
   void* plugin_memory_region;
 } TF_ReadOnlyMemoryRegion;
-
-typedef struct TF_FileStatistics {
-  int64_t length;
-  int64_t mtime_nsec; /* Since the Unix epoch. */
-  bool is_directory;
-} TF_FileStatistics;
 
 typedef enum TF_Filesystem_Option_Type {
   TF_Filesystem_Option_Type_Int = 0,

@@ -60,6 +60,12 @@ TF_CAPI_EXPORT void TF_KernelBuilder_HostMemory(TF_KernelBuilder* builder, const
 /* Takes the builder, whatever the status. */
 TF_CAPI_EXPORT void TF_RegisterKernelBuilder(const char* kernel_name, TF_KernelBuilder* builder,
                                              TF_Status* status);
+/* The same, but a serialized KernelDef, unless it is null, replaces the builder's op, device,
+ * constraints, label and priority. It ends at its first null character. */
+TF_CAPI_EXPORT void TF_RegisterKernelBuilderWithKernelDef(const char* kernel_def,
+                                                          const char* kernel_name,
+                                                          TF_KernelBuilder* builder,
+                                                          TF_Status* status);
 /* For a builder that will not be registered. */
 TF_CAPI_EXPORT void TF_DeleteKernelBuilder(TF_KernelBuilder* builder);
 
@@ -77,7 +83,9 @@ TF_CAPI_EXPORT TF_StringView TF_OpKernelConstruction_GetName(TF_OpKernelConstruc
 TF_CAPI_EXPORT TF_Buffer* TF_OpKernelConstruction_GetNodeDef(TF_OpKernelConstruction* node,
                                                              TF_Status* status);
 
-/* An attribute that the node leaves out has the default of the op's definition. */
+/* An attribute that the node leaves out has the default of the op's definition. Where there is
+ * none, the getters of sizes and of lists of numbers or types fail with TF_INVALID_ARGUMENT, and
+ * the others with TF_NOT_FOUND. */
 TF_CAPI_EXPORT bool TF_OpKernelConstruction_HasAttr(TF_OpKernelConstruction* node, const char* name,
                                                     TF_Status* status);
 /* `list_size` is -1 for what is not a list. `total_size` counts the bytes of strings or the
@@ -208,6 +216,17 @@ TF_CAPI_EXPORT int TF_GetGraphDefVersion(TF_OpKernelContext* context);
 /* Both give a number that differs from one run to the next. */
 TF_CAPI_EXPORT int64_t TF_StepId(TF_OpKernelContext* context);
 TF_CAPI_EXPORT int64_t TF_GetStepId(TF_OpKernelContext* context);
+
+/* The innermost loop that the node runs in, and its iteration. Both are 0 outside a loop. */
+TF_CAPI_EXPORT uint64_t TF_GetFrameId(TF_OpKernelContext* context);
+TF_CAPI_EXPORT int64_t TF_GetIterId(TF_OpKernelContext* context);
+/* The container of a variable that names none. */
+TF_CAPI_EXPORT TF_StringView TF_GetResourceMgrDefaultContainerName(TF_OpKernelContext* context);
+
+/* They count work that is queued on a device, and do nothing here. A kernel whose work outlasts
+ * `compute` must be asynchronous. */
+TF_CAPI_EXPORT void TF_IncNumDeferredOps(TF_OpKernelContext* context);
+TF_CAPI_EXPORT void TF_DecNumDeferredOps(TF_OpKernelContext* context);
 
 /* There is one device, the CPU, and no input is a reference. */
 TF_CAPI_EXPORT int TF_GetDeviceId(TF_OpKernelContext* context);

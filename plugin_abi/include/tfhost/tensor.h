@@ -62,12 +62,24 @@ typedef struct TF_TString {
   uint64_t opaque[3];
 } TF_TString;
 
+/* Where a string's bytes are: inside it, on the heap, at a distance from it, or borrowed. */
+typedef enum TF_TString_Type {
+  TF_TSTR_SMALL = 0,
+  TF_TSTR_LARGE = 1,
+  TF_TSTR_OFFSET = 2,
+  TF_TSTR_VIEW = 3,
+  TF_TSTR_TYPE_MASK = 3
+} TF_TString_Type;
+
 TF_CAPI_EXPORT void TF_StringInit(TF_TString* string);
 TF_CAPI_EXPORT void TF_StringCopy(TF_TString* string, const char* bytes, size_t size);
 /* Borrows `bytes`, which must outlast the string. */
 TF_CAPI_EXPORT void TF_StringAssignView(TF_TString* string, const char* bytes, size_t size);
 TF_CAPI_EXPORT const char* TF_StringGetDataPointer(const TF_TString* string);
 TF_CAPI_EXPORT size_t TF_StringGetSize(const TF_TString* string);
+TF_CAPI_EXPORT TF_TString_Type TF_StringGetType(const TF_TString* string);
+/* The bytes that fit in the string's own memory, which a view has none of. */
+TF_CAPI_EXPORT size_t TF_StringGetCapacity(const TF_TString* string);
 TF_CAPI_EXPORT void TF_StringDealloc(TF_TString* string);
 
 TFHOST_END_C

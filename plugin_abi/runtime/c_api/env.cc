@@ -1,6 +1,5 @@
 #include "tfhost/env.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -11,17 +10,17 @@
 #include <string>
 #include <vector>
 
+#include "c_api/linker.h"
+#include "c_api/request.h"
+#include "c_api/string_stream.h"
+
 struct TF_Thread {
   void (*work)(void*);
   void* argument;
   std::string name;
+  uint64_t session = tfhost::current_session;
   pid_t process = getpid();
   pthread_t handle{};
-};
-
-struct TF_StringStream {
-  std::vector<std::string> strings;
-  size_t next = 0;
 };
 
 namespace {
@@ -31,6 +30,7 @@ constexpr size_t kLongestThreadName = 15;
 void* RunThread(void* argument) {
   const auto* thread = static_cast<TF_Thread*>(argument);
   pthread_setname_np(pthread_self(), thread->name.substr(0, kLongestThreadName).c_str());
+  const tfhost::SessionScope scope(thread->session);
   thread->work(thread->argument);
   return nullptr;
 }
@@ -107,9 +107,9 @@ bool TF_StringStreamNext(TF_StringStream* stream, const char** result) {
 void TF_StringStreamDone(TF_StringStream* stream) { delete stream; }
 
 void* TF_LoadSharedLibrary(const char* path, TF_Status* status) {
-  return CheckedByLinker(dlopen(path, RTLD_NOW | RTLD_LOCAL), status);
+  return CheckedByLinker(tfhost::Dlopen(path, RTLD_NOW | RTLD_LOCAL), status);
 }
 
 void* TF_GetSymbolFromLibrary(void* library, const char* name, TF_Status* status) {
-  return CheckedByLinker(dlsym(library, name), status);
+  return CheckedByLinker(tfhost::Dlsym(library, name), status);
 }

@@ -71,7 +71,7 @@ std::string KindName(Attribute::Kind kind, bool is_list) {
 const Attribute* Find(TF_OpKernelConstruction* node, const char* name, TF_Status* status) {
   const auto found = node->attributes.find(name);
   if (found == node->attributes.end()) {
-    SetStatus(status, TF_INVALID_ARGUMENT, std::string("there is no attribute '") + name + "'");
+    SetStatus(status, TF_NOT_FOUND, std::string("there is no attribute '") + name + "'");
     return nullptr;
   }
   tfhost::SetOk(status);
@@ -90,12 +90,18 @@ const Attribute* Find(TF_OpKernelConstruction* node, const char* name, Attribute
   return nullptr;
 }
 
+// TensorFlow's getters of sizes and of lists of numbers have another code for an absent attribute.
+void AbsenceIsInvalid(TF_Status* status) {
+  if (status->code == TF_NOT_FOUND) status->code = TF_INVALID_ARGUMENT;
+}
+
 size_t AtMost(int limit, size_t count) { return std::min<size_t>(std::max(limit, 0), count); }
 
 template <typename T>
 void GetIntegers(TF_OpKernelConstruction* node, const char* name, Attribute::Kind kind,
                  bool is_list, T* values, int max_values, TF_Status* status) {
   const Attribute* found = Find(node, name, kind, is_list, status);
+  if (is_list) AbsenceIsInvalid(status);
   for (size_t i = 0; found && i < AtMost(max_values, found->integers.size()); ++i) {
     const int64_t value = found->integers[i];
     if (std::is_same_v<T, int32_t> && value != static_cast<int32_t>(value)) {
@@ -112,6 +118,7 @@ void GetFloats(TF_OpKernelConstruction* node, const char* name, bool is_list, fl
   if (const Attribute* found = Find(node, name, Attribute::kFloat, is_list, status)) {
     std::copy_n(found->floats.begin(), AtMost(max_values, found->floats.size()), values);
   }
+  if (is_list) AbsenceIsInvalid(status);
 }
 
 void GetTensors(TF_OpKernelConstruction* node, const char* name, bool is_list, TF_Tensor** values,
@@ -192,7 +199,7 @@ void TF_OpKernelConstruction_GetAttrSize(TF_OpKernelConstruction* node, const ch
                                          TF_Status* status) {
   *list_size = *total_size = -1;
   const Attribute* found = Find(node, name, status);
-  if (found == nullptr) return;
+  if (found == nullptr) return AbsenceIsInvalid(status);
   if (found->is_list) {
     *list_size = found->integers.size() + found->floats.size() + found->encoded.size();
   }

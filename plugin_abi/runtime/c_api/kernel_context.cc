@@ -191,6 +191,18 @@ int64_t TF_StepId(TF_OpKernelContext* context) { return context->run.step_id; }
 
 int64_t TF_GetStepId(TF_OpKernelContext* context) { return context->run.step_id; }
 
+TF_StringView TF_GetResourceMgrDefaultContainerName(TF_OpKernelContext*) {
+  return ViewOf("localhost");
+}
+
+void TF_IncNumDeferredOps(TF_OpKernelContext*) {}
+
+void TF_DecNumDeferredOps(TF_OpKernelContext*) {}
+
+uint64_t TF_GetFrameId(TF_OpKernelContext*) { return 0; }
+
+int64_t TF_GetIterId(TF_OpKernelContext*) { return 0; }
+
 int TF_GetDeviceId(TF_OpKernelContext*) { return 0; }
 
 TF_StringView TF_GetDeviceName(TF_OpKernelContext*) {

@@ -27,9 +27,36 @@ std::string Text(const char* text) { return text == nullptr ? "" : text; }
 
 std::string Item(const char* key, const std::string& value) { return key + ('=' + value) + '\0'; }
 
+enum KernelDefField { kOp = 1, kDevice, kConstraint, kHostMemory, kLabel, kPriority };
+enum ConstraintField { kName = 1, kAllowed = 2, kList = 1 };
+
+void DecodeConstraint(std::string_view constraint, TF_KernelBuilder& kernel) {
+  const std::string name(wire::BytesOf(constraint, kName));
+  std::string_view list = wire::BytesOf(wire::BytesOf(constraint, kAllowed), kList);
+  for (wire::Field types; wire::ReadField(list, types);) {
+    wire::ForEachVarint(types, [&](uint64_t dtype) {
+      if (dtype <= TF_FLOAT4_E2M1FN) kernel.constraints.emplace(name, TF_DataType(dtype));
+    });
+  }
+}
+
+// Replaces all that the builder says but its functions. False if `def` is damaged.
+bool DecodeKernelDef(std::string_view def, TF_KernelBuilder& kernel) {
+  kernel.op = wire::BytesOf(def, kOp);
+  kernel.device = wire::BytesOf(def, kDevice);
+  kernel.label = wire::BytesOf(def, kLabel);
+  kernel.priority = 0;
+  kernel.constraints.clear();
+  kernel.host_memory.clear();
+  for (wire::Field field; wire::ReadField(def, field);) {
+    if (field.number == kConstraint) DecodeConstraint(field.bytes, kernel);
+    if (field.number == kHostMemory) kernel.host_memory.emplace_back(field.bytes);
+    if (field.number == kPriority) kernel.priority = static_cast<int32_t>(field.integer);
+  }
+  return def.empty();
+}
+
 std::string EncodeKernelDef(const TF_KernelBuilder& kernel) {
-  enum { kOp = 1, kDevice, kConstraint, kHostMemory, kLabel, kPriority };
-  enum { kName = 1, kAllowed = 2, kList = 1 };
   std::string def = wire::BytesField(kOp, kernel.op) + wire::BytesField(kDevice, kernel.device);
   for (const auto& [name, dtype] : kernel.constraints) {
     const std::string types = wire::IntegerField(tfhost::Attribute::kType, dtype);
@@ -103,6 +130,15 @@ void TF_RegisterKernelBuilder(const char*, TF_KernelBuilder* builder, TF_Status*
   builder->accepts_unaligned = registry.accepts_unaligned;
   registry.kernels.push_back(builder);
   tfhost::SetOk(status);
+}
+
+void TF_RegisterKernelBuilderWithKernelDef(const char* kernel_def, const char* name,
+                                           TF_KernelBuilder* builder, TF_Status* status) {
+  if (kernel_def == nullptr || DecodeKernelDef(kernel_def, *builder)) {
+    return TF_RegisterKernelBuilder(name, builder, status);
+  }
+  delete builder;
+  tfhost::SetStatus(status, TF_INVALID_ARGUMENT, "the KernelDef of " + Text(name) + " is damaged");
 }
 
 void TF_DeleteKernelBuilder(TF_KernelBuilder* builder) { delete builder; }

@@ -140,6 +140,7 @@ void TF_ShapeInferenceContextSubshape(TF_ShapeInferenceContext*, TF_ShapeHandle*
   start = start < 0 ? start + rank : std::min(start, rank);
   end = end < 0 ? end + rank : std::min(end, rank);
   if (start < 0 || end < start) {
+    result->dims.reset();
     return SetStatus(status, TF_INVALID_ARGUMENT, "the subshape is out of range");
   }
   result->dims = std::vector(shape->dims->begin() + start, shape->dims->begin() + end);

@@ -51,6 +51,15 @@ inline bool ReadField(std::string_view& data, Field& field) {
   return true;
 }
 
+// The last value of a string or message field, or nothing.
+inline std::string_view BytesOf(std::string_view message, uint64_t number) {
+  std::string_view bytes;
+  for (Field field; ReadField(message, field);) {
+    if (field.number == number) bytes = field.bytes;
+  }
+  return bytes;
+}
+
 // The items of a repeated integer field, packed or not.
 template <typename Visit>
 void ForEachVarint(const Field& field, Visit&& visit) {

@@ -10,6 +10,9 @@ TFHOST_BEGIN_C
 /* Loads a library for good, with every import bound now. On failure the status has the reason. */
 TF_CAPI_EXPORT void* tfhost_open_library(const char* path, bool global, TF_Status* status);
 
+/* The same for a plugin's private copy, which then knows itself by the path of its `original`. */
+TF_CAPI_EXPORT void* tfhost_open_copy(const char* path, const char* original, TF_Status* status);
+
 /* `memfd_create`, which conda's builds of Python lack. On failure it is -1, with `errno` set. */
 TF_CAPI_EXPORT int tfhost_memory_file(const char* name);
 

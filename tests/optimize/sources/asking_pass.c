@@ -31,7 +31,11 @@ static void ask_about_node(FILE* out, TF_GraphProperties* properties, const char
 
 static void optimize(void* state, const TF_Buffer* graph, const TF_GrapplerItem* item,
                      TF_Buffer* optimized, TF_Status* status) {
-  FILE* out = fopen(getenv("ANSWERS"), "w");
+  /* The graph's one fetch is "y". Its function's is another, and has the file $BODY_ANSWERS. */
+  int fetches;
+  size_t fetch_length;
+  TF_GetFetchNodesListSize(item, &fetches, &fetch_length, status);
+  FILE* out = fopen(getenv(fetch_length == 1 ? "ANSWERS" : "BODY_ANSWERS"), "w");
   note(out, "graph", "", status, graph->data, graph->length);
   if (earlier) {
     int count;

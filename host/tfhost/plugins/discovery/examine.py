@@ -8,6 +8,7 @@ from tfhost.abi.elf import SharedLibrary
 from tfhost.errors import PluginError
 from tfhost.plugins.discovery import cache
 from tfhost.plugins.discovery.record import Findings, Fingerprint
+from tfhost.plugins.discovery.unhosted import cxx_op_library, unhosted_parts
 from tfhost.plugins.kinds import KINDS
 from tfhost.plugins.limits import LOAD_LIMIT
 
@@ -36,13 +37,20 @@ def examine(path: str, *, kind: str | None = None, retry: bool = False) -> Findi
         return Findings({}, [], refusal=f"cannot read it: {error.strerror}")
 
     kinds = [each.name for each in KINDS if library.exports(each.entry_point)]
+    unhosted = unhosted_parts(library)
     if not kinds:
-        return Findings({}, [], refusal=NO_ENTRY_POINT)
+        return Findings({}, [], refusal=unhosted or cxx_op_library(library) or NO_ENTRY_POINT)
     if kind and kind not in kinds:
         return None
 
     from tfhost.plugins.discovery.probe import probe  # Slow to import, and rarely needed.
 
     findings, lasting = probe(path, library)
+    if findings.refusal and unhosted:
+        findings = findings._replace(refusal=f"{unhosted}; the rest failed: {findings.refusal}")
+    elif unhosted:
+        findings = findings._replace(warnings=[f"{unhosted}; the rest is used", *findings.warnings])
+    elif "what the host lacks" in findings.refusal and (cxx := cxx_op_library(library)):
+        findings = findings._replace(refusal=f"{cxx}\n{findings.refusal}")
     cache.remember(fingerprint, findings, between_runs=lasting)
     return findings

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import glob
+import mmap
 import os
 import signal
 from collections.abc import Iterator
@@ -35,7 +37,7 @@ def probe(path: str, library: SharedLibrary) -> tuple[Findings, bool]:
 
 
 def _opens_libraries(library: SharedLibrary) -> bool:
-    return any(symbol.text == "dlopen" for symbol in library.imports)
+    return any(symbol.text in ("dlopen", "TF_LoadSharedLibrary") for symbol in library.imports)
 
 
 def _is_made_of_several(path: str, library: SharedLibrary) -> bool:
@@ -51,7 +53,24 @@ def _is_made_of_several(path: str, library: SharedLibrary) -> bool:
                 return True
         elif siblings or (_opens_libraries(library) and os.path.isdir(folder)):
             return True
-    return False
+    return _opens_libraries(library) and _names_a_part(path, origin)
+
+
+def _names_a_part(path: str, origin: str) -> bool:
+    """Whether it holds the name of a library, in or just under its folder, that calls TensorFlow.
+
+    It may find that one through `dladdr`, and open it long after it was tried.
+    """
+    folder = glob.escape(origin)
+    others = glob.glob(f"{folder}/*.so*") + glob.glob(f"{folder}/*/*.so*")
+    own_name = os.path.basename(os.path.realpath(path))
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        return any(
+            content.find(os.fsencode(os.path.basename(other))) >= 0 and _imports_tensorflow(other)
+            for other in others
+            if os.path.basename(os.path.realpath(other)) != own_name
+            and not is_tensorflow_library(os.path.basename(other))
+        )
 
 
 def _imports_tensorflow(path: str) -> bool:

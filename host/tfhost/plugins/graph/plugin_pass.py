@@ -8,12 +8,20 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tfhost.abi.calls import Gate
 from tfhost.abi.native import CData, ffi, lib, take_bytes, to_c, to_text
-from tfhost.errors import AbortedError, Error, OpError, PluginError
+from tfhost.errors import (
+    AbortedError,
+    Error,
+    InvalidArgumentError,
+    OpError,
+    PluginError,
+    TfhostWarning,
+)
 from tfhost.plugins.discovery.record import Library
 from tfhost.plugins.graph import queries as graph_answers
 
@@ -95,6 +103,46 @@ class PluginPass:
         self.switched_off = registration.switched_off()
 
     def run(self, graph: Graph, context: PassContext) -> Graph | None:
+        """As in TensorFlow, the plugin gets the graph, and then each function that is called."""
+        from tfhost.graph.traversal import called_functions
+        from tfhost.optimize.for_session.arguments import describe_arguments
+
+        result = self._optimize(graph, context, graph) or graph
+        described = describe_arguments(graph)
+        for function in called_functions(result.nodes.values(), result.functions):
+            result = self._optimize_function(result, function.name, described) or result
+        return None if result is graph else result
+
+    def _optimize_function(self, graph: Graph, name: str, described: Graph) -> Graph | None:
+        from tfhost.plugins.graph.bodies import Body
+
+        if not Body.can_be_made_of(graph.functions[name]):
+            return None
+        body = Body(graph.functions[name], graph)
+        facts = body.with_arguments_of(described.functions.get(name))
+        try:
+            result = self._optimize(body.graph, body.context, facts)
+            if result is None:
+                return None
+            function = body.as_function(result)
+        except PluginError as error:
+            raise PluginError(f"{error} (in the function {name!r})") from error
+        except InvalidArgumentError as error:
+            failure = f"optimize_func returned an invalid graph for the function {name!r}: {error}"
+            raise PluginError(f"{self.library.path}: {failure}") from None
+        # A FunctionDef refers to a node's outputs by the names in its op's definition.
+        if unknown := [n.op for n in function.nodes.values() if not result.signature_of(n)]:
+            message = (
+                f"{self.library.path}: its changes to the function {name!r} are left out, "
+                f"because no loaded library defines the op {unknown[0]}"
+            )
+            warnings.warn(message, TfhostWarning, stacklevel=2)
+            return None
+        added = {key: each for key, each in result.functions.items() if key not in graph.functions}
+        return dataclasses.replace(graph, functions={**graph.functions, **added, name: function})
+
+    def _optimize(self, graph: Graph, context: PassContext, facts: Graph) -> Graph | None:
+        """One call of the plugin. `facts` is the graph with what is known of its arguments."""
         from tfhost.graph import parse_graph, serialize_graph
         from tfhost.optimize.properties import GraphProperties
 
@@ -103,7 +151,7 @@ class PluginPass:
         placed = {name: _placed(node) for name, node in graph.nodes.items()}
         before = serialize_graph(dataclasses.replace(graph, nodes=placed), with_defaults=True)
         try:
-            with graph_answers.answering_for(GraphProperties(graph, context.feeds)) as graph_id:
+            with graph_answers.answering_for(GraphProperties(facts, context.feeds)) as graph_id:
                 after = self._registration.optimize(before, graph_id, fetches, preserved)
         except AbortedError:
             return None

@@ -29,7 +29,7 @@ class _IntelPass(PluginPass):
     leaves alone a constant that has a second reader, and its kernel then packs them on first use.
     """
 
-    def run(self, graph: Graph, context: PassContext) -> Graph | None:
+    def _optimize(self, graph: Graph, context: PassContext, facts: Graph) -> Graph | None:
         readers = {
             (name := _READER_PREFIX + node.name): make_node(
                 "Identity", name, [node.output()], T=node.attrs["dtype"]
@@ -37,9 +37,10 @@ class _IntelPass(PluginPass):
             for node in graph.nodes.values()
             if node.op == "Const" and getattr(node.attrs.get("value"), "ndim", 0) == 2
         }
-        result = super().run(
+        result = super()._optimize(
             dataclasses.replace(graph, nodes={**graph.nodes, **readers}),
             dataclasses.replace(context, targets=(*context.targets, *readers)),
+            dataclasses.replace(facts, nodes={**facts.nodes, **readers}),
         )
         if result is None:
             return None

@@ -1,0 +1,148 @@
+"""Serves what a plugin asks of the host: the files of env.h, and facts about its session.
+
+Those functions take no context, so a kernel gets its session's filesystems, and any other caller
+those of the newest host. A worker has its parent do the work.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable
+from contextlib import closing
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol
+
+from tfhost import lifecycle
+from tfhost.abi.native import CData, ffi, lib, to_c, to_text
+from tfhost.errors import Code, Error, FailedPreconditionError, OpError
+
+if TYPE_CHECKING:
+    from tfhost.fs.files import WriteFile
+    from tfhost.fs.router import Router
+
+
+class HasFiles(Protocol):
+    @property
+    def router(self) -> Router: ...
+
+
+# Hosts, oldest first, and sessions by the number that their kernels know them by.
+hosts: weakref.WeakKeyDictionary[HasFiles, None] = weakref.WeakKeyDictionary()
+sessions: weakref.WeakValueDictionary[int, HasFiles] = weakref.WeakValueDictionary()
+
+# In a worker: has the parent call a function, with what it lends the worker as first argument.
+ask_parent: Callable[..., Any] | None = None
+
+_open_files: dict[int, WriteFile] = {}
+_file_numbers = itertools.count(1)
+
+
+@cache
+def install() -> CData:
+    """The cache keeps the callback alive."""
+    handler = ffi.callback("tfhost_RequestHandler", _handle)
+    lib.tfhost_set_request_handler(handler)
+    # Plugins' destructors run after Python has shut down.
+    lifecycle.at_exit(lifecycle.Phase.REQUESTS, lambda: lib.tfhost_set_request_handler(ffi.NULL))
+    return handler
+
+
+def _handle(request: CData, status: CData) -> None:
+    try:
+        _serve(request, to_text(request.operation))
+    except Error as error:
+        lib.TF_SetStatus(status, error.code, to_c(str(error)))
+    except KeyboardInterrupt:
+        lib.TF_SetStatus(status, Code.CANCELLED, b"interrupted")
+    except Exception as error:
+        lib.TF_SetStatus(status, Code.INTERNAL, to_c(f"{type(error).__name__}: {error}"))
+
+
+def _serve(request: CData, operation: str) -> None:
+    uri = to_text(request.path)
+
+    def call(function: Callable[..., Any], *args: object) -> Any:
+        if ask_parent:
+            return ask_parent(_with_files, function, *args)
+        session = sessions.get(request.session)
+        return _with_files(session.router if session else None, function, *args)
+
+    match operation:
+        case "create_dir" | "delete_dir" | "delete_file":
+            call(_on_path, operation, uri)
+        case "delete_recursively":
+            try:
+                call(_on_path, operation, uri)
+            except OpError:
+                request.undeleted_files, request.undeleted_directories = call(_count_tree, uri)
+                raise
+        case "stat":
+            request.statistics = tuple(call(_on_path, operation, uri))
+        case "children":
+            names = call(_on_path, "get_children", uri)
+            _reply(request, to_c("".join(f"{name}\0" for name in names)))
+        case "read":
+            _reply(request, call(_read, uri, request.offset, request.size))
+        case "open":
+            request.file = call(_open, uri)
+        case "append":
+            call(_on_file, "write", request.file, ffi.buffer(request.data, request.size)[:])
+        case "flush" | "sync" | "close":
+            call(_on_file, operation, request.file)
+
+
+def _reply(request: CData, data: bytes) -> None:
+    request.reply = lib.TF_NewBufferFromString(data, len(data))
+
+
+def _with_files(router: Router | None, function: Callable[..., Any], *args: object) -> Any:
+    if router is None:
+        router = next((host.router for host in reversed(list(hosts))), None) or _plain_router()
+    return function(router, *args)
+
+
+@cache
+def _plain_router() -> Router:
+    """For a process with no host, such as the child that tries a library. It loads no plugins."""
+    from tfhost.fs.router import Router
+
+    return Router(dict)
+
+
+def _on_path(router: Router, operation: str, uri: str) -> Any:
+    return getattr(router.backend(uri), operation)(uri)
+
+
+def _count_tree(router: Router, uri: str) -> tuple[int, int]:
+    """Its files and its directories. What cannot be listed counts as one directory."""
+    from tfhost.fs import uri as uris
+
+    try:
+        entries = router.backend(uri).scan(uri)
+    except OpError:
+        return 0, 1
+    files, directories = 0, 1
+    for name, found in entries.items():
+        below = _count_tree(router, uris.join(uri, name)) if found.is_directory else (1, 0)
+        files, directories = files + below[0], directories + below[1]
+    return files, directories
+
+
+def _read(router: Router, uri: str, offset: int, size: int) -> bytes:
+    with closing(router.open(uri)) as file:
+        file.seek(offset)
+        return file.read(size)
+
+
+def _open(router: Router, uri: str) -> int:
+    number = next(_file_numbers)
+    _open_files[number] = router.open(uri, "wb")
+    return number
+
+
+def _on_file(_: Router, method: str, number: int, *args: object) -> None:
+    file = _open_files.pop(number, None) if method == "close" else _open_files.get(number)
+    if file is None or file.closed:
+        raise FailedPreconditionError("the file is closed")
+    getattr(file, method)(*args)
