@@ -289,3 +289,12 @@ def test_a_session_runs_the_fused_ops_natively(host):
     y = b.Relu(b.BiasAdd(conv(b, b.input("x", IMAGES.shape)), normal(8)))
     calls = kernel_calls(host.session(b.graph()), [str(y)], {"x": IMAGES})
     assert [(call.op, call.is_native) for call in calls] == [(CONV, True)]
+
+
+def test_padding_stays_before_a_filter_that_is_not_finite(fused):
+    def build(b, x):
+        padded = b.Pad(x, ints([0, 0], [1, 1], [1, 1], [0, 0]))
+        filter = np.full((3, 3, 8, 1), np.inf, np.float32)
+        return b.DepthwiseConv2dNative(padded, filter, strides=(1, 2, 2, 1), padding="VALID")
+
+    assert op_names(fused(build, np.abs(IMAGES))) == ["Pad", DEPTHWISE]

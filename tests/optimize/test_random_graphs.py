@@ -10,8 +10,9 @@ from support.random_graphs import random_graph
 from tfhost.execute import Session
 from tfhost.graph import Ref, parse_graph, serialize_graph
 from tfhost.optimize import PassContext
-from tfhost.optimize.passes import BUILT_IN
+from tfhost.optimize.passes import built_in
 from tfhost.optimize.pipeline import simplify
+from tfhost.optimize.rule_pass import Runs
 
 
 def two_runs(session, outputs, feeds):
@@ -45,7 +46,7 @@ def test_results_stay_the_same(host, first):
 def test_any_passes_in_any_order(host):
     for seed in range(200, 260):
         graph, outputs, feeds = random_graph(seed)
-        passes = [each.name for each in random.Random(seed).sample(BUILT_IN, 6)]
+        passes = [each.name for each in random.Random(seed).sample(built_in(Runs.IN_OPTIMIZE), 6)]
         result = optimize(host, graph, outputs, feeds, passes)
         expected = two_runs(Session(graph), outputs, feeds)
         assert_same(two_runs(Session(result), outputs, feeds), expected)

@@ -11,16 +11,15 @@ from tfhost.errors import Error, InvalidArgumentError, PluginError
 from tfhost.graph import Graph, traits
 from tfhost.graph.catalog import is_stock_op
 from tfhost.graph.model import ModelDef
-from tfhost.optimize.passes.prune import prune
+from tfhost.optimize.passes import built_in, prune
 from tfhost.optimize.pipeline import run_until_settled
 from tfhost.optimize.protocol import Pass, PassContext
 from tfhost.optimize.report.summary import PassRecord
+from tfhost.optimize.rule_pass import Runs
 from tfhost.optimize.schedule import ScheduledPass, switched_off
 from tfhost.optimize.state import CannotFreezeError, OpenModel, freeze_model
 from tfhost.optimize.verify.validation import all_nodes, check_nodes, check_result
 from tfhost.optimize.verify.verification import Stage
-
-_BRANCH_PASSES = ("prune", "inline", "identities", "constants", "captures", "branches")
 
 
 class UnportablePluginError(Exception):
@@ -54,27 +53,26 @@ class Manager:
     def run(self, steps: Sequence[ScheduledPass]) -> None:
         off = switched_off(steps)
         for plugin in dict.fromkeys(off.values()):
-            names = [s.name for s in steps if s.kind == "built-in" and off.get(s.name) is plugin]
-            if names:
-                self.warnings.append(f"{plugin.label} turns off: {', '.join(names)}")
-        steps = [step for step in steps if step.kind != "built-in" or step.name not in off]
+            names = [step.name for step in steps if off.get(step) is plugin]
+            self.warnings.append(f"{plugin.label} turns off: {', '.join(names)}")
+        steps = [step for step in steps if step not in off]
 
         freezing = [step for step in steps if step.work is None]
         steps = [step for step in steps if step not in freezing]
-        # Wherever it is listed, it comes first, since it decides what the others must keep.
+        # Freezing comes first wherever it is listed, since it decides what the others must keep.
         if freezing:
             # A variable that only a dead branch writes, as in a TF1 batch norm, can be frozen.
             if self.model.restore and _has_branches(self.model.graph):
-                self._run_in_order(
-                    [s for s in steps if s.kind == "built-in" and s.name in _BRANCH_PASSES]
-                )
+                early = built_in(Runs.BEFORE_FREEZING)
+                self._run_in_order([step for step in steps if step.work in early])
             self._freeze(freezing[0])
         self._run_in_order(steps)
 
     def _run_in_order(self, steps: Sequence[ScheduledPass]) -> None:
         context = self._context_of(self.model)
-        is_pruned = bool(steps) and steps[0].name == "prune"
-        check_nodes((is_pruned and prune(self.model.graph, context)) or self.model.graph)
+        # A malformed node does no harm if it is about to be pruned.
+        is_pruned = bool(steps) and steps[0].work is prune.PASS
+        check_nodes((is_pruned and prune.prune(self.model.graph, context)) or self.model.graph)
         for is_built_in, group in itertools.groupby(steps, lambda step: step.kind == "built-in"):
             if is_built_in:
                 self._run_built_in(list(group), context)

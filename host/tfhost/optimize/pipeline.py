@@ -10,22 +10,19 @@ from collections.abc import Callable, Collection, Sequence
 from tfhost.graph import Graph
 from tfhost.graph.collector import collector_paused
 from tfhost.graph.structure import Nodes
-from tfhost.optimize.passes import BUILT_IN, constants
+from tfhost.optimize.passes import built_in
 from tfhost.optimize.passes.bodies import map_bodies
 from tfhost.optimize.passes.freeze import ValueOf, freeze
 from tfhost.optimize.passes.prune import prune
 from tfhost.optimize.protocol import Pass, PassContext
-from tfhost.optimize.rule_pass import RulePass
+from tfhost.optimize.rule_pass import RulePass, Runs
 from tfhost.optimize.verify.validation import check_nodes
 from tfhost.rewrite import Rewriter
 
-# Told of each run of a pass: the graph afterwards, and the seconds that it took.
+# Called after each run of a pass, with the new graph and the seconds that it took.
 Observer = Callable[[Pass, Graph, float], None]
 
 _MAX_ROUNDS = 16
-
-# In a session nothing is stored, so compressed weights may as well be widened once.
-_SESSION_FOLDING = constants.folding_pass(constants.Folder(max_growth=256 << 20, max_expansion=4))
 
 
 @collector_paused()
@@ -45,11 +42,7 @@ def simplify(
     check_nodes(graph)
     if value_of:
         graph = freeze(graph, context, value_of) or graph
-    passes = [
-        _SESSION_FOLDING if each is constants.PASS else each
-        for each in BUILT_IN
-        if each.name != "debug" and each.name not in skip
-    ]
+    passes = [each for each in built_in(Runs.IN_SESSION) if each.name not in skip]
     return run_until_settled(graph, context, passes)
 
 
@@ -60,7 +53,7 @@ def run_until_settled(
     unchanged = 0
     for step, current in zip(range(_MAX_ROUNDS * len(passes)), itertools.cycle(passes)):
         started = time.perf_counter()
-        # Its analysis stays true through rewrites, but a new one may find more.
+        # Shapes are inferred again for each round, since the rewritten graph may reveal more.
         if step % len(passes) == 0:
             rewriter = None
         if isinstance(current, RulePass):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,8 +11,26 @@ from tfhost.optimize.protocol import PassContext
 from tfhost.rewrite import Rewriter, Rule
 
 
+class Runs(enum.Flag):
+    """Where a pass runs."""
+
+    IN_OPTIMIZE = enum.auto()
+    IN_SESSION = enum.auto()
+    # An extra round of `optimize`, which removes dead branches that seem to write to variables.
+    BEFORE_FREEZING = enum.auto()
+    NORMALLY = IN_OPTIMIZE | IN_SESSION
+    ALWAYS = NORMALLY | BEFORE_FREEZING
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltInPass:
+    runs: Runs = Runs.NORMALLY
+    # The field of TP_OptimizerConfigs with which a plugin turns it off.
+    switch: str = ""
+
+
 @dataclass(frozen=True)
-class RulePass:
+class RulePass(BuiltInPass):
     """A pass that tries its rules on every node, in the graph and in its functions."""
 
     name: str
@@ -24,7 +43,7 @@ class RulePass:
 
 
 @dataclass(frozen=True)
-class GraphPass:
+class GraphPass(BuiltInPass):
     name: str
     function: Callable[[Graph, PassContext], Graph | None]
     summary: str = ""

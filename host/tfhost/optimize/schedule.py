@@ -8,24 +8,10 @@ from dataclasses import dataclass
 from tfhost.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
 from tfhost.graph import Graph
 from tfhost.graph.traversal import suggestions
-from tfhost.optimize.passes import BUILT_IN, freeze
+from tfhost.optimize.passes import built_in, freeze
 from tfhost.optimize.protocol import Pass
+from tfhost.optimize.rule_pass import BuiltInPass, Runs
 from tfhost.optimize.verify.validation import all_nodes
-
-# The passes that each field of a plugin's TP_OptimizerConfigs turns off.
-_SWITCHES = {
-    "disable_model_pruning": ("prune",),
-    "function_optimization": ("inline",),
-    "debug_stripper": ("debug",),
-    "dependency_optimization": ("controls", "identities"),
-    "constant_folding": ("constants",),
-    "shape_optimization": ("shapes",),
-    "layout_optimizer": ("layout",),
-    "remapping": ("batch_norm", "padding"),
-    "arithmetic_optimization": ("algebra",),
-    "common_subgraph_elimination": ("duplicates",),
-    "loop_optimization": ("captures", "branches"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +39,8 @@ def available_steps(
 ) -> list[ScheduledPass]:
     """In the default order: built-in passes, Python ones as registered, plugins as found."""
     steps = [ScheduledPass(freeze.NAME, "built-in", freeze.SUMMARY, None)]
-    steps += [ScheduledPass(each.name, "built-in", each.summary, each) for each in BUILT_IN]
+    for own in built_in(Runs.IN_OPTIMIZE):
+        steps.append(ScheduledPass(own.name, "built-in", own.summary, own))
     steps += map(_python_step, python_passes)
     for each in plugin_passes:
         library = getattr(each, "library", None)
@@ -107,11 +94,12 @@ def _serves_a_device(step: ScheduledPass, graph: Graph) -> bool:
     return any(device_type in device.replace("/", ":").split(":") for device in devices)
 
 
-def switched_off(steps: Iterable[ScheduledPass]) -> dict[str, ScheduledPass]:
-    """The built-in passes that these plugins turn off, each with the first that does."""
-    off: dict[str, ScheduledPass] = {}
-    for step in steps:
-        for switch in getattr(step.work, "switched_off", ()) if step.kind == "plugin" else ():
-            for name in _SWITCHES.get(switch, ()):
-                off.setdefault(name, step)
+def switched_off(steps: Sequence[ScheduledPass]) -> dict[ScheduledPass, ScheduledPass]:
+    """The built-in steps that the plugins among them turn off, each with the first that does."""
+    off: dict[ScheduledPass, ScheduledPass] = {}
+    for plugin in steps:
+        switches = getattr(plugin.work, "switched_off", ()) if plugin.kind == "plugin" else ()
+        for step in steps:
+            if isinstance(step.work, BuiltInPass) and step.work.switch in switches:
+                off.setdefault(step, plugin)
     return off

@@ -16,11 +16,11 @@ from tfhost.ops.fused.host import (
 from tfhost.optimize.fusions import activations, chains, epilogues, layer_norm, layers
 from tfhost.rewrite import Rewriter
 
-# Each sweep lists its rules by the op that they make, if any. The second needs layers that are
-# complete, and its chains would swallow the pieces of every other pattern.
+# Each sweep lists its rules by the op that they make, if any. The second comes later because
+# it needs finished layers, and its elementwise chains would break up the first one's patterns.
 _SWEEPS = (
     {
-        DEPTHWISE: (layers.depthwise, layers.one_group_a_channel),
+        DEPTHWISE: (layers.depthwise, layers.grouped_as_depthwise),
         CONV: (layers.convolution, layers.gate),
         DENSE: (layers.dense, layers.einsum_dense, layers.tensordot),
         LAYER_NORM: layer_norm.RULES,

@@ -1,4 +1,4 @@
-"""Turns convolutions and products with constant weights into fused ops, for others to extend."""
+"""Turns convolutions and products with constant weights into fused ops with no epilogue yet."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from tfhost.graph.dtypes import Array
 from tfhost.ops.fused.host import CONV, DENSE, DEPTHWISE, EXPANDED_DEPTHWISE
 from tfhost.optimize.fusions.reshapes import restores_leading_dims
 from tfhost.optimize.fusions.terms import inputs_of, is_float
+from tfhost.optimize.passes.padding import PAD, total_padding
 from tfhost.rewrite import Replacement, Site, constant, op, rule
 
-# Each fused node packs its own copy, which for a long unrolled loop would be too many.
+# Each fused node packs its own copy of shared weights, and an unrolled loop may have hundreds.
 _MAX_DUPLICATED_BYTES = 32 << 20
-_MAX_PADDING = 1024
 
 _WINDOW_ATTRS = ("strides", "padding", "explicit_paddings", "dilations")
 _EXPANSION_ATTRS = ("filter", "scale", "bias", "activation", "alpha")
@@ -58,7 +58,8 @@ def convolution(site: Site, x: Ref, filter: Array) -> Replacement:
 
 
 @rule(op("Conv2D", "x", constant("filter")))
-def one_group_a_channel(site: Site, x: Ref, filter: Array) -> Replacement:
+def grouped_as_depthwise(site: Site, x: Ref, filter: Array) -> Replacement:
+    """A grouped convolution with one input channel in each group is a depthwise one."""
     if not (window := _window(site, filter)) or not (groups := _groups(site, x, filter)):
         return None
     if groups == 1 or filter.shape[2] > 1:
@@ -75,14 +76,12 @@ def depthwise(site: Site, x: Ref, filter: Array) -> Replacement:
     return site.emit(DEPTHWISE, [x], filter=filter, **window, **_neutral(channels))
 
 
-@rule(op((CONV, DEPTHWISE), op("Pad", "x", constant("amounts"))))
-def padding(site: Site, x: Ref, amounts: Array) -> Replacement:
-    """The optimizer leaves a Pad wherever TensorFlow's own kernels could not take it in."""
-    if site.root.attrs["padding"] != "VALID" or amounts.shape != (4, 2):
+@rule(op((CONV, DEPTHWISE), PAD))
+def padding(site: Site, x: Ref, amounts: Array, fill: Array | None = None) -> Replacement:
+    """Takes in a Pad that the `padding` pass left, because TensorFlow's kernels need it."""
+    if (total := total_padding(site.root, site.root.attrs["filter"], amounts, fill)) is None:
         return None
-    if amounts[[0, 3]].any() or amounts.min() < 0 or amounts.max() > _MAX_PADDING:
-        return None
-    explicit = tuple(amounts.ravel().tolist())
+    explicit = tuple(total.ravel().tolist())
     return site.emit_like(site.root, [x], padding="EXPLICIT", explicit_paddings=explicit)
 
 
@@ -149,7 +148,7 @@ def gate(site: Site, product: Ref) -> Replacement:
 
 @rule(op(DEPTHWISE, op(CONV, "x", name="expansion")))
 def expanded_depthwise(site: Site, x: Ref, expansion: Node) -> Replacement:
-    """Between the two lies the widest tensor of an inverted residual block."""
+    """Joins a 1x1 and a depthwise convolution, so the wide tensor between them is not stored."""
     first, second = expansion.attrs, site.root.attrs
     if first["filter"].shape[:2] != (1, 1) or first["groups"] != 1:
         return None

@@ -16,16 +16,17 @@ from tfhost.optimize.passes import (
     prune,
     shapes,
 )
-from tfhost.optimize.rule_pass import GraphPass, RulePass
+from tfhost.optimize.rule_pass import GraphPass, RulePass, Runs
 
 # In their default order. Duplicates are merged last, since a shared node blocks other rules.
-BUILT_IN: tuple[GraphPass | RulePass, ...] = (
+_BUILT_IN: tuple[GraphPass | RulePass, ...] = (
     prune.PASS,
     inline.PASS,
     debug.PASS,
     controls.PASS,
     identities.PASS,
     constants.PASS,
+    constants.SESSION_PASS,
     shapes.PASS,
     layout.PASS,
     batch_norm.PASS,
@@ -35,3 +36,7 @@ BUILT_IN: tuple[GraphPass | RulePass, ...] = (
     captures.PASS,
     branches.PASS,
 )
+
+
+def built_in(where: Runs) -> list[GraphPass | RulePass]:
+    return [each for each in _BUILT_IN if where in each.runs]

@@ -166,4 +166,5 @@ PASS = RulePass(
         constant_choice,
     ],
     "Apply identities of arithmetic that hold for every value",
+    switch="arithmetic_optimization",
 )

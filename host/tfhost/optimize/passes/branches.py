@@ -14,7 +14,7 @@ from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import topological_order
 from tfhost.optimize.passes.bodies import map_bodies
 from tfhost.optimize.protocol import PassContext
-from tfhost.optimize.rule_pass import GraphPass
+from tfhost.optimize.rule_pass import GraphPass, Runs
 
 _MAX_PREDICATE_DISTANCE = 16
 
@@ -129,4 +129,10 @@ def _with_live_inputs(node: Node, inputs: tuple[Ref, ...], is_passing_switch: bo
     )
 
 
-PASS = GraphPass("branches", choose_branches, "Keep only the branches that constants choose")
+PASS = GraphPass(
+    "branches",
+    choose_branches,
+    "Keep only the branches that constants choose",
+    runs=Runs.ALWAYS,
+    switch="loop_optimization",
+)

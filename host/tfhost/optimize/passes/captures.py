@@ -19,7 +19,7 @@ from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import bodies
 from tfhost.optimize.passes.bodies import map_bodies
 from tfhost.optimize.protocol import PassContext
-from tfhost.optimize.rule_pass import GraphPass
+from tfhost.optimize.rule_pass import GraphPass, Runs
 from tfhost.optimize.sizes import NODE_BYTES, stored_bytes
 from tfhost.rewrite.driver import is_template
 
@@ -218,5 +218,9 @@ def _header_without(old: FunctionDef, positions: Sequence[int], results_too: boo
 
 
 PASS = GraphPass(
-    "captures", move_constants_in, "Move constants into the loops and branches that use them"
+    "captures",
+    move_constants_in,
+    "Move constants into the loops and branches that use them",
+    runs=Runs.ALWAYS,
+    switch="loop_optimization",
 )

@@ -13,7 +13,7 @@ from tfhost.errors import Error
 from tfhost.graph.dtypes import Array
 from tfhost.ops.core.evaluate import evaluate, is_pure
 from tfhost.ops.core.static import Static
-from tfhost.optimize.rule_pass import RulePass
+from tfhost.optimize.rule_pass import RulePass, Runs
 from tfhost.optimize.sizes import NODE_BYTES, compacted, stored_bytes
 from tfhost.rewrite import ANY_NODE, Replacement, Rule, Site
 
@@ -31,7 +31,7 @@ class Folder:
 
     def fold(self, site: Site) -> Replacement:
         root = site.root
-        # It is what a node of several outputs is folded to, when its name must stay.
+        # A folded node that has several outputs and must keep its name becomes an IdentityN.
         if root.op == "IdentityN":
             return None
         inputs = []
@@ -59,7 +59,7 @@ class Folder:
         limit = max(MAX_EXPANDED_BYTES, self.max_expansion * sum(x.nbytes for x in inputs))
         if not expected or size > limit:
             return ()
-        # Only a result of one repeated value could be stored, and varied inputs will not give one.
+        # A result this large is kept only if it is one repeated value. Varied inputs give none.
         is_varied = any(stored_bytes(x) > _VARIED_BYTES for x in inputs)
         if is_varied and size > _freed_bytes(site) + self.max_growth:
             return ()
@@ -81,9 +81,16 @@ def _freed_bytes(site: Site) -> int:
     return sum(stored_bytes(value) for value in values if value is not None)
 
 
-def folding_pass(folder: Folder) -> RulePass:
-    summary = "Compute nodes whose inputs are constant, unless the graph would grow"
-    return RulePass("constants", [Rule((ANY_NODE,), folder.fold)], summary)
-
-
-PASS = folding_pass(Folder())
+PASS = RulePass(
+    "constants",
+    [Rule((ANY_NODE,), Folder().fold)],
+    "Compute nodes whose inputs are constant, unless the graph would grow",
+    runs=Runs.IN_OPTIMIZE | Runs.BEFORE_FREEZING,
+    switch="constant_folding",
+)
+# A session's graph is never saved, so it may grow: compressed weights are widened once.
+SESSION_PASS = RulePass(
+    "constants",
+    [Rule((ANY_NODE,), Folder(max_growth=256 << 20, max_expansion=4).fold)],
+    runs=Runs.IN_SESSION,
+)

@@ -69,4 +69,9 @@ def _stand_ins(body: Body, name: str, *, may_vanish: bool) -> Sequence[str] | No
     return [*(ref.node for ref in node.inputs), *node.controls]
 
 
-PASS = RulePass("controls", [needless_controls], "Remove control edges that order nothing")
+PASS = RulePass(
+    "controls",
+    [needless_controls],
+    "Remove control edges that order nothing",
+    switch="dependency_optimization",
+)

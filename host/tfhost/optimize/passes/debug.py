@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfhost.graph import make_node, traits
-from tfhost.optimize.rule_pass import RulePass
+from tfhost.optimize.rule_pass import RulePass, Runs
 from tfhost.rewrite import Replacement, Site, op, rule
 
 
@@ -32,4 +32,7 @@ PASS = RulePass(
     "debug",
     [watcher, message, true_assertion],
     "Remove CheckNumerics, Print, and assertions that cannot fail",
+    # A session keeps the checks and prints that the graph asks for.
+    runs=Runs.IN_OPTIMIZE,
+    switch="debug_stripper",
 )

@@ -95,4 +95,9 @@ def duplicate(site: Site) -> Replacement:
     return [twin.output(port) for port in range(count)] or None
 
 
-PASS = RulePass("duplicates", [duplicate], "Merge common subexpressions and equal constants")
+PASS = RulePass(
+    "duplicates",
+    [duplicate],
+    "Merge common subexpressions and equal constants",
+    switch="common_subgraph_elimination",
+)

@@ -6,7 +6,7 @@ import dataclasses
 
 from tfhost.graph import Ref, traits
 from tfhost.graph.catalog import find_signature
-from tfhost.optimize.rule_pass import RulePass
+from tfhost.optimize.rule_pass import RulePass, Runs
 from tfhost.rewrite import ANY_NODE, Replacement, Site, op, rule
 
 
@@ -53,4 +53,6 @@ PASS = RulePass(
     "identities",
     [identity, identity_n, named_identity, waiting_identity],
     "Remove Identity, StopGradient and the like",
+    runs=Runs.ALWAYS,
+    switch="dependency_optimization",
 )

@@ -19,7 +19,7 @@ from tfhost.graph.structure import Nodes
 from tfhost.optimize.passes.bodies import map_bodies
 from tfhost.optimize.passes.prune import prune
 from tfhost.optimize.protocol import PassContext
-from tfhost.optimize.rule_pass import GraphPass
+from tfhost.optimize.rule_pass import GraphPass, Runs
 from tfhost.optimize.sizes import stored_bytes
 from tfhost.rewrite.driver import is_template
 from tfhost.rewrite.names import Names
@@ -179,4 +179,10 @@ def _results(call: Node, function: Function, results: list[Ref], controls: list[
     return make_node(op, call.name, results, controls=controls, device=call.device, T=dtype)
 
 
-PASS = GraphPass("inline", inline_calls, "Replace function calls by the functions' bodies")
+PASS = GraphPass(
+    "inline",
+    inline_calls,
+    "Replace function calls by the functions' bodies",
+    runs=Runs.ALWAYS,
+    switch="function_optimization",
+)

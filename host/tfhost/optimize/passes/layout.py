@@ -164,4 +164,5 @@ PASS = RulePass(
         split_in_one,
     ],
     "Cancel and merge transposes and reshapes",
+    switch="layout_optimizer",
 )

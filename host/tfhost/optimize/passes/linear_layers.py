@@ -8,6 +8,7 @@ import numpy as np
 
 from tfhost.graph import Node, Ref, traits
 from tfhost.graph.dtypes import Array
+from tfhost.optimize.affine import WITH_DATA_FORMAT
 from tfhost.rewrite import Site
 
 _CONVOLUTION_RANKS = {
@@ -36,7 +37,7 @@ class Layer:
     weights: Array
     # Nodes after it, in order, that rearrange its result and leave the channels last.
     wrappers: tuple[Node, ...]
-    # Of the last one's result.
+    # Of the result, after the wrappers.
     rank: int
     channels_first: bool
 
@@ -50,8 +51,13 @@ class Layer:
     def channels(self) -> int:
         return int(np.prod(self.scale_shape))
 
-    def per_channel(self, operand: Array) -> Array | None:
-        """A broadcast operand as a vector along the channels, if it varies in no other way."""
+    def per_channel(self, user: Node, operand: Array) -> Array | None:
+        """An operand of `user` as a vector along the channels, if it varies in no other way."""
+        if user.op in WITH_DATA_FORMAT:
+            is_first = str(user.attrs.get("data_format")).startswith("NC")
+            same_axis = is_first == self.channels_first or self.rank == 2
+            fits = operand.shape == (self.channels,) and operand.dtype == self.weights.dtype
+            return operand if same_axis and fits else None
         if operand.ndim > self.rank or operand.dtype != self.weights.dtype:
             return None
         shape = (1,) * (self.rank - operand.ndim) + operand.shape
@@ -59,11 +65,6 @@ class Layer:
         if operand.size != size or size not in (1, self.channels):
             return None
         return np.broadcast_to(operand.reshape(size), (self.channels,))
-
-    def has_format(self, node: Node) -> bool:
-        """Whether a BiasAdd or batch norm takes the same axis for the channels."""
-        is_first = str(node.attrs.get("data_format")).startswith("NC")
-        return is_first == self.channels_first or self.rank == 2
 
 
 def find_layer(site: Site, ref: Ref) -> Layer | None:

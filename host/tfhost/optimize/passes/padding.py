@@ -6,39 +6,50 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfhost.graph import Ref
+from tfhost.graph import Node, Ref
 from tfhost.graph.dtypes import Array
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import Replacement, Site, constant, one_of, op, rule
 
-_PAD = one_of(
+PAD = one_of(
     op("Pad", "x", constant("amounts")),
     op("PadV2", "x", constant("amounts"), constant("fill")),
 )
+_SPATIAL_AXES = {"NHWC": (1, 2), "NCHW": (2, 3)}
+_MAX_PADDING = 1024
 
 
-@rule(op(("Conv2D", "DepthwiseConv2dNative"), _PAD, constant("weights")))
+def total_padding(conv: Node, weights: Array, amounts: Array, fill: Array | None) -> Array | None:
+    """A convolution's own padding plus that of the Pad before it, if it could do both."""
+    attrs = conv.attrs
+    spatial = _SPATIAL_AXES.get(attrs.get("data_format", "NHWC"))
+    if spatial is None or attrs.get("padding") not in ("VALID", "EXPLICIT"):
+        return None
+    own = attrs["explicit_paddings"] if attrs["padding"] == "EXPLICIT" else (0,) * 8
+    if len(own) != 8 or amounts.shape != (4, 2) or (fill is not None and fill.any()):
+        return None
+    total: Array = amounts + np.reshape(own, (4, 2))
+    if amounts.min() < 0 or total.max() > _MAX_PADDING or np.delete(total, spatial, axis=0).any():
+        return None
+    # A kernel may skip its own padding, where a padded zero times infinity would be NaN.
+    is_finite = weights.dtype.kind == "f" and np.isfinite(weights).all()
+    return total if weights.ndim == 4 and is_finite else None
+
+
+@rule(op(("Conv2D", "DepthwiseConv2dNative"), PAD, constant("weights")))
 def padded_convolution(
     site: Site, x: Ref, amounts: Array, weights: Array, fill: Array | None = None
 ) -> Replacement:
+    """Makes only convolutions that TensorFlow's kernels run. Fused ops take the rest."""
     root, attrs = site.root, site.root.attrs
-    spatial = {"NHWC": (1, 2), "NCHW": (2, 3)}.get(attrs["data_format"])
-    if spatial is None or attrs.get("padding") not in ("VALID", "EXPLICIT"):
-        return None
-    if amounts.shape != (4, 2) or weights.ndim != 4 or (fill is not None and fill.any()):
-        return None
-    own = attrs["explicit_paddings"] if attrs["padding"] == "EXPLICIT" else (0,) * 8
     strides, dilations = attrs.get("strides", ()), attrs["dilations"]
-    if (len(own), len(strides), len(dilations)) != (8, 4, 4) or min(*strides, *dilations) < 1:
+    if (len(strides), len(dilations)) != (4, 4) or min(*strides, *dilations) < 1:
         return None
-    total = amounts + np.reshape(own, (4, 2))
-    if amounts.min() < 0 or np.delete(total, spatial, axis=0).any():
+    if (total := total_padding(root, weights, amounts, fill)) is None:
         return None
+    spatial = _SPATIAL_AXES[attrs["data_format"]]
     windows = [(weights.shape[i] - 1) * dilations[axis] + 1 for i, axis in enumerate(spatial)]
     if any(total[axis].max() >= window for axis, window in zip(spatial, windows, strict=True)):
-        return None
-    # A kernel may skip its own padding, where a padded zero times infinity would be NaN.
-    if weights.dtype.kind != "f" or not np.isfinite(weights).all():
         return None
 
     shape = site.static(x).shape
@@ -65,4 +76,9 @@ def _same_padding(size: int | None, window: int, stride: int) -> Sequence[int] |
     return [total // 2, total - total // 2]
 
 
-PASS = RulePass("padding", [padded_convolution], "Fold Pad into the convolution that follows")
+PASS = RulePass(
+    "padding",
+    [padded_convolution],
+    "Fold Pad into the convolution that follows",
+    switch="remapping",
+)

@@ -12,7 +12,7 @@ from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import called_functions, find_node, topological_order
 from tfhost.optimize.protocol import PassContext
-from tfhost.optimize.rule_pass import GraphPass
+from tfhost.optimize.rule_pass import GraphPass, Runs
 from tfhost.rewrite.driver import is_template
 
 
@@ -100,4 +100,10 @@ def _keep_gradients(graph: Graph, functions: dict[str, Function]) -> bytes:
     return rest.SerializeToString(deterministic=True)
 
 
-PASS = GraphPass("prune", prune, "Remove the nodes and functions that no output needs")
+PASS = GraphPass(
+    "prune",
+    prune,
+    "Remove the nodes and functions that no output needs",
+    runs=Runs.ALWAYS,
+    switch="disable_model_pruning",
+)

@@ -115,4 +115,5 @@ PASS = RulePass(
     "shapes",
     [known_value, several_shapes, unpacked_shape, computed_target_shape, filled_like, proven_shape],
     "Turn known shapes into constants",
+    switch="shape_optimization",
 )
