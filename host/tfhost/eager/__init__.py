@@ -4,7 +4,10 @@ Every op, whether from `raw_ops`, an operator or a gradient, passes through `dis
 adds it to the open trace or runs it on a device, and shows it to the recording tapes.
 """
 
-from tfhost.eager import models  # noqa: F401 (it makes signatures take tensors)
+# Importing these registers the gradients of If and While, the operators, and signature calls.
+import tfhost.eager.autodiff.control_gradients
+import tfhost.eager.core.operators
+import tfhost.eager.models  # noqa: F401
 from tfhost.eager.autodiff.checker import check_gradient, compute_gradient
 from tfhost.eager.autodiff.custom import RegisterGradient, custom_gradient, stop_gradient
 from tfhost.eager.autodiff.tape import GradientTape

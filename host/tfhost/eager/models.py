@@ -10,9 +10,8 @@ from tfhost.eager.core.context import context
 from tfhost.eager.core.devices import HOST
 from tfhost.eager.core.dispatch import execute_on
 from tfhost.eager.core.operations import Operation
-from tfhost.eager.core.operators import Operand
 from tfhost.eager.core.recording import is_recorded, record
-from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.core.tensor import Operand, Tensor, TensorSpec
 from tfhost.eager.tracing.concrete import conforming
 from tfhost.eager.tracing.replay import Replay, Values, refuse_loop
 from tfhost.eager.variables import Variable
@@ -38,7 +37,7 @@ class _SignatureCall(Operation):
 
 
 def call_signature(signature: Signature, given: Mapping[str, Any]) -> dict[str, Tensor]:
-    """In the model's own session; or op by op, if a tape or a trace must see inside."""
+    """Runs it in the model's own session, or op by op if a tape or a trace must see inside."""
     model, graph = signature.model, signature.model.definition.graph
     feeds = {
         info.ref: conforming(given[key], TensorSpec(info.shape, info.dtype, key))

@@ -7,9 +7,8 @@ from typing import Any, Self, TypedDict, Unpack
 
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert
-from tfhost.eager.core.operators import Operand
 from tfhost.eager.core.raw import raw_ops
-from tfhost.eager.core.tensor import Tensor, TensorShape, TensorSpec, VariableHandle
+from tfhost.eager.core.tensor import Operand, Tensor, TensorShape, TensorSpec, VariableHandle
 from tfhost.eager.tracing.replay import computed_now
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
@@ -26,9 +25,9 @@ class _AssignmentHints(TypedDict, total=False):
 
 
 class Variable(Operand):
-    """It lives on the device that is in force when it is made.
+    """A mutable tensor. It lives on the device that is current when it is made.
 
-    Tapes watch it by themselves if it is `trainable`. Its shape is that of its first value, unless
+    Tapes watch it automatically if it is `trainable`. Its shape is that of its first value, unless
     `shape` allows more.
     """
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from tfhost.eager.autodiff.backprop import Gradients, backpropagate, input_gradients
 from tfhost.eager.core.context import changed
 from tfhost.eager.core.raw import raw_ops
-from tfhost.eager.core.recording import Recording
+from tfhost.eager.core.recording import Recording, TapeEntry
 from tfhost.eager.core.tensor import Tensor
-from tfhost.eager.tracing.control_flow import cond, while_loop
+from tfhost.eager.tracing.control_flow import TracedIf, TracedWhile, cond, while_loop
 from tfhost.eager.tracing.replay import Replay, substituted, varying_positions
 from tfhost.eager.tracing.trace import Library
 from tfhost.errors import UnimplementedError
@@ -31,13 +32,13 @@ def _check_repeatable(library: Library, functions: Sequence[Function]) -> None:
         )
 
 
-def _pulled_back(
+def _vjp(
     forward: Callable[[list[Tensor]], Sequence[Tensor]],
     args: Sequence[Tensor],
     positions: Sequence[int],
     upstream: Sequence[Tensor | None],
 ) -> list[Tensor]:
-    """The gradients of the arguments at `positions`, given those of the results."""
+    """The vector-Jacobian product, for the arguments at `positions`."""
     # Copies, because one tensor may be in several places.
     sources = [raw_ops.Identity(args[position]) for position in positions]
     recording = Recording(watch_variables=False)
@@ -46,7 +47,7 @@ def _pulled_back(
     with changed(tapes=(recording,)):
         results = forward(substituted(args, positions, sources))
     seeds = [(y, seed) for y, seed in zip(results, upstream, strict=True) if seed is not None]
-    pairs = zip(recording.gradients(seeds, sources), sources, strict=True)
+    pairs = zip(backpropagate(recording, seeds, sources), sources, strict=True)
     return [_zero_gradient(source) if found is None else found for found, source in pairs]
 
 
@@ -69,31 +70,26 @@ def _zero_gradient(tensor: Tensor) -> Any:
     return raw_ops.ZerosLike(tensor)
 
 
-def of_if(
-    library: Library,
-    branches: Sequence[Function],
-    inputs: Sequence[Tensor],
-    _: Sequence[Static],
-    upstream: Sequence[Tensor | None],
-    wanted: Sequence[bool],
-) -> list[Any]:
+@input_gradients.register(TracedIf)
+def _of_if(
+    traced: TracedIf, entry: TapeEntry, upstream: Gradients, wanted: Sequence[bool]
+) -> Gradients:
+    library, branches = traced
     _check_repeatable(library, branches)
-    predicate, *args = inputs
+    predicate, *args = entry.inputs
     positions = [position for position, is_wanted in enumerate(wanted[1:]) if is_wanted]
     forwards = [partial(Replay(library).function, branch) for branch in branches]
-    if_true, if_false = (partial(_pulled_back, f, args, positions, upstream) for f in forwards)
+    if_true, if_false = (partial(_vjp, f, args, positions, upstream) for f in forwards)
     return [None, *substituted([None] * len(args), positions, cond(predicate, if_true, if_false))]
 
 
-def of_while(
-    library: Library,
-    functions: Sequence[Function],
-    inputs: Sequence[Tensor],
-    statics: Sequence[Static],
-    upstream: Sequence[Tensor | None],
-    wanted: Sequence[bool],
-) -> list[Any]:
+@input_gradients.register(TracedWhile)
+def _of_while(
+    traced: TracedWhile, entry: TapeEntry, upstream: Gradients, wanted: Sequence[bool]
+) -> Gradients:
     """One loop stacks the variables of each iteration, and a second goes back through them."""
+    (library, functions), inputs = traced, entry.inputs
+    statics = [output._static() for output in entry.outputs]
     _check_repeatable(library, functions)
     test, body = (partial(Replay(library).function, function) for function in functions)
     varying = varying_positions(functions[1])
@@ -118,7 +114,7 @@ def of_while(
         popped = [_popped(stack, statics[p]) for stack, p in zip(stacks, varying, strict=True)]
         args = substituted(inputs, varying, [value for _, value in popped])
         seeds = substituted([None] * len(inputs), flowing, flow)
-        gradients = _pulled_back(body, args, flowing + fixed, seeds)
+        gradients = _vjp(body, args, flowing + fixed, seeds)
         added = [a + b for a, b in zip(sums, gradients[len(flowing) :], strict=True)]
         return count - 1, [rest for rest, _ in popped], gradients[: len(flowing)], added
 

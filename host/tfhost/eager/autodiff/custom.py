@@ -4,30 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, TypeVar
 
 from tfhost.eager.autodiff.tape import GradientTape
 from tfhost.eager.core import nest
-from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert
 from tfhost.eager.core.raw import raw_ops
-from tfhost.eager.core.recording import record
 from tfhost.eager.core.tensor import Tensor
-from tfhost.eager.tracing.trace import Trace
+from tfhost.eager.tracing.custom_gradients import with_gradient, zeros_for_missing
 from tfhost.errors import InvalidArgumentError
-from tfhost.graph import Node
-from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 from tfhost.ops.gradients import Applied, register_gradient
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-# In a trace, a custom gradient is an IdentityN of the outputs, what the gradient function
-# captured, and the inputs. These attributes hold that function, and the first two counts.
-GRADIENT_ATTR = "_tfhost_gradient"
-_COUNTS_ATTR = "_tfhost_gradient_counts"
 
 
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
@@ -48,7 +38,7 @@ class RegisterGradient:
 
     def __call__(self, function: F) -> F:
         def gradient(_: object, op: Applied, *upstream: Tensor | None) -> list[Tensor | None]:
-            result = function(op, *_zeros_for_missing(upstream, op.outputs))
+            result = function(op, *zeros_for_missing(upstream, op.outputs))
             return _checked(f"the gradient of {op.type}", result, op.inputs)
 
         register_gradient(self._op_type, gradient)
@@ -64,7 +54,7 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def decorated(*args: Any, **kwargs: Any) -> Any:
-        # A method's object is handed on, and has no gradient.
+        # A method's `self` is passed as it is, and has no gradient.
         owner = args[:1] if args and hasattr(type(args[0]), function.__name__) else ()
         given = nest.map_leaves(convert, args[len(owner) :])
         with GradientTape() as observer:
@@ -88,58 +78,9 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
             return _checked(f"the gradient of {function.__name__}", found, inputs)
 
         outputs = [convert(leaf) for leaf in nest.flatten(result)]
-        return nest.pack(result, _with_gradient(inputs, outputs, backward))
+        return nest.pack(result, with_gradient(inputs, outputs, backward))
 
     return decorated
-
-
-def _with_gradient(
-    inputs: list[Tensor], outputs: list[Tensor], backward: Callable[[list[Tensor]], Sequence[Any]]
-) -> list[Tensor]:
-    """Copies of the outputs, whose gradients go to the inputs by `backward` alone."""
-    with changed(tapes=()):
-        copies = _marked(inputs, outputs, backward) if context.trace else raw_ops.IdentityN(outputs)
-    record(inputs, copies, lambda upstream, _: backward(_zeros_for_missing(upstream, copies)))
-    return list(copies)
-
-
-def _marked(
-    inputs: list[Tensor], outputs: list[Tensor], backward: Callable[[list[Tensor]], Sequence[Any]]
-) -> list[Tensor]:
-    """Leaves the gradient in the graph, for tapes that see the traced function called later."""
-    outer, trace = context.trace, Trace("custom_gradient")
-    assert outer
-    upstream: list[Tensor] = [trace.argument("upstream", _shape_only(y)) for y in outputs]
-    trace.run(lambda: _zeros_for_missing(backward(upstream), inputs))
-    captured = trace.captured
-    outer.functions[trace.name] = trace.finish(captured)
-    copies = raw_ops.IdentityN([*outputs, *captured, *inputs])
-    node = outer.nodes[copies[0].source.node]
-    marks = {GRADIENT_ATTR: FunctionAttr(trace.name), _COUNTS_ATTR: (len(outputs), len(captured))}
-    outer.nodes[node.name] = replace(node, attrs={**node.attrs, **marks})
-    return list(copies[: len(outputs)])
-
-
-def _shape_only(tensor: Tensor) -> Any:
-    return replace(tensor._static(), value=None, elements=None)
-
-
-def restore_gradient(
-    node: Node, values: list[Tensor], call: Callable[[FunctionAttr, list[Tensor]], list[Tensor]]
-) -> list[Tensor]:
-    """The outputs of a marked IdentityN, with their gradient."""
-    count, captures = node.attrs[_COUNTS_ATTR]
-    outputs, captured = values[:count], values[count : count + captures]
-    function = partial(call, node.attrs[GRADIENT_ATTR])
-    inputs = values[count + captures :]
-    return _with_gradient(inputs, outputs, lambda upstream: function(upstream + captured))
-
-
-def _zeros_for_missing(gradients: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
-    return [
-        raw_ops.ZerosLike(tensor) if gradient is None and not tensor.dtype.is_handle else gradient
-        for gradient, tensor in zip(gradients, tensors, strict=True)
-    ]
 
 
 def _checked(subject: str, result: Any, inputs: Sequence[Tensor]) -> list[Tensor | None]:

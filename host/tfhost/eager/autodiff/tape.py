@@ -6,13 +6,13 @@ import warnings
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
+from tfhost.eager.autodiff.backprop import backpropagate
 from tfhost.eager.core import nest
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert, declared_type
-from tfhost.eager.core.operators import Operand
 from tfhost.eager.core.raw import raw_ops
 from tfhost.eager.core.recording import Recording, carries_gradient
-from tfhost.eager.core.tensor import Tensor, VariableHandle
+from tfhost.eager.core.tensor import Operand, Tensor, VariableHandle
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError, TfhostWarning
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 
@@ -64,7 +64,7 @@ class GradientTape:
 
     def reset(self) -> None:
         """Forgets what was recorded and what was watched."""
-        self._recording.steps.clear()
+        self._recording.entries.clear()
         self._recording.tracked.clear()
         self._is_spent = False
 
@@ -87,13 +87,13 @@ class GradientTape:
         leaves = nest.flatten(sources)
         tracked = list(map(_tracked_for, leaves))
         with nullcontext() if self._persistent else self.stop_recording():
-            gradients = self._recording.gradients(_seeds(target, output_gradients), tracked)
+            gradients = backpropagate(self._recording, _seeds(target, output_gradients), tracked)
             if unconnected_gradients == "zero":
                 pairs = zip(gradients, leaves, strict=True)
                 gradients = [raw_ops.ZerosLike(x) if found is None else found for found, x in pairs]
         if not self._persistent:
             self._is_spent = True
-            self._recording.steps.clear()
+            self._recording.entries.clear()
             variables = [variable.handle for variable in self.watched_variables()]
             self._recording.tracked = {id(handle): handle for handle in variables}
         return nest.pack(sources, gradients)

@@ -19,7 +19,7 @@ from tfhost.ops.state.variables import Variable
 _MAX_PENDING = 4096
 
 
-class _Outcome:
+class _Future:
     """The outputs of one op, or its error, once it has run."""
 
     def __init__(self, values: Sequence[Value] | None = None) -> None:
@@ -27,7 +27,7 @@ class _Outcome:
         self.error: BaseException | None = None
         self._done = None if values else threading.Event()
 
-    def settle(self, values: Sequence[Value] | None, error: BaseException | None) -> None:
+    def finish(self, values: Sequence[Value] | None, error: BaseException | None) -> None:
         self.values, self.error = values, error
         assert self._done
         self._done.set()
@@ -43,8 +43,8 @@ class _Outcome:
 
 class _Task(NamedTuple):
     operation: Operation
-    inputs: Sequence[tuple[_Outcome, int]]
-    outcome: _Outcome
+    inputs: Sequence[tuple[_Future, int]]
+    future: _Future
     # How many times the queue had been cancelled when the task joined it.
     epoch: int
 
@@ -76,16 +76,16 @@ class AsyncQueue(Device):
         self._epoch += 1
 
     def execute(self, operation: Operation, inputs: Sequence[Handle]) -> Sequence[Handle]:
-        outcome = _Outcome()
-        self._tasks.put(_Task(operation, inputs, outcome, self._epoch))
-        return [(outcome, port) for port in range(len(operation.output_dtypes))]
+        future = _Future()
+        self._tasks.put(_Task(operation, inputs, future, self._epoch))
+        return [(future, port) for port in range(len(operation.output_dtypes))]
 
     def from_host(self, value: Value) -> Handle:
-        return _Outcome([value]), 0
+        return _Future([value]), 0
 
     def to_host(self, handle: Handle) -> Value:
-        outcome, port = handle
-        return outcome.get(port)
+        future, port = handle
+        return future.get(port)
 
     def _work(self) -> None:
         while task := self._tasks.get():
@@ -96,19 +96,19 @@ class AsyncQueue(Device):
 
     def _run(self, task: _Task) -> None:
         if task.epoch != self._epoch:
-            task.outcome.settle(None, CancelledError(f"{task.operation.name} was cancelled"))
+            task.future.finish(None, CancelledError(f"{task.operation.name} was cancelled"))
             return
-        ready = [outcome.values[port] for outcome, port in task.inputs if outcome.values]
+        ready = [future.values[port] for future, port in task.inputs if future.values]
         variables = [value for value in ready if isinstance(value, Variable)]
         try:
             for variable in variables:
                 if variable in self._poisoned:
                     raise self._poisoned[variable]
-            task.outcome.settle(task.operation.run(list(map(self.to_host, task.inputs))), None)
+            task.future.finish(task.operation.run(list(map(self.to_host, task.inputs))), None)
         except BaseException as error:
             self._first_error = self._first_error or error
             self._poisoned.update(dict.fromkeys(variables, error))
-            task.outcome.settle(None, error)
+            task.future.finish(None, error)
 
     def _close(self) -> None:
         self._tasks.put(None)

@@ -1,4 +1,4 @@
-"""What the `with` blocks of one thread have put in force."""
+"""One thread's current trace, tapes, device and asynchronous queue."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class _Context(threading.local):
-    # Where ops are added to instead of being run.
+    # While it is set, ops are added to it instead of being run.
     trace: Trace | None = None
     tapes: tuple[Recording, ...] = ()
     device: Device | None = None

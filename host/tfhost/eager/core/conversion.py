@@ -9,16 +9,18 @@ import numpy as np
 
 from tfhost.eager.core import nest
 from tfhost.eager.core.context import context
-from tfhost.eager.core.operators import Operand
-from tfhost.eager.core.tensor import Tensor
+from tfhost.eager.core.dispatch import apply
+from tfhost.eager.core.operations import Primitive, cached
+from tfhost.eager.core.tensor import Operand, Tensor
 from tfhost.errors import InvalidArgumentError
-from tfhost.graph import dtypes
+from tfhost.graph import dtypes, make_node
 from tfhost.graph.arrays import as_array, python_type
+from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array, DType
 from tfhost.ops.core.limits import checked_shape
 
 _PYTHON_KINDS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
-# TensorFlow's kernels abort on memory, lent through DLPack, that is less aligned than this.
+# TensorFlow's kernels abort on DLPack memory that is less aligned than this.
 ALIGNMENT = 64
 
 
@@ -63,13 +65,19 @@ def convert(value: Any, dtype: DType | None = None) -> Tensor:
     if dtype.is_handle:
         raise InvalidArgumentError(f"expected a {dtype} tensor, not {value!r}")
     if isinstance(value, list | tuple) and _holds_tensors(value):
-        from tfhost.eager.core.raw import raw_ops
-
-        packed: Tensor = raw_ops.Pack([convert(item, dtype) for item in value])
-        return packed
+        return _pack([convert(item, dtype) for item in value], dtype)
     if type(value) is float and dtype is dtypes.float32 and abs(value) < 1e38:
         return _tensor_of(np.array(value, np.float32), dtype)
     return _tensor_of(as_array(value, dtype).copy(), dtype)
+
+
+def _pack(items: list[Tensor], dtype: DType) -> Tensor:
+    def make() -> Primitive:
+        signature = find_signature("Pack")
+        assert signature
+        return Primitive(make_node("Pack", "Pack", N=len(items), T=dtype), signature)
+
+    return apply(cached(("Pack", len(items), dtype), make), items)[0]
 
 
 def _holds_tensors(items: Iterable[Any]) -> bool:

@@ -17,7 +17,7 @@ from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.context import Value
 
-# However a device chooses to refer to one of its tensors.
+# A device's own reference to one of its tensors.
 Handle = Any
 
 

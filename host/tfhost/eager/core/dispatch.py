@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 from tfhost.eager.core.context import context
 from tfhost.eager.core.devices import HOST, Device, Handle
@@ -12,9 +10,8 @@ from tfhost.eager.core.operations import Operation, Primitive
 from tfhost.eager.core.recording import record
 from tfhost.eager.core.tensor import Tensor
 from tfhost.errors import InternalError, InvalidArgumentError
-from tfhost.graph import Node, dtypes
+from tfhost.graph import dtypes
 from tfhost.graph.dtypes import DType
-from tfhost.ops.gradients import Applied, differentiate
 
 
 def apply(operation: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -22,20 +19,8 @@ def apply(operation: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
     trace = context.trace
     outputs = trace.add(operation, inputs) if trace else execute(operation, inputs)
     if context.tapes:
-        record(inputs, outputs, partial(_backward, operation.node, inputs, outputs))
+        record(inputs, outputs, operation.node)
     return outputs
-
-
-def _backward(
-    node: Node,
-    inputs: Sequence[Tensor],
-    outputs: Sequence[Tensor],
-    upstream: Sequence[Tensor | None],
-    wanted: Sequence[bool],
-) -> Sequence[Any]:
-    from tfhost.eager.core.raw import raw_ops
-
-    return differentiate(raw_ops, Applied(node.op, node.attrs, inputs, outputs, wanted), upstream)
 
 
 def execute(operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -48,11 +33,13 @@ def execute(operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _place(inputs: Sequence[Tensor]) -> Device:
-    """With its resources; else as `tfhost.device` says; else with an input that is elsewhere."""
-    choices = [tensor._holder() for tensor in inputs if tensor.dtype is dtypes.resource]
+    """The device of its variables, else that of `tfhost.device`, else that of a remote input."""
+    choices = [tensor._concrete_device() for tensor in inputs if tensor.dtype is dtypes.resource]
     if context.device:
         choices.append(context.device)
-    choices += [tensor._holder() for tensor in inputs if not tensor._holder().is_local]
+    choices += [
+        tensor._concrete_device() for tensor in inputs if not tensor._concrete_device().is_local
+    ]
     chosen = choices[0] if choices else HOST
     if chosen.is_local and context.queue:
         return context.queue
@@ -60,7 +47,7 @@ def _place(inputs: Sequence[Tensor]) -> Device:
 
 
 def execute_on(device: Device, operation: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Unseen by traces and tapes, which is how a device that is made of others reaches them."""
+    """Runs it on this device, without tracing or recording it."""
     results = device.execute(operation, [handle_on(device, tensor) for tensor in inputs])
     types: Sequence[DType] = operation.output_dtypes
     if len(results) != len(types):
@@ -72,7 +59,7 @@ def execute_on(device: Device, operation: Operation, inputs: Sequence[Tensor]) -
 
 def handle_on(device: Device, tensor: Tensor) -> Handle:
     """The device's handle for the tensor, which is copied there if need be."""
-    source = tensor._holder()
+    source = tensor._concrete_device()
     if source is device:
         return tensor._handle
     if tensor.dtype is dtypes.resource and not (source.is_local and device.is_local):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
@@ -26,6 +26,8 @@ from tfhost.ops.core.registry import BoundKernel, bind_kernel, find_op, kernel_e
 # times cheaper than `np.errstate`.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
+
+_MAX_CACHED = 16384
 
 _named_resources = Resources()
 
@@ -108,6 +110,17 @@ class Primitive(Operation):
         fetches = [node.output(port) for port in range(len(self.output_dtypes))]
         run = partial(session.run, fetches, targets=[node.name])
         return lambda *values: run(dict(zip(feeds, values, strict=True)))
+
+
+def cached(key: Hashable, make: Callable[[], Primitive]) -> Primitive:
+    """Reuses an op, and so its bound kernel, for as long as the default host's plugins stay."""
+    cache = default_environment().eager_cache
+    operation: Primitive | None = cache.get(key)
+    if operation is None:
+        if len(cache) >= _MAX_CACHED:
+            cache.clear()
+        operation = cache[key] = make()
+    return operation
 
 
 class GraphCall(Operation):

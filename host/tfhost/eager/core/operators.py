@@ -1,30 +1,21 @@
-"""Python's operators, for tensors and variables."""
+"""Gives tensors and variables Python's operators. They run ops, so they come after `raw_ops`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from tfhost.eager.core.dlpack import to_capsule
+from tfhost.eager.core.raw import raw_ops
+from tfhost.eager.core.tensor import Operand, Tensor
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import shapes_are_compatible
 
-if TYPE_CHECKING:
-    from tfhost.eager.core.tensor import Tensor
-
 _NOT_OPERANDS = (type(None), type(...), dict, set)
-
-
-@cache
-def _ops() -> Any:
-    """Imported late, because `raw_ops` is built on the classes that derive from `Operand`."""
-    from tfhost.eager.core.raw import raw_ops
-
-    return raw_ops
 
 
 def _operator(op: str, on_booleans: str = "") -> Callable[[Any, Any], Tensor]:
@@ -32,7 +23,7 @@ def _operator(op: str, on_booleans: str = "") -> Callable[[Any, Any], Tensor]:
         if isinstance(y, _NOT_OPERANDS):
             return NotImplemented
         is_logical = on_booleans and (x if isinstance(x, Operand) else y).dtype is dtypes.bool_
-        return getattr(_ops(), on_booleans if is_logical else op)(x, y)
+        return getattr(raw_ops, on_booleans if is_logical else op)(x, y)
 
     return apply
 
@@ -46,177 +37,36 @@ def _true_divide(x: Any, y: Any) -> Any:
     dtype = (x if isinstance(x, Operand) else y).dtype
     if dtype.is_integer:
         wide = dtypes.float64 if dtype.numpy.itemsize > 2 else dtypes.float32
-        x, y = (_ops().Cast(z, DstT=wide) if isinstance(z, Operand) else z for z in (x, y))
-    return _ops().RealDiv(x, y)
+        x, y = (raw_ops.Cast(z, DstT=wide) if isinstance(z, Operand) else z for z in (x, y))
+    return raw_ops.RealDiv(x, y)
 
 
 def _matmul(x: Any, y: Any) -> Any:
     ranks = [z.ndim if isinstance(z, Operand) else np.ndim(z) for z in (x, y)]
-    return _ops().MatMul(x, y) if ranks == [2, 2] else _ops().BatchMatMulV2(x, y)
+    return raw_ops.MatMul(x, y) if ranks == [2, 2] else raw_ops.BatchMatMulV2(x, y)
 
 
 def _add(x: Any, y: Any) -> Any:
     is_text = (x if isinstance(x, Operand) else y).dtype is dtypes.string
-    return _ops().Add(x, y) if is_text else _ops().AddV2(x, y)
+    return raw_ops.Add(x, y) if is_text else raw_ops.AddV2(x, y)
 
 
 def real_type(dtype: DType) -> DType:
     return {dtypes.complex64: dtypes.float32, dtypes.complex128: dtypes.float64}.get(dtype, dtype)
 
 
-class Reference:
-    """Hashes and compares by identity, for an object whose own `==` is elementwise."""
-
-    def __init__(self, item: Any) -> None:
-        self._item = item
-
-    def deref(self) -> Any:
-        return self._item
-
-    def __hash__(self) -> int:
-        return id(self._item)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Reference) and other._item is self._item
+def _invert(x: Operand) -> Any:
+    return raw_ops.LogicalNot(x) if x.dtype is dtypes.bool_ else raw_ops.Invert(x)
 
 
-class Operand:
-    """What tensors and variables have in common."""
-
-    __slots__ = ("__weakref__",)
-    # With an array on the left, NumPy leaves the operator to us.
-    __array_priority__ = 100
-    dtype: DType
-
-    @property
-    def shape(self) -> Any:
-        """A tuple. Under tracing, None stands for an unknown dimension or an unknown rank."""
-        raise NotImplementedError
-
-    def _array(self) -> Array:
-        """The value on the host, which the caller must not change."""
-        raise NotImplementedError
-
-    @property
-    def ndim(self) -> int | None:
-        shape = self.shape
-        return None if shape is None else len(shape)
-
-    def numpy(self) -> Any:
-        """A copy of the value: an array, or a scalar for rank 0."""
-        array = self._array()
-        return array.copy() if array.ndim else array[()]
-
-    def ref(self) -> Reference:
-        """A stand-in that can be a dict's key."""
-        return Reference(self)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        view = self._array().view()
-        view.flags.writeable = False
-        return np.array(view, dtype, copy=copy)
-
-    def __dlpack__(self, **request: Any) -> Any:
-        from tfhost.eager.core.dlpack import to_capsule
-
-        return to_capsule(self._array(), **request)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return np.empty(0).__dlpack_device__()
-
-    def _item(self) -> Any:
-        array = self._array()
-        if array.size != 1:
-            raise InvalidArgumentError(f"a tensor of shape {list(array.shape)} is not one value")
-        return array.item()
-
-    def __bool__(self) -> bool:
-        return bool(self._item())
-
-    def __int__(self) -> int:
-        return int(self._item())
-
-    def __float__(self) -> float:
-        return float(self._item())
-
-    def __complex__(self) -> complex:
-        return complex(self._item())
-
-    def __index__(self) -> int:
-        return self._array().__index__()
-
-    def __format__(self, spec: str) -> str:
-        return format(self._item(), spec) if spec else str(self)
-
-    def __len__(self) -> int:
-        if not self.shape or self.shape[0] is None:
-            raise TypeError("the tensor is a scalar, or its first dimension is unknown")
-        return int(self.shape[0])
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[index] for index in range(len(self)))
-
-    def __getitem__(self, index: Any) -> Tensor:
-        if isinstance(index, Operand | np.ndarray) and index.dtype.kind == "b":
-            return _masked(self, index)
-        return _strided_slice(self, index if isinstance(index, tuple) else (index,))
-
-    def __pos__(self) -> Tensor:
-        return _unary("Identity", self)
-
-    def __neg__(self) -> Tensor:
-        return _unary("Neg", self)
-
-    def __invert__(self) -> Tensor:
-        return _unary("LogicalNot" if self.dtype is dtypes.bool_ else "Invert", self)
-
-    def __abs__(self) -> Tensor:
-        if self.dtype.is_complex:
-            return _unary("ComplexAbs", self, Tout=real_type(self.dtype))
-        return _unary("Abs", self)
-
-    def __add__(self, other: Any) -> Tensor:
-        result: Tensor = _add(self, other)
-        return result
-
-    def __truediv__(self, other: Any) -> Tensor:
-        result: Tensor = _true_divide(self, other)
-        return result
-
-    def __matmul__(self, other: Any) -> Tensor:
-        result: Tensor = _matmul(self, other)
-        return result
-
-    __sub__ = _operator("Sub")
-    __mul__ = _operator("Mul")
-    __floordiv__ = _operator("FloorDiv")
-    __mod__ = _operator("FloorMod")
-    __pow__ = _operator("Pow")
-    __and__ = _operator("BitwiseAnd", "LogicalAnd")
-    __or__ = _operator("BitwiseOr", "LogicalOr")
-    __xor__ = _operator("BitwiseXor", "NotEqual")
-    __lt__ = _operator("Less")
-    __le__ = _operator("LessEqual")
-    __gt__ = _operator("Greater")
-    __ge__ = _operator("GreaterEqual")
-    __eq__ = _operator("Equal")  # type: ignore[assignment]
-    __ne__ = _operator("NotEqual")  # type: ignore[assignment]
-    __radd__ = _reflected(_add)
-    __rsub__ = _reflected(__sub__)
-    __rmul__ = _reflected(__mul__)
-    __rtruediv__ = _reflected(_true_divide)
-    __rfloordiv__ = _reflected(__floordiv__)
-    __rmod__ = _reflected(__mod__)
-    __rpow__ = _reflected(__pow__)
-    __rmatmul__ = _reflected(_matmul)
-    __rand__ = _reflected(__and__)
-    __ror__ = _reflected(__or__)
-    __rxor__ = _reflected(__xor__)
+def _abs(x: Operand) -> Any:
+    return raw_ops.ComplexAbs(x, Tout=real_type(x.dtype)) if x.dtype.is_complex else raw_ops.Abs(x)
 
 
-def _unary(op: str, x: Operand, **attrs: Any) -> Tensor:
-    result: Tensor = getattr(_ops(), op)(x, **attrs)
-    return result
+def _subscript(x: Operand, index: Any) -> Tensor:
+    if isinstance(index, Operand | np.ndarray) and index.dtype.kind == "b":
+        return _masked(x, index)
+    return _strided_slice(x, index if isinstance(index, tuple) else (index,))
 
 
 def _masked(x: Operand, mask: Operand | Array) -> Tensor:
@@ -224,7 +74,7 @@ def _masked(x: Operand, mask: Operand | Array) -> Tensor:
         raise InvalidArgumentError(
             f"a mask of shape {mask.shape} does not suit the shape {x.shape}"
         )
-    result: Tensor = _ops().GatherNd(x, _ops().Where(mask))
+    result: Tensor = raw_ops.GatherNd(x, raw_ops.Where(mask))
     return result
 
 
@@ -246,7 +96,7 @@ def _strided_slice(x: Operand, index: tuple[Any, ...]) -> Tensor:
             bounds.append((start, start + 1, 1))
     begin, end, strides = ([bound[part] for bound in bounds] for part in range(3))
     attrs = {f"{name}_mask": bits for name, bits in masks.items()}
-    result: Tensor = _ops().StridedSlice(x, begin, end, strides, Index=dtypes.int64, **attrs)
+    result: Tensor = raw_ops.StridedSlice(x, begin, end, strides, Index=dtypes.int64, **attrs)
     return result
 
 
@@ -254,10 +104,43 @@ def _bound(value: Any, default: int) -> Any:
     if value is None:
         return default
     if isinstance(value, Operand) and value.dtype.is_integer and not value.shape:
-        return _ops().Cast(value, DstT=dtypes.int64)
+        return raw_ops.Cast(value, DstT=dtypes.int64)
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return int(value)
     raise InvalidArgumentError(
         f"an index must be an integer, a slice, None, ... or one mask, not {value!r}; "
         "raw_ops.GatherV2 takes arrays of indices"
     )
+
+
+_ARITHMETIC = {
+    "add": _add,
+    "sub": _operator("Sub"),
+    "mul": _operator("Mul"),
+    "truediv": _true_divide,
+    "floordiv": _operator("FloorDiv"),
+    "mod": _operator("FloorMod"),
+    "pow": _operator("Pow"),
+    "matmul": _matmul,
+    "and": _operator("BitwiseAnd", "LogicalAnd"),
+    "or": _operator("BitwiseOr", "LogicalOr"),
+    "xor": _operator("BitwiseXor", "NotEqual"),
+}
+_METHODS: dict[str, Callable[..., Any]] = {
+    **_ARITHMETIC,
+    **{f"r{name}": _reflected(method) for name, method in _ARITHMETIC.items()},
+    "lt": _operator("Less"),
+    "le": _operator("LessEqual"),
+    "gt": _operator("Greater"),
+    "ge": _operator("GreaterEqual"),
+    "eq": _operator("Equal"),
+    "ne": _operator("NotEqual"),
+    "pos": lambda x: raw_ops.Identity(x),
+    "neg": lambda x: raw_ops.Neg(x),
+    "invert": _invert,
+    "abs": _abs,
+    "getitem": _subscript,
+    "dlpack": lambda x, **request: to_capsule(x._array(), **request),
+}
+for _name, _method in _METHODS.items():
+    setattr(Operand, f"__{_name}__", _method)

@@ -11,9 +11,8 @@ from tfhost.eager.core import providers
 from tfhost.eager.core.context import context
 from tfhost.eager.core.conversion import convert, declared_type
 from tfhost.eager.core.dispatch import apply
-from tfhost.eager.core.operations import Primitive
-from tfhost.eager.core.operators import Operand
-from tfhost.eager.core.tensor import Tensor
+from tfhost.eager.core.operations import Primitive, cached
+from tfhost.eager.core.tensor import Operand, Tensor
 from tfhost.environment import clear_eager_caches
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes, make_node
@@ -24,7 +23,6 @@ from tfhost.graph.signature import Arg, Attr, OpSignature
 from tfhost.graph.traversal import suggestions
 from tfhost.host import default_environment
 
-_MAX_CACHED_OPERATIONS = 16384
 _REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
 # Where tf.raw_ops has other names than the op's signature. Both are accepted.
 _ALIASES: dict[str, dict[str, str]] = {
@@ -47,7 +45,7 @@ class _RawOp:
         self._aliases = _ALIASES.get(signature.name)
         self._input_names = [arg.name for arg in signature.inputs]
         self._takes_lists = any(arg.is_list for arg in signature.inputs)
-        self._gives_one = len(signature.outputs) == 1 and not signature.outputs[0].is_list
+        self._has_one_output = len(signature.outputs) == 1 and not signature.outputs[0].is_list
         names = [arg.name for arg in signature.outputs]
         self._result = namedtuple(signature.name, names, rename=True) if names[1:] else None
 
@@ -72,7 +70,7 @@ class _RawOp:
         if name and context.trace:
             context.trace.next_name = name
         outputs = apply(operation, inputs)
-        return outputs[0] if self._gives_one else self._grouped(operation, outputs)
+        return outputs[0] if self._has_one_output else self._grouped(operation, outputs)
 
     def _resolve(self, given: list[Any], attrs: dict[str, Any]) -> tuple[Primitive, list[Tensor]]:
         args = self._signature.inputs
@@ -91,13 +89,7 @@ class _RawOp:
                 raise error.within(f"input {arg.name!r} of {self.__name__}") from None
         types = [tuple([tensor.dtype for tensor in group]) for group in tensors]
         key = _key(self, types if self._takes_lists else [only for (only,) in types], attrs)
-        cache = default_environment().eager_cache
-        operation = cache.get(key)
-        if operation is None:
-            operation = self._specialise(types, attrs)
-            if len(cache) >= _MAX_CACHED_OPERATIONS:
-                cache.clear()
-            cache[key] = operation
+        operation = cached(key, lambda: self._specialise(types, attrs))
         return operation, [tensor for group in tensors for tensor in group]
 
     def _items(self, arg: Arg, value: Any) -> Sequence[Any]:
@@ -180,7 +172,7 @@ def _key(op: _RawOp, types: Sequence[Hashable], attrs: dict[str, Any]) -> Hashab
 def _frozen(value: Any) -> Hashable:
     if isinstance(value, list | tuple):
         return tuple(map(_frozen, value))
-    # An array equals nothing else here, so a call that has one for an attribute is never reused.
+    # An unhashable attribute, such as an array, gets a key that never matches.
     return (type(value), value) if isinstance(value, Hashable) else object()
 
 

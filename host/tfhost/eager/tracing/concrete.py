@@ -33,7 +33,7 @@ class ConcreteFunction:
 
     _function: Function
     _library: Library
-    # Of the leading arguments. The others are `_captured`.
+    # One for each explicit argument. The `_captured` tensors follow those.
     _specs: Sequence[TensorSpec]
     _captured: Sequence[Tensor]
     # How the results nest: a TensorSpec for each, and None where None is returned.
@@ -150,7 +150,7 @@ def conforming(value: Any, spec: TensorSpec) -> Tensor:
 
 
 def _is_constant(captured: Tensor) -> bool:
-    return captured._holder().is_local and not captured.dtype.is_handle
+    return captured._concrete_device().is_local and not captured.dtype.is_handle
 
 
 def _input_node(name: str, source: TensorSpec | Tensor) -> Node:
@@ -170,9 +170,11 @@ def _frozen(captured: Tensor) -> Any:
 
 def _spans_devices(inputs: Sequence[Tensor]) -> bool:
     """Whether variables would pull the call away from where the rest of it belongs."""
-    resources = [tensor._holder() for tensor in inputs if tensor.dtype is dtypes.resource]
+    resources = [tensor._concrete_device() for tensor in inputs if tensor.dtype is dtypes.resource]
     if not resources:
         return False
-    away = [tensor._holder() for tensor in inputs if not tensor._holder().is_local]
+    away = [
+        tensor._concrete_device() for tensor in inputs if not tensor._concrete_device().is_local
+    ]
     places = [*resources, *([context.device] if context.device else away)]
     return len({None if place.is_local else id(place) for place in places}) > 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfhost.eager.core import nest
 from tfhost.eager.core.context import changed, context
@@ -12,16 +12,30 @@ from tfhost.eager.core.conversion import convert
 from tfhost.eager.core.raw import raw_ops
 from tfhost.eager.core.recording import is_recorded, record
 from tfhost.eager.core.tensor import Symbolic, Tensor
-from tfhost.eager.tracing.trace import Trace, captured_by
+from tfhost.eager.tracing.trace import Library, Trace, captured_by
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import Function, dtypes
 from tfhost.ops.core.static import Static, either
 
 
+class TracedIf(NamedTuple):
+    """What a tape records of an If: the true branch and the false one."""
+
+    library: Library
+    functions: list[Function]
+
+
+class TracedWhile(NamedTuple):
+    """What a tape records of a While: the condition and the body."""
+
+    library: Library
+    functions: list[Function]
+
+
 def cond(
     pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None
 ) -> Any:
-    """The result of one function or the other. Under tracing they must return alike."""
+    """The result of one function or the other. When traced, both must return the same types."""
     predicate = _predicate(pred)
     if context.trace is None:
         return true_fn() if predicate else false_fn()
@@ -43,7 +57,7 @@ def cond(
         output_shapes=[static.shape for static in statics],
         name=name,
     )
-    outputs = iter(_emit(emit, "If", functions, [predicate, *captured], statics))
+    outputs = iter(_emit(emit, TracedIf, functions, [predicate, *captured], statics))
     return nest.map_leaves(lambda leaf: None if leaf is None else next(outputs), first)
 
 
@@ -118,18 +132,16 @@ def _traced_loop(
         output_shapes=[static.shape for static in statics],
         name=name,
     )
-    return nest.pack(start, _emit(emit, "While", functions, [*initial, *captured], statics))
+    return nest.pack(start, _emit(emit, TracedWhile, functions, [*initial, *captured], statics))
 
 
 def _emit(
     emit: Callable[[], list[Symbolic]],
-    op: str,
+    kind: type[TracedIf | TracedWhile],
     functions: list[Function],
     inputs: list[Tensor],
     statics: list[Static],
 ) -> list[Symbolic]:
-    from tfhost.eager.autodiff import control_gradients
-
     assert context.trace
     # The gradient runs the functions again, on the values that their variables hold now.
     seen = list(map(current_value, inputs)) if is_recorded(inputs) else []
@@ -137,8 +149,7 @@ def _emit(
         outputs = emit()
     for output, static in zip(outputs, statics, strict=True):
         output.static = static
-    backward = control_gradients.of_if if op == "If" else control_gradients.of_while
-    record(seen, outputs, partial(backward, context.trace.functions, functions, seen, statics))
+    record(seen, outputs, kind(context.trace.functions, functions))
     return outputs
 
 

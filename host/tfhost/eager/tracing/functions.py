@@ -11,8 +11,7 @@ from typing import Any, TypedDict, Unpack, overload
 from tfhost.eager.core import nest
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert, declared_type
-from tfhost.eager.core.operators import Operand, Reference
-from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.core.tensor import Operand, Reference, Tensor, TensorSpec
 from tfhost.eager.tracing.concrete import ConcreteFunction, conforming
 from tfhost.eager.tracing.trace import Trace
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
@@ -61,7 +60,7 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         bound = self._bind(args, kwargs)
         if context.trace:
-            # It becomes part of the function that calls it.
+            # Called from another traced function: inline it.
             _replace_tensors(bound, lambda _, leaf: convert(leaf))
             result = self.python_function(*bound.args, **bound.kwargs)
             return nest.map_leaves(lambda leaf: None if leaf is None else convert(leaf), result)
@@ -99,7 +98,7 @@ class Function:
             if key not in self._traces:
                 concrete, made_variables = self._trace(bound)
                 if made_variables:
-                    # The code that made them ran once. Every later call takes the other path.
+                    # The first trace created variables. Trace again to get what later calls do.
                     concrete, made_variables = self._trace(bound)
                 if made_variables:
                     raise FailedPreconditionError(
@@ -116,11 +115,11 @@ class Function:
 
         def argument(name: str, leaf: Any) -> Tensor:
             spec = _spec_of(leaf)
-            wish = spec.name or name
-            tensor = trace.argument(wish, Static(spec.dtype, spec.shape))
-            is_free = all(wish != other.name for other in specs)
+            wanted = spec.name or name
+            tensor = trace.argument(wanted, Static(spec.dtype, spec.shape))
+            is_free = all(wanted != other.name for other in specs)
             specs.append(
-                TensorSpec(spec.shape, spec.dtype, wish if is_free else tensor.source.node)
+                TensorSpec(spec.shape, spec.dtype, wanted if is_free else tensor.source.node)
             )
             return tensor
 

@@ -1,7 +1,7 @@
 """Runs a graph's nodes one at a time as eager ops, so that tapes and traces see each of them.
 
 A plain value may stand where the graph expects a variable's handle. Reading the variable then
-gives that value, which is how a function is frozen, or is run again as it ran before.
+gives that value. That is how a function is frozen, and how a gradient repeats the forward pass.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from typing import Any, NoReturn
 
-from tfhost.eager.autodiff import custom
 from tfhost.eager.core.context import context
 from tfhost.eager.core.conversion import convert
 from tfhost.eager.core.dispatch import apply
@@ -19,7 +18,7 @@ from tfhost.eager.core.operations import Primitive
 from tfhost.eager.core.providers import signature_of
 from tfhost.eager.core.raw import raw_ops
 from tfhost.eager.core.tensor import Symbolic, Tensor
-from tfhost.eager.tracing import control_flow
+from tfhost.eager.tracing import control_flow, custom_gradients
 from tfhost.eager.tracing.trace import Library
 from tfhost.errors import (
     FailedPreconditionError,
@@ -86,8 +85,8 @@ class Replay:
             case "Const":
                 array, dtype, trace = attrs["value"], attrs["dtype"], context.trace
                 return [trace.constant(array, dtype) if trace else Tensor(array, dtype)]
-            case "IdentityN" if custom.GRADIENT_ATTR in attrs:
-                return custom.restore_gradient(node, inputs, self.call)
+            case "IdentityN" if custom_gradients.GRADIENT_ATTR in attrs:
+                return custom_gradients.restore_gradient(node, inputs, self.call)
             case op if op in traits.CALL:
                 return self.call(attrs["f"], inputs)
             case op if op in traits.IF:
@@ -146,7 +145,7 @@ def substituted(items: Sequence[Any], positions: Sequence[int], new: Sequence[An
 
 
 def varying_positions(body: Function) -> list[int]:
-    """The loop variables that the body does not just hand on."""
+    """The positions of the loop variables that the body changes."""
 
     def source(ref: Ref) -> Ref:
         while body.nodes[ref.node].op == "Identity":

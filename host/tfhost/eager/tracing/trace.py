@@ -30,8 +30,8 @@ class Names:
         self._taken = set(taken)
         self._uses: Counter[str] = Counter()
 
-    def fresh(self, wish: str) -> str:
-        base = re.sub(r"[^A-Za-z0-9_./-]", "_", wish).lstrip("_./-") or "x"
+    def fresh(self, wanted: str) -> str:
+        base = re.sub(r"[^A-Za-z0-9_./-]", "_", wanted).lstrip("_./-") or "x"
         name = base
         while name in self._taken:
             self._uses[base] += 1
@@ -39,14 +39,14 @@ class Names:
         self._taken.add(name)
         return name
 
-    def fresh_argument(self, wish: str) -> str:
+    def fresh_argument(self, wanted: str) -> str:
         """A function's arguments and results have stricter rules than nodes."""
-        name = re.sub(r"[^a-z0-9_]", "_", wish.lower())
+        name = re.sub(r"[^a-z0-9_]", "_", wanted.lower())
         return self.fresh(name if name[:1].isalpha() else f"x{name}")
 
 
 class Trace:
-    """A tensor from outside, eager or of an enclosing trace, becomes an extra argument."""
+    """Captures each tensor that it uses from outside as an extra argument."""
 
     def __init__(self, name: str) -> None:
         self._parent = context.trace
@@ -70,7 +70,7 @@ class Trace:
         """Traces the body. Gives its result with every leaf but None as a tensor of this trace."""
         with changed(trace=self, tapes=()):
             result = nest.map_leaves(
-                lambda leaf: None if leaf is None else self._own(convert(leaf)), body()
+                lambda leaf: None if leaf is None else self._capture(convert(leaf)), body()
             )
         self.results = [leaf for leaf in nest.flatten(result) if leaf is not None]
         return result
@@ -89,7 +89,7 @@ class Trace:
         return Symbolic(self, node.output(), dtype, Static(dtype, array.shape, array))
 
     def add(self, operation: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
-        own = list(map(self._own, inputs))
+        own = list(map(self._capture, inputs))
         name, self.next_name = self._names.fresh(self.next_name or operation.name), None
         signature = find_signature(operation.name)
         controls: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ class Trace:
         outputs = zip(itertools.count(), operation.output_dtypes, statics)
         return [Symbolic(self, Ref(name, port), dtype, static) for port, dtype, static in outputs]
 
-    def _own(self, tensor: Tensor) -> Symbolic:
+    def _capture(self, tensor: Tensor) -> Symbolic:
         if isinstance(tensor, Symbolic):
             if tensor.trace is self:
                 return tensor
@@ -127,14 +127,15 @@ class Trace:
 
     def finish(self, captured: Sequence[Tensor], passed_on: Sequence[Tensor] = ()) -> Function:
         """The function of the arguments and then `captured`, which covers this trace's captures."""
-        inputs = [*self.arguments, *map(self._own, captured)]
+        inputs = [*self.arguments, *map(self._capture, captured)]
         nodes = [make_argument(x.source.node, index, x.dtype) for index, x in enumerate(inputs)]
         nodes += self.nodes.values()
         results = []
-        for tensor in [*self.results, *map(self._own, passed_on)]:
+        for tensor in [*self.results, *map(self._capture, passed_on)]:
             ref = tensor.source
             if not tensor.dtype.is_handle:
-                # TensorFlow wants each result to be a node's own; a handle must stay traceable.
+                # TensorFlow wants a node for each result. A handle gets none, which would hide
+                # which variable it is.
                 nodes.append(
                     make_node("Identity", self._names.fresh("result"), [ref], T=tensor.dtype)
                 )
