@@ -2,6 +2,7 @@
 #ifndef CPU_KERNELS_COMPUTE_ELEMENTS_H_
 #define CPU_KERNELS_COMPUTE_ELEMENTS_H_
 
+#include <algorithm>
 #include <type_traits>
 
 #include "compute/failure.h"
@@ -15,7 +16,8 @@ class Boolean {
  public:
   Boolean() = default;
   explicit Boolean(bool value) : byte_(value) {}
-  explicit operator bool() const { return byte_ != 0; }
+  // 0 or 1. Loops that convert a bool do not vectorize.
+  uint8_t value() const { return std::min<uint8_t>(byte_, 1); }
 
  private:
   uint8_t byte_;
@@ -26,7 +28,7 @@ template <typename T>
 T ValueOf(T element) {
   return element;
 }
-inline bool ValueOf(Boolean element) { return static_cast<bool>(element); }
+inline uint8_t ValueOf(Boolean element) { return element.value(); }
 inline float ValueOf(Float16 element) { return static_cast<float>(element); }
 inline float ValueOf(BFloat16 element) { return static_cast<float>(element); }
 

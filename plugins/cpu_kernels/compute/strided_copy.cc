@@ -47,6 +47,10 @@ void TransposeFourByFour(const Bytes<4>* from, Index from_stride, Bytes<4>* to, 
 template <typename Word>
 void CopyPlane(const Plane& plane, const Word* from, Word* to) {
   const auto [rows, columns, from_row, from_column, to_row, to_column] = plane;
+  if (columns < 4 && rows > columns) {
+    // Starting a row costs more than copying so few elements, so go down the columns instead.
+    return CopyPlane({columns, rows, from_column, from_row, to_column, to_row}, from, to);
+  }
   Index row = 0;
   if (from_column == 1 && to_column == 1) {
     for (; row < rows; ++row) {

@@ -11,7 +11,7 @@ namespace {
 template <typename T, bool kIsMax>
 constexpr auto WorstValue() {
   if constexpr (std::is_same_v<T, Boolean>) {
-    return !kIsMax;
+    return uint8_t{!kIsMax};
   } else if constexpr (std::is_class_v<T>) {
     return kIsMax ? -T::kMax : T::kMax;
   } else {

@@ -31,15 +31,15 @@ struct LogicalNot : Kernel {
   }
 };
 
-// Without the branch of && and ||, loops over these vectorize.
+// Any byte but 0 is true. Unlike && and ||, these vectorize, in reductions too.
 struct Both {
   static constexpr TF_Bool kInitial = true;
-  TF_Bool operator()(TF_Bool a, TF_Bool b) const { return (a != 0) & (b != 0); }
+  TF_Bool operator()(TF_Bool a, TF_Bool b) const { return std::min(a, b); }
 };
 
 struct Either {
   static constexpr TF_Bool kInitial = false;
-  TF_Bool operator()(TF_Bool a, TF_Bool b) const { return (a | b) != 0; }
+  TF_Bool operator()(TF_Bool a, TF_Bool b) const { return a | b; }
 };
 
 template <typename Function>
