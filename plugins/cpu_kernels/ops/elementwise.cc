@@ -1,6 +1,4 @@
 // Elementwise ops. A stock op is a chain of one step.
-#include <optional>
-
 #include "compute/program.h"
 #include "ops/kernel.h"
 
@@ -38,11 +36,12 @@ class Elementwise : public Kernel {
   void Compute(const Context& context) const override {
     const int count = context.inputs();
     Require(count == program_.inputs(), "expected ", program_.inputs(), " inputs");
-    std::optional<Tensor> inputs[Program::kMaxInputs];
+    // Not std::optional, whose storage GCC would clear on every call.
+    Tensor inputs[Program::kMaxInputs];
     Operand operands[Program::kMaxInputs];
     Dims shape;
     for (int i = 0; i < count; ++i) {
-      const Tensor& input = inputs[i].emplace(context.Input(i));
+      const Tensor& input = inputs[i] = context.Input(i);
       operands[i] = {input.floats(), input.shape()};
       shape = Broadcast(shape, input.shape());
     }

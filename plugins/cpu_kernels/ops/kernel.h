@@ -15,6 +15,8 @@ namespace cpu {
 
 class Tensor {
  public:
+  // Holds nothing until one is assigned to it.
+  Tensor() : handle_(nullptr, TF_DeleteTensor) {}
   // Takes ownership of the handle.
   explicit Tensor(TF_Tensor* handle);
 
