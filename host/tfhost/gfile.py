@@ -11,7 +11,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tfhost import errors
 from tfhost.fs import schemes, transfer
@@ -22,6 +22,9 @@ from tfhost.fs.files import ReadFile, WriteFile
 from tfhost.fs.glob import tensorflow_glob
 from tfhost.fs.router import Router
 from tfhost.host import default_environment
+
+if TYPE_CHECKING:
+    from tfhost.fs.update_file import UpdateFile
 
 __all__ = [
     "GFile",
@@ -74,8 +77,8 @@ class GFile:
         self._uri = os.fsdecode(name)
         self._mode = mode
         self._encoding = encoding
-        self._reader: ReadFile | None = None
-        self._writer: WriteFile | None = None
+        self._reader: ReadFile | UpdateFile | None = None
+        self._writer: WriteFile | UpdateFile | None = None
         self._known_size = 0
         self._closed = False
 
@@ -98,7 +101,7 @@ class GFile:
         return "r" not in self._mode or "+" in self._mode
 
     def seekable(self) -> bool:
-        return True
+        return self.readable()
 
     def fileno(self) -> int:
         raise io.UnsupportedOperation("a GFile has no file descriptor")
@@ -130,7 +133,7 @@ class GFile:
         return list(self)
 
     def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> None:
-        """Moves where the next read starts. `position` is an old name for `offset`."""
+        """Moves where the next read or write starts. `position` is an old name for `offset`."""
         reader = self._reader or self._open_reader()
         if offset is None:
             offset, position = position, None
@@ -139,9 +142,11 @@ class GFile:
         if whence not in (0, 1, 2):
             raise errors.InvalidArgumentError(f"whence must be 0, 1 or 2, not {whence!r}")
         if whence:
-            offset += reader.tell() if whence == 1 else reader.size
+            offset += reader.tell() if whence == 1 else reader.current_size()
         if offset > self._known_size:
-            self._known_size = reader.size
+            self._known_size = reader.size if isinstance(reader, ReadFile) else 0
+        if offset > self._known_size:
+            self._known_size = reader.current_size()
             if offset > self._known_size:
                 reader.seek(self._known_size)
                 raise errors.OutOfRangeError(f"{self._uri}: offset {offset} is beyond the end")
@@ -166,7 +171,7 @@ class GFile:
         if self._closed:
             return
         try:
-            if self._reader:
+            if self._reader and self._reader is not self._writer:
                 self._reader.close()
             if self._writer or "r" not in self._mode:
                 (self._writer or self._open_writer()).close()
@@ -174,15 +179,26 @@ class GFile:
             self._reader = self._writer = None
             self._closed = True
 
-    def _open_reader(self) -> ReadFile:
+    def _open_reader(self) -> ReadFile | UpdateFile:
         self._check(self.readable(), "reading")
+        if "+" in self._mode:
+            return self._open_both()
         self._reader = _router().open(self._uri)
         return self._reader
 
-    def _open_writer(self) -> WriteFile:
+    def _open_writer(self) -> WriteFile | UpdateFile:
         self._check(self.writable(), "writing")
+        if "+" in self._mode:
+            return self._open_both()
         self._writer = _router().open(self._uri, "ab" if "a" in self._mode else "wb")
         return self._writer
+
+    def _open_both(self) -> UpdateFile:
+        from tfhost.fs.update_file import UpdateFile
+
+        file = UpdateFile(_router(), self._uri, self._mode.replace("b", "")[0])
+        self._reader = self._writer = file
+        return file
 
     def _check(self, allowed: bool, purpose: str) -> None:
         if self._closed:
@@ -220,9 +236,9 @@ def exists(path: _Path) -> bool:
 
 
 def get_registered_schemes() -> list[str]:
-    """The schemes of plugins and registered filesystems. Those of fsspec's registry work too."""
+    """The schemes that a plugin, a registered filesystem or an installed fsspec back end serves."""
     router = _router()
-    return ["", "file", *schemes.own_schemes(router.providers(), router.settings)]
+    return ["", "file", *schemes.served_schemes(router.providers(), router.settings)]
 
 
 def glob(pattern: _Path | Iterable[_Path]) -> list[str]:

@@ -196,8 +196,9 @@ def test_a_short_block_in_mid_file_is_an_error(tmp_path):
     (path := tmp_path / "file").write_bytes(DATA)
     fs = tfhost.Host(fs_options={"file": {"block_cache": True}}).fs
     with fs.open(path) as file:
+        assert file.size == len(DATA)
         os.truncate(path, 1000)
-        with pytest.raises(errors.DataLossError, match="got 1000 of"):
+        with pytest.raises(errors.DataLossError, match="was changed"):
             file.read(10)
     assert fs.cat_file(path) == DATA[:1000]
 

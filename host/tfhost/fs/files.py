@@ -19,9 +19,10 @@ from tfhost.errors import (
     UnimplementedError,
     redacted,
 )
-from tfhost.fs.backend import Backend, Reader, Writer
+from tfhost.fs.backend import Backend, FileStat, Reader, Writer
 from tfhost.fs.failures import ABSENT, IsDirectoryError, as_os_error
 from tfhost.fs.layers.base import stat_of
+from tfhost.fs.layers.versions import FollowingReader
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -93,6 +94,8 @@ class _RawReader(io.RawIOBase):
 
     def size(self) -> int:
         """The size of the open file, which may have grown, and may have lost its name."""
+        if isinstance(self._reader, FollowingReader):
+            return self._reader.size()
         if stat := stat_of(self._reader):
             return stat.size
         if self.read_at(self._size, 1):
@@ -111,10 +114,12 @@ class ReadFile(io.BufferedReader):
 
     reopen: Callable[[], ReadFile] | None = None
 
-    def __init__(self, backend: Backend, uri: str) -> None:
-        reader = backend.open_reader(uri)
+    def __init__(self, backend: Backend, uri: str, *, follow: bool = False) -> None:
+        """`follow` is for a backend whose readers are pinned, to see what is appended."""
+        reader = FollowingReader(backend, uri) if follow else backend.open_reader(uri)
         try:
-            self.size_at_open = _expected_size(backend, reader, uri)
+            self.stat_at_open = _expected_stat(backend, reader, uri)
+            self.size_at_open = max(self.stat_at_open.size, 0)
             self._source = _RawReader(reader, uri, self.size_at_open)
         except BaseException:
             reader.close()
@@ -125,6 +130,11 @@ class ReadFile(io.BufferedReader):
     @property
     def size(self) -> int:
         return self._source.size()
+
+    def current_size(self) -> int:
+        """`size`, once the store has been asked whether the file has grown."""
+        self.read_at(self.size, 1)
+        return self.size
 
     def read_at(self, offset: int, size: int) -> bytes:
         """Reads without the buffer, and leaves the position alone."""
@@ -140,16 +150,16 @@ class ReadFile(io.BufferedReader):
         return _reopen_at, (self.reopen, self.tell())
 
 
-def _expected_size(backend: Backend, reader: Reader, uri: str) -> int:
+def _expected_stat(backend: Backend, reader: Reader, uri: str) -> FileStat:
     try:
         stat = stat_of(reader) or backend.stat(uri)
     except UnimplementedError:
         with suppress(UnimplementedError):
-            return backend.get_file_size(uri)
-        return 0
+            return FileStat(backend.get_file_size(uri), 0, False)
+        return FileStat(0, 0, False)
     if stat.is_directory:
         raise IsDirectoryError.at(uri)
-    return max(stat.size, 0)
+    return stat
 
 
 def _reopen_at(reopen: Callable[[], ReadFile], position: int) -> ReadFile:

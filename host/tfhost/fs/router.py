@@ -9,16 +9,17 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, cast, overload
 
 from tfhost import lifecycle
-from tfhost.errors import DataLossError, InvalidArgumentError, OpError, UnimplementedError
+from tfhost.errors import InvalidArgumentError, OpError, UnimplementedError
 from tfhost.fs import schemes as servers
 from tfhost.fs import transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend, FileStat, SchemeProvider
 from tfhost.fs.backends import local
-from tfhost.fs.failures import ABSENT, Diagnosing, already_exists, as_os_error
+from tfhost.fs.failures import ABSENT, ChangedError, Diagnosing, already_exists
 from tfhost.fs.files import ReadFile, WriteFile
 from tfhost.fs.layers.base import Layer, Store
 from tfhost.fs.layers.fallbacks import COPY_CHUNK, WithFallbacks
+from tfhost.fs.layers.versions import ATTEMPTS, Pinning
 from tfhost.fs.settings import BLOCK_CACHE, DEFAULT_RETRIES, Settings, switch
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tfhost.fs.layers.blocks import BlockCache
 
 _OBJECT_STORES = {"s3", "gs", "az", "oss"}
+_SAMPLE = 64 << 10
 
 
 class Mount(NamedTuple):
@@ -36,6 +38,8 @@ class Mount(NamedTuple):
     native: frozenset[str]
     is_object_store: bool
     is_remote: bool
+    # Whether its readers keep to one version. The others read whatever their open file holds.
+    is_pinned: bool
     # For requests below all the layers, on a store that has one.
     client: ObjectClient | None
 
@@ -154,14 +158,16 @@ class Router:
             scheme not in ("", "file", "ram") and "map_file" not in bare.capabilities
         )
         is_remote = getattr(bare, "is_remote", seems_remote)
-        backend = self._stack(scheme or "file", bare, is_remote)
+        backend, is_pinned = self._stack(scheme or "file", bare, is_remote)
         is_object_store = getattr(bare, "is_object_store", scheme in _OBJECT_STORES)
         if server.kind == "plugin" and not is_object_store:
             backend = _SparingTheRoot(backend)
         client = getattr(bare, "client", None)
-        return Mount(server, backend, bare.capabilities, is_object_store, is_remote, client)
+        return Mount(
+            server, backend, bare.capabilities, is_object_store, is_remote, is_pinned, client
+        )
 
-    def _stack(self, scheme: str, backend: Backend, is_remote: bool) -> Store:
+    def _stack(self, scheme: str, backend: Backend, is_remote: bool) -> tuple[Store, bool]:
         options = self.settings.options.get(scheme, {})
         if retries := self.settings.retries(scheme, DEFAULT_RETRIES if is_remote else 0):
             from tfhost.fs.layers.retry import Retrying
@@ -169,11 +175,14 @@ class Router:
             backend = Retrying(backend, retries)
         backend = WithFallbacks(backend)
         wants_cache = switch(f"{scheme}.{BLOCK_CACHE}", options.get(BLOCK_CACHE, is_remote))
-        if wants_cache and "stat" in backend.capabilities:
+        is_pinned = (is_remote or wants_cache) and "stat" in backend.capabilities
+        if is_pinned:
+            backend = Pinning(backend)
+        if is_pinned and wants_cache:
             from tfhost.fs.layers.cache import Caching
 
             backend = Caching(backend, self.cache)
-        return Diagnosing(backend)
+        return Diagnosing(backend), is_pinned
 
     def backend(self, uri: str) -> Store:
         return self.mount(uri).backend
@@ -184,7 +193,8 @@ class Router:
     def open(self, uri: str, mode: Literal["wb", "ab", "xb"]) -> WriteFile: ...
     def open(self, uri: str, mode: str = "rb") -> ReadFile | WriteFile:
         if mode == "rb":
-            return ReadFile(self.backend(uri), uri)
+            mount = self.mount(uri)
+            return ReadFile(mount.backend, uri, follow=mount.is_pinned)
         if mode not in ("wb", "ab", "xb"):
             raise UnimplementedError(f"{uri}: cannot open with mode {mode!r}: use r, w, a or x")
         if mode == "xb" and self.exists(uri):
@@ -192,19 +202,39 @@ class Router:
         return WriteFile(self.backend(uri), uri, append=mode == "ab")
 
     def read_bytes(self, uri: str) -> bytes:
-        if local.is_pipe(uri):
-            return b"".join(local.drain(uri))
-        with self.open(uri) as file:
-            return file.read()
+        """All of a file or a pipe."""
+        return b"".join(local.drain(uri)) if local.is_pipe(uri) else self.read_file(uri)
+
+    def read_file(self, uri: str, start: int | None = None, end: int | None = None) -> bytes:
+        """A file's bytes, or a slice of them. If it changes meanwhile, it is read again."""
+        for _ in range(ATTEMPTS - 1):
+            with suppress(ChangedError):
+                return self._read_once(uri, start, end)
+        return self._read_once(uri, start, end)
+
+    def _read_once(self, uri: str, start: int | None, end: int | None) -> bytes:
+        mount = self.mount(uri)
+        with ReadFile(mount.backend, uri) as file:
+            if start or end is not None:
+                start, end, _step = slice(start, end).indices(file.size)
+                return file.read_at(start, end - start) if end > start else b""
+            data = file.read()
+            if len(data) > COPY_CHUNK and not mount.is_pinned:
+                _check_unchanged(mount.backend, file, data[:_SAMPLE])
+            return data
 
     @contextmanager
     def chunks(self, uri: str) -> Iterator[Iterator[bytes]]:
-        """Opens a file or a pipe, and gives all its bytes a piece at a time."""
+        """Opens a file or a pipe, and gives all its bytes a piece at a time.
+
+        If the file changes meanwhile, `ChangedError` comes at the latest in place of the end.
+        """
         if local.is_pipe(uri):
             yield local.drain(uri)
         else:
-            with self.open(uri) as file:
-                yield _chunks_of(file)
+            mount = self.mount(uri)
+            with ReadFile(mount.backend, uri) as file:
+                yield _chunks_of(mount, file)
 
     def stat(self, uri: str) -> FileStat:
         return self.backend(uri).stat(uri)
@@ -244,12 +274,31 @@ class Router:
         return transfer.replacing_directory(self, uri)
 
 
-def _chunks_of(file: ReadFile) -> Iterator[bytes]:
+def _chunks_of(mount: Mount, file: ReadFile) -> Iterator[bytes]:
+    head = b""
     while chunk := file.read1(COPY_CHUNK):
+        head = head or chunk[:_SAMPLE]
         yield chunk
         if len(chunk) < COPY_CHUNK and 0 < file.size_at_open <= file.tell():
             break
+    count, size = file.tell(), file.size_at_open
     # The size of a local file may be a fiction, as in /sys.
-    if file.tell() < file.size_at_open and local.path_of(file.path) is None:
-        message = f"{file.path}: ended after {file.tell()} of {file.size_at_open} bytes"
-        raise as_os_error(DataLossError(message))
+    if count < size and (count >= COPY_CHUNK or local.path_of(file.path) is None):
+        raise ChangedError(f"{file.path}: ended after {count} of {size} bytes")
+    if count > COPY_CHUNK and not mount.is_pinned:
+        _check_unchanged(mount.backend, file, head)
+
+
+def _check_unchanged(backend: Backend, file: ReadFile, head: bytes) -> None:
+    """Raises if an open file, which began with `head`, was written over. It may have grown, and
+    another file may have taken its name.
+    """
+    with suppress(*ABSENT, UnimplementedError):
+        now = backend.stat(file.path)
+        if now == file.stat_at_open:
+            return
+        if file.read_at(0, len(head)) == head:
+            with ReadFile(backend, file.path) as named:
+                if now.size > file.size_at_open or named.read(len(head)) != head:
+                    return
+        raise ChangedError.at(file.path)

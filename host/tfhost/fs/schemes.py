@@ -76,6 +76,16 @@ def own_schemes(providers: Mapping[str, SchemeProvider], settings: Settings) -> 
     return sorted({*plugins, *settings.filesystems, "ram"} - {"", "file"})
 
 
+def served_schemes(providers: Mapping[str, SchemeProvider], settings: Settings) -> list[str]:
+    """Every scheme that works, local files aside. No back end is imported to find out."""
+    from tfhost.fs.backends.fsspec import registry as fsspec_registry
+
+    choices = settings.choices
+    plugins = {scheme for scheme in providers if choices.get(scheme) != "fsspec"}
+    others = {scheme for scheme in fsspec_registry.available() if choices.get(scheme) != "plugin"}
+    return sorted({*plugins, *others, *settings.filesystems, "ram"} - {"", "file"})
+
+
 def _open_plugin(provider: SchemeProvider, options: Mapping[str, object]) -> Backend:
     backend = provider.open()
     set_plugin_options(backend, provider.scheme or "file", options)

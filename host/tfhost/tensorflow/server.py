@@ -16,6 +16,7 @@ from tfhost.fs.backend import Reader, Writer
 from tfhost.fs.failures import ABSENT, not_found
 from tfhost.fs.glob import tensorflow_glob
 from tfhost.fs.layers.base import Store
+from tfhost.fs.layers.versions import FollowingReader
 from tfhost.fs.router import Router
 
 
@@ -78,7 +79,10 @@ class Server:
     def open_reader(self, call: CData) -> None:
         store, uri = self._at(call)
         call.file = next(self._numbers)
-        self._readers[call.file] = store.open_reader(uri)
+        follows = self._router(call).mount(uri).is_pinned
+        self._readers[call.file] = (
+            FollowingReader(store, uri) if follows else store.open_reader(uri)
+        )
 
     def open_writer(self, call: CData) -> None:
         store, uri = self._at(call)

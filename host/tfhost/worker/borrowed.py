@@ -12,7 +12,7 @@ from typing import Any
 
 from tfhost.errors import AlreadyExistsError
 from tfhost.fs.backend import FileStat, SchemeProvider
-from tfhost.fs.layers.base import PartialBackend
+from tfhost.fs.layers.base import CopyingReader, PartialBackend
 from tfhost.fs.router import Router
 from tfhost.graph import Node
 from tfhost.graph.catalog import declare
@@ -20,7 +20,6 @@ from tfhost.graph.signature import OpSignature
 from tfhost.ops.core.context import KernelContext, Value
 from tfhost.ops.core.evaluate import evaluate
 from tfhost.ops.core.registry import flatten, register_op
-from tfhost.worker.filesystem import CopyingReader
 from tfhost.worker.parent import ask
 
 

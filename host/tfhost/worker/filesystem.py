@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from tfhost.errors import PluginError
-from tfhost.fs.backend import Backend, Reader
+from tfhost.fs.backend import Backend
+from tfhost.fs.layers.base import CopyingReader
 from tfhost.plugins.filesystem.handles import ClosedFileError
 from tfhost.plugins.filesystem.reopening import Reopening
 from tfhost.worker.process import WorkerLostError
@@ -58,16 +59,6 @@ class _Proxy:
 
 def _mapped_bytes(backend: Backend, uri: str) -> bytes:
     return bytes(backend.map_file(uri))
-
-
-class CopyingReader(Reader):
-    """For bytes from another process, which cannot be read in place."""
-
-    def read_into(self, offset: int, buffer: memoryview) -> int:
-        view = memoryview(buffer).cast("B")
-        data = self.read(offset, len(view))
-        view[: len(data)] = data
-        return len(data)
 
 
 class RemoteReader(CopyingReader):

@@ -18,9 +18,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfhost import lifecycle
-from tfhost.errors import DataLossError, InvalidArgumentError
+from tfhost.errors import InvalidArgumentError
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat, Reader
+from tfhost.fs.failures import ChangedError
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +63,7 @@ class CachedFile:
         self.version: Hashable = None
         self.dropped = False
         self.changed = False
+        self.is_private = False
         self.blocks: dict[int, _Block] = {}
 
 
@@ -153,6 +155,14 @@ class BlockCache:
                     file.changed = file.dropped = True
             return file
 
+    def private_file(self, uri: str) -> CachedFile:
+        """Blocks for one reader alone, which go when it is closed."""
+        with self._lock:
+            file = CachedFile(uri, self.limits, self.clock())
+            file.is_private = True
+            self._files[f"{uris.clean(uri)}/\0{id(file)}"] = file
+            return file
+
     def confirm(self, file: CachedFile, version: Hashable) -> bool:
         """Whether what is cached is the version that was just opened. If not, it is dropped."""
         with self._lock:
@@ -231,6 +241,8 @@ class BlockCache:
             if source.closed:
                 return
             source.closed = True
+            if source.file.is_private:
+                self._drop(source.file)
             fetches = [fetch for fetch in list(self._unfinished) if fetch.source is source]
             for fetch in fetches:
                 if not fetch.claimed:
@@ -302,10 +314,7 @@ class BlockCache:
             self._counts["bytes_fetched"] += len(data)
             if len(data) != expected:
                 self._drop(file)
-                raise DataLossError(
-                    f"{file.uri}: got {len(data)} of {expected} bytes at offset {start}, though "
-                    f"its size is {source.stat.size}: it was cut short, or changed while open"
-                )
+                raise ChangedError.short(file.uri, len(data), expected, start, source.stat.size)
         for block, offset in zip(fetch.blocks, itertools.count(0, file.block_size)):
             block.data = _kept(memoryview(data)[offset : offset + block.size])
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import suppress
 
-from tfhost.errors import FailedPreconditionError, InvalidArgumentError, OpError
+from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.fs import uri as uris
-from tfhost.fs.backend import Backend, FileStat, Reader, Writer
-from tfhost.fs.failures import IsDirectoryError
+from tfhost.fs.backend import Backend, Reader, Writer
+from tfhost.fs.failures import ABSENT, ChangedError
 from tfhost.fs.layers.base import Layer, Result, stat_of, tag_of
 from tfhost.fs.layers.blocks import PARALLEL_FETCHES, BlockCache, Source
+from tfhost.fs.layers.versions import may_hide_a_rewrite
 
 # A request is this many blocks: enough to repay its latency, and few enough to share out.
 _SHORTEST_FETCH = 8
@@ -29,21 +31,19 @@ class Caching(Layer):
             return self.inner.open_reader(uri)
         source = self.open_source(uri)
         # A size of zero is also what a store says when it does not know.
-        return _CachedReader(self, uri, source) if source.stat.size > 0 else source.reader
+        is_cached = source.stat.size > 0 and not source.file.changed
+        return _CachedReader(self, uri, source) if is_cached else source.reader
 
     def open_source(self, uri: str) -> Source:
         while True:
             file = self.cache.file(uri)
             reader = self.inner.open_reader(uri)
-            try:
-                stat = stat_of(reader) or self.inner.stat(uri)
-                if stat.is_directory:
-                    raise IsDirectoryError.at(uri)
-            except BaseException:
-                reader.close()
-                raise
+            stat, tag = stat_of(reader), tag_of(reader)
+            assert stat, "the layer below is Pinning"
             # To an object store two spellings are two files, so they never share blocks.
-            if self.cache.confirm(file, (uris.trim(uri), stat, tag_of(reader))):
+            if self.cache.confirm(file, (uris.trim(uri), stat, tag)):
+                if not (tag or file.changed) and may_hide_a_rewrite(stat):
+                    file = self.cache.private_file(uri)
                 return Source(file, reader, stat)
             reader.close()
 
@@ -76,29 +76,26 @@ class Caching(Layer):
         self.cache.invalidate()
 
 
-class _Outdated(Exception):
-    """The version that a read began on has been replaced."""
+class _SourceReplaced(Exception):
+    """Another thread has closed the source that a read began on."""
 
 
 class _CachedReader:
-    """Like a reader without a cache, it follows changes to the file. A read that meets one is
-    made again on the store, so that it never joins old blocks to new.
-    """
+    """Keeps to the version that it opened, and raises `ChangedError` once that is gone."""
 
     def __init__(self, layer: Caching, uri: str, source: Source) -> None:
         self._layer = layer
         self._cache = layer.cache
         self._uri = uri
         self._source = source
+        self._process = os.getpid()
         # More than one only while threads race to replace an outdated source.
         self._sources = {source}
         self._closed = False
         # A guess at the access pattern. Threads may race on it, and only speed depends on it.
         self._streak_start = self._streak_end = self._streak_reads = self._planned = 0
-
-    @property
-    def stat(self) -> FileStat:
-        return self._current().stat
+        self.stat = source.stat
+        self.tag = tag_of(source.reader)
 
     def read(self, offset: int, size: int) -> bytes:
         def join(pieces: Iterable[bytes | memoryview]) -> bytes:
@@ -124,35 +121,44 @@ class _CachedReader:
     ) -> Result:
         if offset < 0 or size < 0:
             raise InvalidArgumentError(f"{self._uri}: cannot read {size} bytes at offset {offset}")
-        source = self._current()
-        try:
-            return gather(self._pieces(source, offset, min(offset + size, source.stat.size)))
-        except OpError:
-            if not source.file.changed:
-                raise
-        except _Outdated:
-            pass
-        with closing(self._layer.inner.open_reader(self._uri)) as reader:
-            return gather([reader.read(offset, size)])
+        end = min(offset + size, self.stat.size)
+        if end <= offset and not self._closed:
+            return gather(())
+        while True:
+            source = self._current()
+            with suppress(_SourceReplaced):
+                return gather(self._pieces(source, offset, end))
 
     def _current(self) -> Source:
         if self._closed:
             raise FailedPreconditionError(f"{self._uri}: the file is closed")
         old = self._source
+        self._check(old)
+        # Opening a private file again could not tell whether it is still the same.
+        if old.file.is_private and self._process == os.getpid():
+            return old
         if not old.file.dropped and self._cache.clock() < old.file.expires:
             return old
-        new = self._source = self._layer.open_source(self._uri)
+        try:
+            new = self._layer.open_source(self._uri)
+        except ABSENT:
+            raise ChangedError.at(self._uri) from None
+        if (new.stat, tag_of(new.reader)) != (self.stat, self.tag):
+            self._cache.close(new)
+            raise ChangedError.at(self._uri)
+        self._source, self._process = new, os.getpid()
         self._streak_reads = 0
         self._sources.add(new)
         self._sources.discard(old)
         self._cache.close(old)
         return new
 
+    def _check(self, source: Source) -> None:
+        """Without a tag, only we can know of our own write that kept the size and the time."""
+        if source.file.changed and not self.tag:
+            raise ChangedError.at(self._uri)
+
     def _pieces(self, source: Source, start: int, end: int) -> Iterator[memoryview]:
-        if source.file.changed:
-            raise _Outdated
-        if end <= start:
-            return
         block_size = source.file.block_size
         first, stop = start // block_size, (end - 1) // block_size + 1
         ahead = self._blocks_ahead(start, end, block_size)
@@ -167,8 +173,9 @@ class _CachedReader:
                 self._cache.prefetch(source, range(planned, upto), range(index, stop))
                 planned = self._planned = upto
             data = self._cache.get(source, range(index, min(index + run, stop)))
-            if data is None or source.file.changed:
-                raise _Outdated
+            if data is None:
+                raise _SourceReplaced
+            self._check(source)
             base = index * block_size
             yield data[max(start - base, 0) : end - base]
         self._cache.count_read(end - start)

@@ -170,6 +170,10 @@ class WithFallbacks(Layer):
             except NotFoundError:
                 missing.append(path)
                 path = uris.dirname(path)
+            except PermissionDeniedError:
+                # One may be allowed to write, and not to look.
+                missing = missing or [path]
+                break
         for path in reversed(missing):
             with suppress(AlreadyExistsError):
                 self.create_dir(path)

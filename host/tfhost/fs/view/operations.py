@@ -156,11 +156,7 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
     def cat_file(
         self, path: Any, start: int | None = None, end: int | None = None, **_: Any
     ) -> bytes:
-        with self._router.open(self._strip_protocol(path)) as file:
-            if not start and end is None:
-                return file.read()
-            start, end, _step = slice(start, end).indices(file.size)
-            return file.read_at(start, end - start) if end > start else b""
+        return self._router.read_file(self._strip_protocol(path), start, end)
 
     def pipe_file(self, path: Any, value: bytes, mode: str = "overwrite", **_: Any) -> None:
         uri = self._strip_protocol(path)

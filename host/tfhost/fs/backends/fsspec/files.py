@@ -62,8 +62,11 @@ class RangeReader(_Handle, CopyingReader):
         size = min(size, self.stat.size - offset)
         if size <= 0:
             return b""
-        with translated(self._uri):
-            data = self._fetch(offset, size)
+        try:
+            with translated(self._uri):
+                data = self._fetch(offset, size)
+        except FileNotFoundError:
+            raise ChangedError.at(self._uri) from None
         if self.tag and self._current_tag() != self.tag:
             raise ChangedError.at(self._uri)
         if len(data) == self.stat.size > size:  # The server ignored the range.

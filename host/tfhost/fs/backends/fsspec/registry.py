@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import importlib
+import importlib.util
 import os
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +27,17 @@ _CLIENTS = {
 }
 _FILE_METHODS = {"open", "cat_file", "pipe_file", "info", "ls", "strip_protocol", "split_path"}
 _CONNECTIONS = 64
+# What fsspec's own back ends import. The others are wrappers, or need more than a URI.
+_BUILT_IN_NEEDS = {
+    "memory": "fsspec",
+    "ftp": "fsspec",
+    "http": "aiohttp",
+    "https": "aiohttp",
+    "sftp": "paramiko",
+    "ssh": "paramiko",
+    "smb": "smbclient",
+    "webhdfs": "requests",
+}
 
 
 def class_name(kind: type) -> str:
@@ -40,6 +51,21 @@ def installed(scheme: str) -> type | None:
         return None
     # A scheme that tfhost itself gave to fsspec would only lead back here.
     return None if hasattr(kind, "routes_through_tfhost") else kind
+
+
+def available() -> set[str]:
+    """The schemes of storage back ends whose packages are installed."""
+    found = {
+        scheme
+        for scheme, kind in fsspec.registry.items()
+        if not (kind.__module__.startswith("fsspec.") or hasattr(kind, "routes_through_tfhost"))
+    }
+    for scheme, entry in known_implementations.items():
+        package = entry["class"].replace(":", ".").partition(".")[0]
+        package = _BUILT_IN_NEEDS.get(scheme) if package == "fsspec" else package
+        if package not in (None, "tfhost") and importlib.util.find_spec(package):
+            found.add(scheme)
+    return found
 
 
 def check_instance(filesystem: object, router: object) -> None:

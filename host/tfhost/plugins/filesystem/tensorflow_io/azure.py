@@ -8,9 +8,9 @@ import threading
 from contextlib import suppress
 
 from tfhost.errors import Code, Error, NotFoundError, UnavailableError, from_code
-from tfhost.fs.backend import FileStat
+from tfhost.fs.backend import DIRECTORY, FileStat
 from tfhost.fs.failures import not_found
-from tfhost.plugins.filesystem.tensorflow_io.buckets import DIRECTORY, Bucket
+from tfhost.plugins.filesystem.tensorflow_io.buckets import Bucket
 from tfhost.plugins.filesystem.tensorflow_io.web import code_for_http_status
 
 _HTTP_STATUS = re.compile(r"(?:\(Status|StorageException): (\d{3})\b")
@@ -48,6 +48,9 @@ class AzureContainer(Bucket):
     def stat_key(self, path: str, *, confirm: bool = True) -> FileStat:
         found = self.plugin.stat(path)
         if not found.is_directory:
+            # It shows no metadata, so a folder blob is known only by the blobs below it.
+            if not found.size and self.keys(path):
+                return DIRECTORY
             # It counts from the year 1, in a number too small for that.
             return found._replace(mtime_ns=(found.mtime_ns - _YEAR_ONE_TO_1970_NS) % 2**64)
         # So it says of whatever is no file. The marker is tried first: a listing reads the tree.
@@ -57,6 +60,22 @@ class AzureContainer(Bucket):
         if not self.plugin.get_children(path):
             raise not_found(path)
         return DIRECTORY
+
+    def delete_dir(self, uri: str) -> None:
+        if self._is_empty_blob(path := self.checked(uri)) and not self.keys(path):
+            self.discard_marker(path)
+        else:
+            super().delete_dir(uri)
+
+    def discard_marker(self, path: str) -> None:
+        if self._is_empty_blob(path):
+            self.discard(path)
+        super().discard_marker(path)
+
+    def _is_empty_blob(self, path: str) -> bool:
+        with suppress(NotFoundError):
+            return not self.is_root(path) and not self.plugin.get_file_size(path)
+        return False
 
     def create_root(self, path: str) -> None:
         self.plugin.create_dir(path)

@@ -1,8 +1,4 @@
-"""Files and directories on a bucket, from the few operations that the plugins get right.
-
-Those act on one object, or list one level. A directory exists if there is an object below it, or
-an empty marker object whose name is the directory's with a slash at the end.
-"""
+"""A bucket, from the few operations that the plugins get right: on one object, or one level."""
 
 from __future__ import annotations
 
@@ -13,30 +9,27 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from tfhost.errors import (
     DataLossError,
     Error,
-    FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
-    PermissionDeniedError,
     UnimplementedError,
 )
 from tfhost.fs import uri as uris
-from tfhost.fs.backend import FileStat, Reader, Writer
+from tfhost.fs.backend import DIRECTORY, FileStat, Reader, Writer
 from tfhost.fs.failures import (
+    ChangedError,
     IsDirectoryError,
-    NotDirectoryError,
     NotEmptyError,
-    already_exists,
 )
-from tfhost.fs.layers.base import Arguments, Layer, Listing, PartialBackend, Result
+from tfhost.fs.layers.base import Arguments, Layer, Result
+from tfhost.fs.layers.buckets import Buckets, child_names
 from tfhost.fs.layers.fallbacks import listing_of, pump
+from tfhost.fs.layers.versions import Pinning
 from tfhost.plugins.filesystem.backend import PluginBackend
 from tfhost.plugins.filesystem.handles import ClosedFileError
 from tfhost.plugins.filesystem.tensorflow_io.reading import SizedReader
 
-DIRECTORY = FileStat(0, 0, True)
 
-
-class Bucket(PartialBackend):
+class Bucket(Buckets):
     """A subclass for each plugin says how it differs, in the methods at the end."""
 
     uri_form = "BUCKET/KEY"
@@ -47,37 +40,11 @@ class Bucket(PartialBackend):
         self.plugin = _Translating(plugin, self.translated)
         self.open_plugin_writer = plugin.open_writer
 
-    def stat(self, uri: str) -> FileStat:
-        path = self._checked(uri)
-        found = self.stat_root(path) if self._is_root(path) else self.stat_key(path)
-        if uri.endswith("/") and not found.is_directory:
-            raise NotDirectoryError.at(uri)
-        return found
-
-    def get_children(self, uri: str) -> list[str]:
-        names = self._list(self._checked(uri))
-        if not names and not self.stat(uri).is_directory:
-            raise NotDirectoryError.at(uri)
-        return names
-
-    def scan(self, uri: str) -> Listing:
-        path = self._checked(uri)
-        counts = Counter(name.rstrip("/") for name in self.plugin.get_children(f"{path}/"))
-        names = [name for name in counts if name not in ("", ".", "..")]
-        entries = listing_of(self, uri, names or self.get_children(uri))
-        odd = [name for name in counts if name in (".", "..") or (name and counts[name] > 1)]
-        # The plugins leave keys such as `a//b` out of the listing of `a`.
-        below = self._list(f"{path}/")
-        if below and below != names:
-            odd.append("/")
-        entries.omitted = [f"{path}/{name}" for name in odd]
-        return entries
-
     def open_reader(self, uri: str) -> Reader:
         return self.open_sized(uri)
 
     def open_sized(self, uri: str) -> SizedReader:
-        if self._is_root(self._checked(uri)):
+        if self.is_root(self.checked(uri)):
             raise IsDirectoryError.at(uri)
         reader = self.plugin.open_reader(uri)
 
@@ -87,96 +54,73 @@ class Bucket(PartialBackend):
 
         return SizedReader(
             uri,
-            lambda: self._stat_file(uri),
+            lambda: self.stat_file(uri),
             fetch,
             reader.close,
             always_measure=self.measures_before_each_read,
         )
 
     def open_writer(self, uri: str) -> Writer:
-        self._check_target(uri)
+        self.check_target(uri)
         return Upload(self, uri)
 
     def open_appender(self, uri: str) -> Writer:
-        if self._find(uri) is None:
+        if self.find(uri) is None:
             return self.open_writer(uri)
         return self._upload_of(uri, uri)
 
-    def create_dir(self, uri: str) -> None:
-        path = self._checked(uri)
-        if self._find(path):
-            raise already_exists(uri)
-        if self._is_root(path):
-            self.create_root(path)
-        else:
-            self.put_marker(path)
-
-    def delete_file(self, uri: str) -> None:
-        self._stat_file(uri)
-        self.plugin.delete_file(uri)
-
-    def delete_dir(self, uri: str) -> None:
-        path = self._checked(uri)
-        if self.get_children(path):
-            raise NotEmptyError.at(uri)
-        if self._is_root(path):
-            raise UnimplementedError(f"{uri}: the plugin cannot delete a bucket")
-        self._discard(f"{path}/")
-        self._check_gone(path)
-
     def delete_recursively(self, uri: str) -> None:
         """A bucket is emptied, and stays."""
-        top = self._checked(uri)
+        top = self.checked(uri)
         if not self.stat(uri).is_directory:
             self.plugin.delete_file(top)
             return
         paths = [top]
         for path in paths:
-            paths += [self._checked(f"{path}/{name}") for name in self._list(path)]
+            paths += [self.checked(f"{path}/{name}") for name in self._list(path)]
         parents = {uris.dirname(path) for path in paths}
         for path in reversed(paths[1:]):
             # A listing does not tell a file from an empty directory, and a name can be both.
-            self._discard(path)
-            if path in parents or self._find(path):
-                self._discard(f"{path}/")
-        if not self._is_root(top):
-            self._discard(f"{top}/")
-            self._check_gone(top)
+            self.discard(path)
+            if path in parents or self.find(path):
+                self.discard(f"{path}/")
+        if not self.is_root(top):
+            self.discard_marker(top)
 
     def copy_file(self, source: str, target: str) -> None:
-        size = self._stat_file(source).size
-        if self._same_object(source, target):
-            raise FailedPreconditionError(f"{source} and {target} are the same file")
-        self._check_target(target)
-        if self.copies_on_the_server(size):
+        self._copy(source, self.stat_file(source), target)
+
+    def _copy(self, source: str, stat: FileStat, target: str) -> None:
+        self.check_copy(source, target)
+        if self.copies_on_the_server(stat.size):
             with self.replacing(target):
                 self.plugin.copy_file(source, target)
         else:
             self._upload_of(source, target).close()
 
     def rename_file(self, source: str, target: str) -> None:
-        if self._same_object(source, target):
-            self._stat_file(source)
+        if self.is_same_object(source, target):
+            self.stat_file(source)
             return
         if self.renames_on_the_server(source, target):
-            self._stat_file(source)
-            self._check_target(target)
+            self.stat_file(source)
+            self.check_target(target)
             self.plugin.rename_file(source, target)
         else:
-            self.copy_file(source, target)
+            stat = self.stat_file(source)
+            self._copy(source, stat, target)
+            if self.find(source) != stat or self.stat(target).size != stat.size:
+                raise ChangedError.at(source)
             self.plugin.delete_file(source)
 
-    def _same_object(self, first: str, second: str) -> bool:
-        return self.canonical(first) == self.canonical(second)
-
     def _upload_of(self, source: str, target: str) -> Writer:
-        with closing(self.open_reader(source)) as reader:
+        with closing(Pinning(self).open_reader(source)) as reader:
             upload = Upload(self, target)
             with upload.abandoned_on_failure():
                 pump(reader, upload.append)
             return upload
 
-    def _checked(self, uri: str) -> str:
+    def checked(self, uri: str) -> str:
         """The URI without slashes at its end, if it names what it seems to."""
         path = uri.rstrip("/")
         scheme, _, rest = uri.partition("://")
@@ -190,31 +134,36 @@ class Bucket(PartialBackend):
             )
         return path
 
-    def _is_root(self, path: str) -> bool:
+    def is_root(self, path: str) -> bool:
         return path.count("/") == self.uri_form.count("/") + 1
 
-    def _find(self, uri: str) -> FileStat | None:
-        try:
-            return self.stat(uri)
-        except NotFoundError:
-            return None
+    def is_same_object(self, first: str, second: str) -> bool:
+        return self.canonical(first) == self.canonical(second)
 
-    def _stat_file(self, uri: str) -> FileStat:
-        found = self.stat(uri)
-        if found.is_directory:
-            raise IsDirectoryError.at(uri)
-        return found
+    def keys(self, path: str) -> list[str]:
+        return self.plugin.get_children(f"{path}/")
 
-    def _check_target(self, uri: str) -> None:
-        """An object with a directory's name could never be read."""
-        if self._checked(uri) != uri or self._is_root(uri):
-            raise IsDirectoryError.at(uri)
-        with suppress(PermissionDeniedError, NotFoundError):  # One may be allowed only to write.
-            if self.stat_key(uri, confirm=False).is_directory:
-                raise IsDirectoryError.at(uri)
+    def entries(self, path: str) -> Iterator[tuple[str, FileStat]]:
+        counts = Counter(key.rstrip("/") for key in self.keys(path))
+        names = child_names(counts)
+        yield from listing_of(self, path, names).items()
+        for name, count in counts.items():
+            if name in (".", "..") or (name and count > 1):
+                yield f"{name}/", DIRECTORY
+        # The plugins leave keys such as `a//b` out of the listing of `a`.
+        below = child_names(self.keys(f"{path}/"))
+        if below and below != names:
+            yield "/", DIRECTORY
+
+    def discard_marker(self, path: str) -> None:
+        self.discard(f"{path}/")
+        self._check_gone(path)
+
+    def delete_root(self, path: str) -> None:
+        raise UnimplementedError(f"{path}: the plugin cannot delete a bucket")
 
     def _check_gone(self, directory: str) -> None:
-        found = self._find(directory)
+        found = self.find(directory)
         if found and found.is_directory:
             raise NotEmptyError(f"{directory}: directory not empty; keys with '//' are not listed")
 
@@ -222,7 +171,7 @@ class Bucket(PartialBackend):
         names = (name.rstrip("/") for name in self.plugin.get_children(f"{path}/"))
         return [name for name in dict.fromkeys(names) if name not in ("", ".", "..")]
 
-    def _discard(self, key: str) -> None:
+    def discard(self, key: str) -> None:
         with suppress(NotFoundError):
             self.plugin.delete_file(key)
 
@@ -248,7 +197,6 @@ class Bucket(PartialBackend):
         return self.plugin.stat(f"{path}/")
 
     def stat_key(self, path: str, *, confirm: bool = True) -> FileStat:
-        """Without `confirm`, NOT_FOUND may stand for any failure."""
         return self.plugin.stat(path)
 
     def create_root(self, path: str) -> None:
