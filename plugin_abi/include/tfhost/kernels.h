@@ -46,7 +46,8 @@ TF_CAPI_EXPORT TF_KernelBuilder* TF_NewAsyncKernelBuilder(
     void (*destroy)(void* state));
 TF_CAPI_EXPORT void TF_RunAsyncOpKernelDoneCallback(TF_AsyncOpKernelDoneCallback* done);
 
-/* Only for nodes whose attribute has this type. Register a kernel for each type that it takes. */
+/* Only for nodes whose attribute has this type. tfhost reads several constraints on one attribute
+ * as alternatives. To load in TensorFlow too, register a kernel for each type instead. */
 TF_CAPI_EXPORT void TF_KernelBuilder_TypeConstraint(TF_KernelBuilder* builder,
                                                     const char* attr_name, TF_DataType dtype,
                                                     TF_Status* status);

@@ -19,7 +19,9 @@ static void* Create(Node* node) {
     size_t lengths[4] = {};
     CALL(has = TF_OpKernelConstruction_HasAttr(node, name, status), has);
     // TensorFlow's does nothing unless the status is OK beforehand.
-    CALL((TF_SetStatus(status, TF_OK, ""), GET(Size, name, &items, &total)), items, total);
+    // For an empty list its total is -1, where its header and tfhost say 0.
+    CALL((TF_SetStatus(status, TF_OK, ""), GET(Size, name, &items, &total)), items,
+         items ? total : 0);
     CALL(GET(Int32, name, i), i[0]);
     CALL(GET(Int64, name, wide), wide[0]);
     CALL(GET(Float, name, f), f[0]);
