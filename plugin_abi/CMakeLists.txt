@@ -68,12 +68,13 @@ if(SKBUILD)
   # Generated glue: nothing to mend, and optimizing it further only slows the build.
   target_compile_options(_native PRIVATE -w -O1)
 
-  # Each python/NAME.c is the hand-written module tfhost._NAME.
+  # Each python/NAME.c, with any files in python/NAME/, is the hand-written module tfhost._NAME.
   set(modules _native)
   file(GLOB module_sources CONFIGURE_DEPENDS python/*.c)
   foreach(source IN LISTS module_sources)
     get_filename_component(name ${source} NAME_WE)
-    Python_add_library(_${name} MODULE WITH_SOABI ${source})
+    file(GLOB parts CONFIGURE_DEPENDS python/${name}/*.c)
+    Python_add_library(_${name} MODULE WITH_SOABI ${source} ${parts})
     list(APPEND modules _${name})
   endforeach()
 

@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     )
     from tfhost.graph.dtypes import bool_ as bool  # noqa: F401
     from tfhost.host import Host, default_host
+    from tfhost.ops.core.cancellation import run_limits
     from tfhost.ops.core.registry import register_op
     from tfhost.optimize.optimizer import OptimizeResult
 
@@ -96,6 +97,7 @@ __all__ = [
     "int64",
     "raw_ops",
     "register_op",
+    "run_limits",
     "stop_gradient",
     "string",
     "uint8",
@@ -118,6 +120,7 @@ _HOMES = {
     "Session": "execute",
     "default_host": "host",
     "register_op": "ops.core.registry",
+    "run_limits": "ops.core.cancellation",
 }
 
 

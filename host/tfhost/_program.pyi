@@ -1,38 +1,64 @@
 from collections.abc import Callable
-from typing import Any, final
+from typing import Any, Self, final
 
-import numpy as np
+from numpy.typing import NDArray
 
-# A TF_DataType, and how NumPy holds it.
-_Type = tuple[int, np.dtype[Any]]
+# Types are TF_DataType numbers. A value of type 0 travels as it is, for Python alone to read.
 
 @final
 class Memory:
-    """Owns a tensor: the base of an array that a kernel made, or a tensor list."""
+    """Owns a tensor: the base of an array that a kernel made."""
+
+@final
+class Lock:
+    """A reentrant lock that the executor shares. See `tfhost.ops.core.locks`."""
+
+    def __enter__(self) -> None: ...
+    def __exit__(self, *_: object) -> None: ...
+
+class Variable:
+    """A value that the executor can read without the GIL."""
+
+    def __new__(cls, quoted_name: str, dtype: int, /) -> Self: ...
+    @property
+    def lock(self) -> Lock: ...
+    @property
+    def version(self) -> int:
+        """Grows with each change."""
+
+    def _get(self) -> Any:
+        """The value, which no later change alters, or None."""
+
+    def _set(self, value: Any, copies: bool, /) -> None: ...
+    def _get_to_change(self) -> NDArray[Any]:
+        """The numbers, in memory that no reader has. Use them only while holding the lock."""
 
 @final
 class Runner:
     """Calls the TFHost_Program at an address, which `owner` keeps alive, without the GIL.
 
     `explain` makes the exception for the TF_Status at an address. `recorder` is told each kernel's
-    node, op, start and end. A result is writable only if nothing else can reach its memory.
-    A long loop stops for a signal's exception, and for `tfhost.ops.core.cancellation`.
+    node, op, start and end. A run stops for a signal's exception, and for
+    `tfhost.ops.core.cancellation`.
     """
 
     def __new__(
         cls,
         address: int,
         owner: object,
-        input_types: tuple[_Type, ...],
-        result_types: tuple[_Type, ...],
+        input_types: tuple[int, ...],
+        num_results: int,
         explain: Callable[[int], Exception],
         recorder: Callable[[str, str, int, int], None] | None,
         /,
     ) -> Runner: ...
     def __call__(self, *inputs: Any) -> list[Any]: ...
 
-def lend(array: object, dtype: _Type, /) -> int:
-    """The address of a new TF_Tensor that shares the array's memory, if it is dense."""
+def lend(value: object, dtype: int, /) -> int:
+    """The address of a new TF_Tensor that shares the value's memory, if it is dense."""
 
 def reclaim() -> None:
-    """Lets go of the arrays whose tensors have been deleted."""
+    """Lets go of the values whose tensors have been deleted."""
+
+def before_fork() -> None: ...
+def after_fork() -> None: ...

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from support.graphs import limit_loops
 from support.native import graph_of, ops_called, run_natively
 from tfhost import errors
 from tfhost.graph import Ref, dtypes, make_constant, make_node
@@ -106,7 +107,7 @@ both_forms = pytest.mark.parametrize("recurrence", [functional_recurrence, dataf
 @both_forms
 @pytest.mark.parametrize(("activation", "function"), [("Tanh", np.tanh), ("Sin", np.sin)])
 def test_a_recurrence(host, recurrence, activation, function):
-    """Sin has no native kernel, so that loop runs in Python, and with Python's lists."""
+    """Sin has no native kernel, and is the only node of its loop to run in Python."""
     session = host.session(recurrence(activation))
     for count in 6, 6, 1, 4, 6:
         states = [np.zeros((2, 20), np.float32)]
@@ -117,7 +118,7 @@ def test_a_recurrence(host, recurrence, activation, function):
     calls = ops_called(session, ["y"], {"x": X, "count": 6})
     assert calls.count("_HostDense") == 6
     if activation == "Sin":
-        assert calls.count("numpy:TensorListSetItem") == 6
+        assert [call for call in calls if call.startswith("numpy:")] == ["numpy:Sin"] * 6
     else:
         assert not any(call.startswith("numpy:") for call in calls)
 
@@ -186,7 +187,7 @@ def endless_loop():
 
 
 def test_an_endless_loop_reaches_the_limit(host, monkeypatch):
-    monkeypatch.setattr("tfhost.plugins.kernels.kernel_set.MAX_ITERATIONS", 2000)
+    limit_loops(monkeypatch, 2000)
     with pytest.raises(errors.ResourceExhaustedError, match=r"node 'y'.*limit of 2,000 iterations"):
         host.session(endless_loop()).run("y", {"x": X})
 

@@ -12,8 +12,8 @@ from support.cli import run_tfhost
 from support.native import graph_of, kernel_plugin, ops_called, run_natively
 from support.random_graphs import random_graph
 from tfhost import errors
+from tfhost.compile import fusion
 from tfhost.graph import make_constant, make_node
-from tfhost.optimize import for_session
 
 pytestmark = [pytest.mark.native, pytest.mark.filterwarnings("error::tfhost.errors.TfhostWarning")]
 
@@ -91,7 +91,7 @@ def test_a_fused_op_that_is_declined_is_taken_apart_again(host, monkeypatch):
 
 
 def test_a_failure_in_preparation_leaves_the_plain_graph(host, monkeypatch):
-    monkeypatch.setattr(for_session, "fuse", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(fusion, "fuse", lambda *_, **__: 1 / 0)
     with pytest.warns(errors.TfhostWarning, match="ZeroDivisionError"):
         y = host.session(dense_layer()).run("y", {"x": X})
     assert_close(y, np.maximum(X @ W + B, 0))
@@ -142,7 +142,7 @@ def test_a_variable_is_packed_like_a_constant_until_it_keeps_changing(trained):
     for step in range(5):
         trained.run([], {"new": W + step}, "assign")
         assert_close(trained.run("y", {"x": X}), np.maximum(X @ (W + step) + B, 0))
-    assert "numpy:ReadVariableOp" in ops_called(trained, ["y"], {"x": X})
+    assert "ReadVariableOp" in ops_called(trained, ["y"], {"x": X})
 
 
 def test_a_write_through_another_handle_is_seen_in_the_same_run(trained):

@@ -4,6 +4,7 @@ from support import needs, op_coverage
 from support.oracle import assert_matches
 from tfhost.graph import Ref, parse_graph
 from tfhost.graph.traversal import called_functions, topological_order
+from tfhost.ops.core import cancellation
 
 
 def oracle_session(graph=None):
@@ -15,8 +16,9 @@ def oracle_session(graph=None):
 
 
 def limit_loops(monkeypatch, iterations):
-    for module in ("tfhost.ops.state.control_flow", "tfhost.execute.frames"):
-        monkeypatch.setattr(f"{module}.MAX_ITERATIONS", iterations)
+    monkeypatch.setattr(
+        cancellation._Current, "limits", cancellation.Limits(max_iterations=iterations)
+    )
 
 
 def from_tensorflow(graph):

@@ -1,7 +1,7 @@
 """Runs native kernels, and shows which ones a session used."""
 
 from support.compile import compile_plugin
-from tfhost.execute.runs import single
+from tfhost.execute.programs import single
 from tfhost.graph import Graph, make_node
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.structure import CURRENT_PRODUCER
@@ -12,14 +12,14 @@ from tfhost.plugins.kernels.kernel_set import KernelSet
 def run_natively(host, node, inputs, threads=0):
     """The node's outputs from a plugin's kernel. `UnimplementedError` if none takes it."""
     table = KernelTable(found for _, found in host._environment.plugins.registrations("kernel"))
-    kernels = KernelSet(table, CURRENT_PRODUCER, threads, runs_alone=lambda _: False)
+    kernels = KernelSet(table, CURRENT_PRODUCER, threads)
     kernel = kernels.create(node, find_signature(node.op), scope="")
     return kernels.link(single(kernel), None)(*inputs)
 
 
 def kernel_calls(session, fetches, feeds=None):
     """An event (`node`, `op`, `start`, `end`, `is_native`) for each call in one run."""
-    return session._profile(fetches, feeds or {})[1]
+    return session.profile(fetches, feeds).events
 
 
 def ops_called(session, fetches, feeds=None):

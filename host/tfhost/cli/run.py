@@ -19,6 +19,7 @@ from tfhost.graph.formats import make_parent
 from tfhost.graph.interface import choose_signature
 from tfhost.graph.model import TensorInfo
 from tfhost.host import Host, environment_of
+from tfhost.ops.core.cancellation import run_limits
 
 
 def _named_values(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -54,7 +55,19 @@ def _output_file(_: click.Context, __: click.Parameter, uri: str | None) -> str 
     "-o", "--output", metavar="FILE", callback=_output_file, help="Write .npz or .json, not text."
 )
 @click.option(
-    "--profile", metavar="FILE", help="Write a Chrome trace, and list the costliest nodes."
+    "--profile", metavar="FILE", help="Write a Chrome trace, and show where the time went."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="Stop a run that takes longer.",
+)
+@click.option(
+    "--max-iterations",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="The most iterations of one loop; 1,000,000 by default.",
 )
 @model_options
 @click.pass_obj
@@ -66,6 +79,8 @@ def command(
     feeds: Mapping[str, str],
     output: str | None,
     profile: str | None,
+    timeout: float | None,
+    max_iterations: int | None,
     outputs: list[str] | None,
     signature: str | None,
     tags: list[str] | None,
@@ -83,18 +98,18 @@ def command(
             values[name] = _feed_value(environment, text, info) if info else text
         except Error as error:
             raise error.within(f"--feed {name}") from None
-    results, events = call._profile(values) if profile else (call(**values), [])
+    with run_limits(timeout=timeout, max_iterations=max_iterations):
+        measured = call.profile(**values) if profile else None
+        results = measured.results if measured else call(**values)
     if output:
         array_files.write_arrays(environment.router, output, results)
     for name, result in results.items():
         click.echo(_describe(name, result, with_values=not output))
-    if profile:
-        from tfhost.execute.profile import chrome_trace, costliest_nodes
-
+    if profile and measured:
         make_parent(environment.router, profile)
         with environment.router.replacing_file(profile) as stream:
-            stream.write(chrome_trace(events))
-        click.echo(costliest_nodes(events))
+            stream.write(measured.chrome_trace())
+        click.echo(measured)
 
 
 def _feed_value(environment: Environment, text: str, info: TensorInfo) -> Any:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph.arrays import as_array
 from tfhost.graph.model import TensorInfo
@@ -24,3 +26,21 @@ def convert_feed(name: str, value: Any, info: TensorInfo) -> Value:
             f"and was given {format_shape(array.shape)}"
         )
     return array
+
+
+class Feed:
+    """Converts the values of one input. An array like the last one needs no second look."""
+
+    def __init__(self, name: str, info: TensorInfo) -> None:
+        self.name = name
+        self.info = info
+        is_plain = info.dtype and info.dtype.kind not in "O?"
+        self._dtype = info.dtype.numpy if info.dtype and is_plain else None
+        self._accepted: tuple[int, ...] | None = None
+
+    def convert(self, value: Any) -> Value:
+        if type(value) is np.ndarray and value.dtype is self._dtype:
+            if value.shape != self._accepted:
+                self._accepted = convert_feed(self.name, value, self.info).shape
+            return value
+        return convert_feed(self.name, value, self.info)

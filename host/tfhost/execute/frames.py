@@ -13,11 +13,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tfhost.errors import InvalidArgumentError, ResourceExhaustedError
 from tfhost.execute.plan import Operation, Plan, Port
-from tfhost.execute.runs import Step
+from tfhost.execute.schedule import Step
 from tfhost.graph import Node, Ref, traits
-from tfhost.ops.core.cancellation import raise_if_cancelled
+from tfhost.ops.core.cancellation import current
 from tfhost.ops.core.context import Value
-from tfhost.ops.state.control_flow import DEAD, MAX_ITERATIONS, endless_loop_error
+from tfhost.ops.state.control_flow import DEAD, endless_loop_error
 
 MAX_NESTING = 64
 
@@ -30,7 +30,7 @@ def _finished(name: str) -> Ref:
 
 def with_deadness(operation: Operation, controls: Iterable[str]) -> Operation:
     """The operation, skipped when an input or one of these control inputs is dead."""
-    node, kernel, inputs, outputs, _ = operation
+    node, kernel, inputs, outputs, *_ = operation
     count = len(inputs)
     all_dead = (DEAD,) * (len(outputs) + 1)
 
@@ -65,7 +65,7 @@ def fold_loops(operations: Sequence[Step], fetches: Collection[Ref]) -> list[Ste
         if operation.node.op in traits.ENTER:
             entries[frame_of[operation.outputs[0]]].append(operation)
     for frame in sorted(entries, key=len, reverse=True):
-        # Whatever is inside a loop may be dead, and so is a plain operation.
+        # Every node inside a loop may be dead, so the planner made each an Operation.
         body = [step for step in _in_order(members[frame]) if isinstance(step, Operation)]
         members[frame[:-1]].append(_loop(entries[frame], body))
     return _in_order(members[()])
@@ -139,9 +139,8 @@ def _loop(entries: Sequence[Step], body: Sequence[Operation]) -> Operation:
         results: list[Value] = [DEAD] * len(leaving)
         invariant = [v if stays else DEAD for v, stays in zip(entered, is_constant, strict=True)]
         values = [*entered, *[DEAD] * count]
-        for _ in range(MAX_ITERATIONS + 1):
-            raise_if_cancelled()
-            outputs = plan.run(values)
+        for _ in range(current.limits.max_iterations + 1):
+            outputs = plan(*values)
             for index, value in enumerate(outputs[count:]):
                 if value is not DEAD:
                     results[index] = value

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import singledispatch
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfhost.errors import InvalidArgumentError
-from tfhost.execute.compiled import Feed
-from tfhost.execute.runtime import Event
+from tfhost.execute.feeds import Feed
 from tfhost.execute.session import Name, Session
 from tfhost.graph import Graph
 from tfhost.graph.dtypes import Array
@@ -20,6 +19,9 @@ from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.tensors import format_shape
 from tfhost.graph.traversal import suggestions
 from tfhost.ops.core.context import Value
+
+if TYPE_CHECKING:
+    from tfhost.execute.profile import Profile
 
 
 class Model:
@@ -39,12 +41,19 @@ class Model:
         return self.definition.as_graph()
 
     def run(
-        self, fetches: Sequence[Name], feeds: Mapping[Any, Any], targets: Sequence[str] = ()
+        self,
+        fetches: Sequence[Name],
+        feeds: Mapping[Any, Any],
+        targets: Sequence[str] = (),
+        *,
+        timeout: float | None = None,
+        max_iterations: int | None = None,
     ) -> list[Array]:
         """`Session.run`, with the paths of the model's assets fed too."""
         assets = self.definition.assets
+        feeds = {**assets, **feeds} if assets else feeds
         results: list[Array] = self.session.run(
-            fetches, {**assets, **feeds} if assets else feeds, targets
+            fetches, feeds, targets, timeout=timeout, max_iterations=max_iterations
         )
         return results
 
@@ -86,13 +95,14 @@ class Signature:
             feeds[ref] = feed.convert(value)
         return dict(zip(self.outputs, self.model.run(self._fetches, feeds), strict=True))
 
-    def _profile(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], list[Event]]:
+    def profile(self, /, **inputs: Any) -> Profile:
+        """`Session.profile` of a call. Its `results` are the call's dict."""
         inputs = self._complete(inputs)
         feeds = {ref: feed.convert(inputs[key]) for key, ref, feed in self._feeds}
-        results, events = self.model.session._profile(
-            self._fetches, {**self.model.definition.assets, **feeds}
-        )
-        return dict(zip(self.outputs, results, strict=True)), events
+        model = self.model
+        profile = model.session.profile(self._fetches, {**model.definition.assets, **feeds})
+        profile.results = dict(zip(self.outputs, profile.results, strict=True))
+        return profile
 
     def _complete(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         for key in inputs:

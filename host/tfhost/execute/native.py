@@ -1,41 +1,43 @@
-"""What the executor needs of native kernels. The plugin layer supplies it."""
+"""What planning needs of the native executor and of plugins' kernels. `plugins` supplies it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from tfhost.graph import Node
-from tfhost.graph.dtypes import Array, DType
+from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import OpSignature
+from tfhost.ops.core.context import Value
 from tfhost.ops.core.registry import BoundKernel
 
 # Is told a node's name and op, and when it started and ended, in `time.monotonic_ns()`.
 Recorder = Callable[[str, str, int, int], None]
+# None stands for a value that no native kernel reads. The executor carries it unconverted.
+Types = Sequence[DType | None]
 
 
 class NativeKernel(Protocol):
     """One node's kernel, with its attributes read and its weights packed."""
 
     @property
-    def input_types(self) -> Sequence[DType]: ...
+    def input_types(self) -> Types: ...
 
     @property
-    def output_types(self) -> Sequence[DType]: ...
+    def output_types(self) -> Types: ...
 
     @property
     def runs_alone(self) -> bool:
         """Whether each call must be seen from Python, as when it is traced."""
 
 
-class Program(NamedTuple):
-    """Kernels that run as one call.
+@dataclass(frozen=True, eq=False)
+class Program:
+    """What the executor runs. Values are numbered: inputs, constants, then the kernels' outputs."""
 
-    Values are numbered: the inputs, the constants, and then each kernel's outputs in turn.
-    """
-
-    input_types: Sequence[DType]
-    constants: Sequence[tuple[Array, DType]]
+    input_types: Types
+    constants: Sequence[tuple[Value, DType | None]]
     kernels: Sequence[NativeKernel]
     # Each kernel's inputs in turn.
     operands: Sequence[int]
@@ -53,17 +55,27 @@ class NativeKernels(Protocol):
     def memory_type(self) -> type:
         """The type of `base` in an array that a kernel made."""
 
+    def outside_library(self, node: Node, signature: OpSignature) -> str | None:
+        """The library of the node's first kernel, unless that is the bundled one."""
+
     def create(self, node: Node, signature: OpSignature, scope: str) -> NativeKernel:
         """The first kernel to accept the node, or an `UnimplementedError` that says why none did.
 
         `scope` is the name of the node's function, if it is in one.
         """
 
-    def create_list_op(self, node: Node, signature: OpSignature) -> NativeKernel: ...
+    def create_built_in(self, node: Node, signature: OpSignature) -> NativeKernel | None:
+        """The executor's own kernel, for an op on tensor lists or variables."""
 
-    def create_loop(
-        self, node: Node, signature: OpSignature, condition: Program, body: Program
-    ) -> NativeKernel: ...
+    def create_control(
+        self, node: Node, signature: OpSignature, functions: Sequence[Program]
+    ) -> NativeKernel:
+        """Takes a call's function, a branch's in order, or a loop's condition and body."""
+
+    def create_callback(
+        self, node: Node, run: BoundKernel, num_inputs: int, output_types: Types
+    ) -> NativeKernel:
+        """A kernel that takes the GIL and calls `run`, whose exceptions pass through unchanged."""
 
     def link(self, program: Program, recorder: Recorder | None) -> BoundKernel:
         """The errors of the result name their nodes."""

@@ -1,12 +1,13 @@
-"""A plan: a flat list of steps over numbered slots, and the loop that runs it."""
+"""The reference plan: a flat list of operations over numbered slots, run by a Python loop."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from tfhost.errors import Error, ResourceExhaustedError
 from tfhost.graph import Node, Ref
+from tfhost.ops.core.cancellation import may_be_cancelled, raise_if_cancelled
 from tfhost.ops.core.context import Value
 from tfhost.ops.core.registry import BoundKernel, kernel_error
 
@@ -16,7 +17,7 @@ class Port:
 
     # Tells control edges whether the node ran or was dead.
     FINISHED = -1
-    # The value of a fetched TF1 variable.
+    # The value of a TF1 variable.
     READ = -2
     # What a NextIteration wrote one iteration earlier.
     PREVIOUS = -3
@@ -25,7 +26,7 @@ class Port:
 
 
 class Operation(NamedTuple):
-    """One call, on named tensors. `node` is the one that an error names."""
+    """One call from Python, on named tensors. `node` is the one that an error names."""
 
     node: Node
     run: BoundKernel
@@ -33,20 +34,31 @@ class Operation(NamedTuple):
     outputs: Sequence[Ref]
     # It runs native kernels, whose errors name their own nodes.
     is_native: bool = False
+    is_stateful: bool = True
 
 
 class CallDepthError(ResourceExhaustedError):
     """Passes up through the callers unchanged: naming each of them would bury the message."""
 
 
-class _Step(NamedTuple):
-    node: Node
-    run: BoundKernel
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
-    # Slots that no later step reads.
-    released: tuple[int, ...]
-    is_native: bool
+def _blame(operation: Operation, error: Exception) -> NoReturn:
+    if isinstance(error, CallDepthError) or (operation.is_native and isinstance(error, Error)):
+        raise error
+    cause = error.__cause__ if isinstance(error, Error) else error
+    raise kernel_error(operation.node, error) from cause
+
+
+def naming_errors(operation: Operation) -> BoundKernel:
+    """What a plan of this one operation would do, at a fraction of the cost."""
+    kernel = operation.run
+
+    def run(*inputs: Value) -> Sequence[Value]:
+        try:
+            return kernel(*inputs)
+        except Exception as error:
+            _blame(operation, error)
+
+    return run
 
 
 class Plan:
@@ -66,42 +78,29 @@ class Plan:
 
         self._inputs = number(inputs)
         self._outputs = number(outputs)
-        constant_slots = number(constants)
-        needed_later = {*self._outputs, *constant_slots}
-        self._steps: list[_Step] = []
-        for node, run, reads, writes, is_native in reversed(operations):
-            read, written = number(reads), number(writes)
-            released = tuple({*read, *written} - needed_later)
-            needed_later.update(read)
-            self._steps.append(_Step(node, run, read, written, released, is_native))
+        needed_later = set(self._outputs)
+        self._steps = []
+        for operation in reversed(operations):
+            reads, writes = number(operation.inputs), number(operation.outputs)
+            released = tuple({*reads, *writes} - needed_later)
+            needed_later.update(reads)
+            self._steps.append((operation, operation.run, reads, writes, released))
         self._steps.reverse()
-        self.is_native = all(step.is_native for step in self._steps)
-        # A model that is one native run needs none of the slots.
-        ends = [(step.inputs, step.outputs) for step in self._steps]
-        self._only_call: BoundKernel | None = None
-        if self.is_native and ends == [(self._inputs, self._outputs)]:
-            self._only_call = self._steps[0].run
-        self._initial: list[Value] = [None] * len(slots)
-        for slot, value in zip(constant_slots, constants.values(), strict=True):
-            self._initial[slot] = value
+        self._initial: list[Value] = [constants.get(ref) for ref in slots]
 
-    def run(self, inputs: Sequence[Value]) -> list[Value]:
-        if self._only_call:
-            return list(self._only_call(*inputs))
+    def __call__(self, *inputs: Value) -> list[Value]:
         slots = self._initial.copy()
         for slot, value in zip(self._inputs, inputs, strict=True):
             slots[slot] = value
-        for node, run, reads, writes, released, is_native in self._steps:
+        is_watched = may_be_cancelled()
+        for operation, run, reads, writes, released in self._steps:
+            if is_watched:
+                raise_if_cancelled()
             try:
                 for slot, value in zip(writes, run(*[slots[i] for i in reads]), strict=True):
                     slots[slot] = value
-            except CallDepthError:
-                raise
             except Exception as error:
-                if is_native and isinstance(error, Error):
-                    raise
-                cause = error.__cause__ if isinstance(error, Error) else error
-                raise kernel_error(node, error) from cause
+                _blame(operation, error)
             value = None
             for slot in released:
                 slots[slot] = None

@@ -1,37 +1,106 @@
-"""Where the time of a run went: as a Chrome trace, and as a table of the costliest nodes."""
+"""Where the time of a run went, and why."""
 
 from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from tfhost.execute.runtime import Event
+from tfhost.execute.record import Decision, Event
 
+_MAX_ROWS = 10
+_HEADINGS = {
+    "unoptimized": "not optimized",
+    "unfused": "not fused",
+    "variable": "read on each run",
+    "numpy": "on NumPy",
+}
 
-def chrome_trace(events: Sequence[Event]) -> bytes:
-    """For Perfetto and chrome://tracing."""
-    origin = min((event.start for event in events), default=0)
-    slices = [
-        {
-            "name": event.node,
-            "cat": event.op,
-            "ph": "X",
-            "ts": (event.start - origin) / 1000,
-            "dur": (event.end - event.start) / 1000,
-            "pid": 1,
-            "tid": 1,
-            "args": {"op": event.op, "kernel": _kind(event.is_native)},
-        }
-        for event in _outer_first(events)
-    ]
-    return json.dumps({"traceEvents": slices, "displayTimeUnit": "ms"}).encode()
+# A node's name and op, and whether its kernel is native.
+_Key = tuple[str, str, bool]
 
 
-def costliest_nodes(events: Sequence[Event], limit: int = 10) -> str:
-    """Each node's time leaves out that of the nodes inside it."""
-    times: Counter[tuple[str, str, bool]] = Counter()
-    calls: Counter[tuple[str, str, bool]] = Counter()
+class Profile:
+    """Made by `Session.profile`. `print` it for the tables that `tfhost run --profile` shows.
+
+    `results` are the run's. `events` has each kernel call in the order in which they ended, and
+    `decisions` says what was fused or left to NumPy, and why.
+    """
+
+    def __init__(
+        self, results: Any, events: Iterable[Event], decisions: Iterable[Decision]
+    ) -> None:
+        self.results = results
+        self.events = sorted(events, key=lambda event: (event.end, -event.start))
+        self.decisions = list(dict.fromkeys(decisions))
+        self._calls = Counter(map(_key, self.events))
+        self._times = _own_times(self.events)
+
+    @property
+    def seconds_by_op(self) -> dict[str, float]:
+        """The costliest first. The time of a loop or a call leaves out that of its nodes."""
+        totals: Counter[str] = Counter()
+        for (_, op, _), time in self._times.items():
+            totals[op] += time
+        return {op: time / 1e9 for op, time in totals.most_common()}
+
+    @property
+    def numpy_share(self) -> float:
+        """The part of the time that NumPy kernels took, from 0 to 1."""
+        on_numpy = sum(time for (_, _, is_native), time in self._times.items() if not is_native)
+        return on_numpy / max(self._times.total(), 1)
+
+    def chrome_trace(self) -> bytes:
+        """A JSON file for Perfetto and chrome://tracing."""
+        origin = min((event.start for event in self.events), default=0)
+        slices = [
+            {
+                "name": event.node,
+                "cat": event.op,
+                "ph": "X",
+                "ts": (event.start - origin) / 1000,
+                "dur": (event.end - event.start) / 1000,
+                "pid": 1,
+                "tid": 1,
+                "args": {"op": event.op, "kernel": _kind(event.is_native)},
+            }
+            for event in _outer_first(self.events)
+        ]
+        return json.dumps({"traceEvents": slices, "displayTimeUnit": "ms"}).encode()
+
+    def __str__(self) -> str:
+        times: Counter[_Key] = Counter()
+        calls: Counter[_Key] = Counter()
+        for key, time in self._times.items():
+            times["", *key[1:]] += time
+            calls["", *key[1:]] += self._calls[key]
+        total = self._times.total() / 1e6
+        lines = [
+            f"{total:.3f} ms, {self.numpy_share:.0%} of it on NumPy; by op:",
+            *_table(times, calls, ""),
+            *self._reasons(),
+            f"{len(self._times)} nodes; the costliest:",
+            *_table(self._times, self._calls, "node"),
+        ]
+        return "\n".join(map(_printable, lines))
+
+    def _reasons(self) -> Iterator[str]:
+        if fused := Counter(each.op for each in self.decisions if each.action == "fused"):
+            yield f"fused: {', '.join(f'{count} {op}' for op, count in fused.most_common())}"
+        for action, heading in _HEADINGS.items():
+            alike: dict[tuple[str, str], list[str]] = {}
+            for each in self.decisions:
+                if each.action == action:
+                    alike.setdefault((each.op, each.reason), []).append(each.node)
+            for (op, reason), (first, *others) in alike.items():
+                more = f" and {len(others)} more" if others else ""
+                subject = f"{op} ({first!r}{more}): " if op else ""
+                yield f"{heading}: {subject}{reason}"
+
+
+def _own_times(events: Sequence[Event]) -> Counter[_Key]:
+    times: Counter[_Key] = Counter()
     enclosing: list[Event] = []
     for event in _outer_first(events):
         while enclosing and enclosing[-1].end <= event.start:
@@ -39,26 +108,30 @@ def costliest_nodes(events: Sequence[Event], limit: int = 10) -> str:
         if enclosing:
             times[_key(enclosing[-1])] -= event.end - event.start
         times[_key(event)] += event.end - event.start
-        calls[_key(event)] += 1
         enclosing.append(event)
-    total = times.total()
-    width = max((len(op) for _, op, _ in times), default=2)
-    lines = [
-        f"{total / 1e6:.3f} ms in {len(times)} nodes; the costliest:",
-        f"{'ms':>9}  share  calls  kernel  {'op':{width}}  node",
-    ]
-    for key, time in times.most_common(limit):
+    return times
+
+
+def _table(times: Counter[_Key], calls: Counter[_Key], last_heading: str) -> Iterator[str]:
+    rows, total = times.most_common(_MAX_ROWS), max(times.total(), 1)
+    width = max((len(op) for (_, op, _), _ in rows), default=2)
+    yield f"{'ms':>9}  share  calls  kernel  {'op':{width}}  {last_heading}".rstrip()
+    for key, time in rows:
         node, op, is_native = key
-        cost = f"{time / 1e6:9.3f}  {time / max(total, 1):5.0%}  {calls[key]:5}"
-        lines.append(f"{cost}  {_kind(is_native):6}  {op:{width}}  {node}")
-    return "\n".join(lines)
+        cost = f"{time / 1e6:9.3f}  {time / total:5.0%}  {calls[key]:5}"
+        yield f"{cost}  {_kind(is_native):6}  {op:{width}}  {node}".rstrip()
+
+
+def _printable(line: str) -> str:
+    """Names come from the model, and must not steer a terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
 
 def _outer_first(events: Sequence[Event]) -> list[Event]:
     return sorted(events, key=lambda event: (event.start, -event.end))
 
 
-def _key(event: Event) -> tuple[str, str, bool]:
+def _key(event: Event) -> _Key:
     return event.node, event.op, event.is_native
 
 

@@ -1,60 +1,63 @@
-"""What one plan and the functions that it calls have in common: kernels, state and files."""
+"""Chooses each node's kernel, and holds what a plan and the functions that it calls share."""
 
 from __future__ import annotations
 
 import dataclasses
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+
+import numpy as np
 
 from tfhost.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
 from tfhost.execute.access import FileAccess
-from tfhost.execute.lists import NATIVE_LIST_OPS, lists_can_be_native
 from tfhost.execute.native import NativeKernel, NativeKernels, Program
-from tfhost.execute.plan import CallDepthError, Plan
+from tfhost.execute.plan import CallDepthError, Operation, Plan
 from tfhost.execute.planner import Planner
-from tfhost.execute.runs import NativeOperation, Schedule, as_program, join_runs, single
-from tfhost.graph import Graph, Node, Ref, dtypes, traits
+from tfhost.execute.programs import as_program, single
+from tfhost.execute.record import Decision, Event
+from tfhost.execute.schedule import Schedule
+from tfhost.graph import Function, Graph, Node, Ref, dtypes, traits
 from tfhost.graph.attrs import FunctionAttr
-from tfhost.graph.catalog import find_signature
 from tfhost.graph.codec import decode_function, encode_function
-from tfhost.graph.dtypes import DType
 from tfhost.graph.effects import Effects
 from tfhost.graph.interface import find_tensor
-from tfhost.graph.tensors import format_shape
-from tfhost.graph.traversal import called_functions
+from tfhost.graph.signature import OpSignature
 from tfhost.ops.core.context import Resources, Value
 from tfhost.ops.core.registry import BoundKernel, bind_kernel, find_op
-from tfhost.ops.state.control_flow import DEAD
 
 MAX_CALL_DEPTH = 100
-_MAX_NATIVE_NESTING = 8
+# Planning recurses into the functions that run natively. Deeper ones are planned when called.
+_MAX_PLANNING_DEPTH = 12
 
 
-class Event(NamedTuple):
-    """One call of a kernel, in nanoseconds. That of a loop or a function spans those inside it."""
+@dataclass(frozen=True)
+class SessionState:
+    """What all plans of a session share. With no `kernels`, they are reference plans."""
 
-    node: str
-    op: str
-    start: int
-    end: int
-    is_native: bool
-
-
-class _CallDepth(threading.local):
-    value = 0
-
-
-class SessionState(NamedTuple):
-    """What all plans of a session share."""
-
-    access: FileAccess
-    resources: Resources
-    kernels: NativeKernels | None
+    access: FileAccess = field(default_factory=FileAccess)
+    kernels: NativeKernels | None = None
     # Otherwise native kernels run only the ops that have no other.
-    prefer_native: bool
+    prefer_native: bool = False
+    resources: Resources = field(default_factory=Resources)
+
+
+@dataclass(frozen=True)
+class Executable:
+    """A plan that is ready to run many times, from a request's feeds to its fetches."""
+
+    run: BoundKernel
+    decisions: list[Decision]
+    # Says when the plan must be made again, if it ever must.
+    is_stale: Callable[[], bool] | None = None
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.call_depth = 0
+        self.being_planned: list[str] = []
 
 
 class SessionRuntime:
@@ -67,103 +70,104 @@ class SessionRuntime:
         self, graph: Graph, state: SessionState, events: list[Event] | None = None
     ) -> None:
         self.graph = graph
+        self.effects = Effects(graph.functions)
         self.resources = state.resources
         self.read_file = state.access.read_file
         self.write_file = state.access.write_file
         self.open_checkpoint = state.access.open_checkpoint
-        # The ops of nodes that plugins had kernels for, and left to NumPy.
-        self.declined: set[str] = set()
+        self.decisions: list[Decision] = []
         self._state = state
-        self._effects = Effects(graph.functions)
         self._events = events
-        self._has_native_lists = False
-        self._schedules: dict[str, Schedule] = {}
-        self._function_plans: dict[str, Plan] = {}
-        self._open_loops = 0
-        self._depth = _CallDepth()
+        self._uses_numpy = False
+        self._accepted: dict[Node, NativeKernel] = {}
+        self._programs: dict[str, Program] = {}
+        self._functions: dict[str, BoundKernel] = {}
+        self._thread = _PerThread()
 
-    def check(self, order: Sequence[Node]) -> list[Node]:
-        """Raises if the nodes cannot run. Returns them, and those of the functions they call."""
-        everything = self._with_functions(order)
-        self._state.access.check_ops(everything)
-        self._check_kernels(everything)
-        self._check_placeholders(order)
-        return everything
-
-    def plan(self, order: Sequence[Node], feeds: Sequence[Ref], fetches: Sequence[Ref]) -> Plan:
-        ends = [find_tensor(self.graph, ref).dtype for ref in (*feeds, *fetches)]
-        planner = Planner(self.graph, self.graph.nodes, self)
-        if self._state.kernels and self._state.prefer_native and dtypes.variant not in ends:
-            self._has_native_lists = lists_can_be_native(self.graph, self._with_functions(order))
-        scheduled = planner.plan(order, feeds, fetches)
-        if self._has_native_lists and self._loops_over_lists_in_python(order, scheduled):
-            # Each iteration would copy the whole list, since Python still holds the old one.
-            self._has_native_lists = False
-            self._schedules.clear()
-            scheduled = planner.plan(order, feeds, fetches)
-        # Weights that preparation made are packed by now, and this would keep them.
+    def plan(
+        self, order: Sequence[Node], feeds: Sequence[Ref], fetches: Sequence[Ref]
+    ) -> Executable:
+        scheduled = Planner(self.graph, self.graph.nodes, self).plan(order, feeds, fetches)
+        # The kernels have packed their weights by now, and the nodes would keep a second copy.
         self.graph = dataclasses.replace(self.graph, nodes={})
-        return self._link(scheduled, feeds)
+        self._accepted.clear()
+        if kernels := self._state.kernels:
+            run = self._link(as_program(kernels, scheduled, feeds))
+        else:
+            run = _reference_plan(scheduled, feeds)
+        quiet = np.errstate(all="ignore")
+        return Executable(quiet(run) if self._uses_numpy else run, self.decisions)
 
     def call(self, function: FunctionAttr, args: Sequence[Value]) -> Sequence[Value]:
-        plan = self._function_plans.get(function.name) or self._plan_function(function.name)
-        depth = self._depth
-        if depth.value >= MAX_CALL_DEPTH:
+        run = self._functions.get(function.name) or self._plan_function(function.name)
+        thread = self._thread
+        if thread.call_depth >= MAX_CALL_DEPTH:
             raise CallDepthError(
                 f"runaway recursion in function {function.name!r}: "
                 f"calls are nested more than {MAX_CALL_DEPTH} deep"
             )
         if len(args) != len(self.graph.functions[function.name].args):
             raise InvalidArgumentError(f"function {function.name!r} cannot take {len(args)} inputs")
-        depth.value += 1
+        thread.call_depth += 1
         try:
-            results = plan.run(args)
+            return run(*args)
         finally:
-            depth.value -= 1
-        for result in results:
-            if result is DEAD:
-                raise InvalidArgumentError(f"function {function.name!r} returns a dead tensor")
-        return results
+            thread.call_depth -= 1
 
-    def native_kernel(self, node: Node, scope: str) -> NativeKernel | None:
+    def refusal(self, node: Node, scope: str) -> str | None:
+        """Why no plugin takes the node, or None if one does. The plan then uses that kernel."""
+        try:
+            self._accepted[node] = self._plugin_kernel(node, scope)
+        except UnimplementedError as error:
+            return str(error)
+        return None
+
+    def variable(self, node: Node, scope: str) -> Value:
+        return bind_kernel(self._with_shared_state(node, scope), self)()[0]
+
+    def native_kernel(self, node: Node, scope: str, *, built_ins: bool) -> NativeKernel | None:
         kernels, signature = self._state.kernels, self.graph.signature_of(node)
-        if kernels is None or signature is None or node.op in self.graph.functions:
-            return None
-        if node.op in NATIVE_LIST_OPS and self._has_native_lists:
-            return kernels.create_list_op(node, signature)
-        if node.op in traits.WHILE and self._state.prefer_native:
-            signature.check_attrs({**signature.defaults, **node.attrs})
-            programs = self._loop_programs(node)
-            return kernels.create_loop(node, signature, *programs) if programs else None
-        if node.op not in kernels.ops:
-            return None
-        if not self._state.prefer_native and find_op(node.op):
+        has_python_kernel = node.op in self.graph.functions or find_op(node.op)
+        if not (kernels and signature) or (has_python_kernel and not self._state.prefer_native):
             return None
         try:
-            return kernels.create(node, signature, scope)
-        except UnimplementedError:
-            self.declined.add(node.op)
-            if find_op(node.op):
-                return None
-            raise
+            if self.effects.is_call(node):
+                return kernels.create_control(node, signature, self._functions_of(node, signature))
+            if built_ins and (kernel := kernels.create_built_in(node, signature)):
+                return kernel
+            return self._accepted.get(node) or self._plugin_kernel(node, scope)
+        except UnimplementedError as error:
+            if not has_python_kernel:
+                raise
+            self.decisions.append(Decision("numpy", node.name, node.op, str(error)))
+            return None
 
     def python_kernel(self, node: Node, scope: str) -> BoundKernel:
-        signature = self.graph.signature_of(node)
+        self._uses_numpy = True
         if node.op in self.graph.functions:
             function = FunctionAttr(node.op)
             return self._timed(node, lambda *args: self.call(function, args))
-        if signature and signature.is_stateful and node.op not in traits.FUNCTIONAL:
-            # Kernels keep their state by node, and each plan may have its own copy of this one.
-            key = scope, node.name, node.op, repr(sorted(node.attrs.items()))
-            node = self.resources.get(key, partial(dataclasses.replace, node))
-        return self._timed(node, bind_kernel(node, self))
+        return self._timed(node, bind_kernel(self._with_shared_state(node, scope), self))
 
     def call_singly(self, kernel: NativeKernel) -> BoundKernel:
-        return self._link_program(single(kernel))
+        return self._link(single(kernel))
 
-    def _link_program(self, program: Program) -> BoundKernel:
+    def _plugin_kernel(self, node: Node, scope: str) -> NativeKernel:
+        kernels, signature = self._state.kernels, self.graph.signature_of(node)
+        if not (kernels and signature and node.op in kernels.ops):
+            raise UnimplementedError("the op has no native kernel")
+        return kernels.create(node, signature, scope)
+
+    def _with_shared_state(self, node: Node, scope: str) -> Node:
+        """Kernels keep their state by node, and each plan may have its own copy of this one."""
+        if traits.is_stateless(node.op) or node.op in traits.DATAFLOW or self.effects.is_call(node):
+            return node
+        key = scope, node.name, node.op, repr(sorted(node.attrs.items()))
+        return self.resources.get(key, partial(dataclasses.replace, node))
+
+    def _link(self, program: Program) -> BoundKernel:
         kernels, events = self._state.kernels, self._events
-        assert kernels, "only they make native operations"
+        assert kernels, "only they make programs"
         if events is None:
             return kernels.link(program, None)
 
@@ -171,10 +175,6 @@ class SessionRuntime:
             events.append(Event(node, op, start, end, is_native=True))
 
         return kernels.link(program, record)
-
-    def _link(self, scheduled: Schedule, inputs: Sequence[Ref]) -> Plan:
-        constants = {ref: value for ref, (value, _) in scheduled.constants.items()}
-        return Plan(join_runs(scheduled, self._link_program), constants, inputs, scheduled.results)
 
     def _timed(self, node: Node, kernel: BoundKernel) -> BoundKernel:
         events = self._events
@@ -189,96 +189,82 @@ class SessionRuntime:
 
         return run
 
-    def _loops_over_lists_in_python(self, order: Sequence[Node], main: Schedule) -> bool:
-        try:
-            called = called_functions(order, self.graph.functions)
-            schedules = [main, *(self._schedule_function(function.name) for function in called)]
-        except Error:
-            return True
-        return any(
-            step.node.op in traits.WHILE and dtypes.variant in step.node.attrs["T"]
-            for scheduled in schedules
-            for step in scheduled.steps
-            if not isinstance(step, NativeOperation)
-        )
+    # --- Functions ---
 
-    def _loop_programs(self, loop: Node) -> tuple[Program, Program] | None:
-        """The condition and the body, if both are native throughout."""
-        types = list(loop.attrs["T"])
-        if self._open_loops >= _MAX_NATIVE_NESTING or not all(map(self._is_native_type, types)):
-            return None
-        self._open_loops += 1
+    def _functions_of(self, node: Node, signature: OpSignature) -> list[Program]:
+        """The programs of a call, branch or loop. `UnimplementedError` leaves it to Python."""
+        attrs = {**signature.defaults, **node.attrs}
+        signature.check_attrs(attrs)
+        inputs, outputs = signature.input_dtypes(attrs), signature.output_dtypes(attrs)
+        if node.op in traits.WHILE:
+            calls = [(attrs["cond"], [dtypes.bool_]), (attrs["body"], outputs)]
+        elif node.op in traits.BRANCH:
+            if (selector := inputs.pop(0)) is not dtypes.bool_ and not selector.is_integer:
+                raise UnimplementedError(f"its condition is {selector}")
+            branches = attrs.get("branches") or (attrs["then_branch"], attrs["else_branch"])
+            calls = [(branch, outputs) for branch in branches]
+        else:
+            calls = [(attrs["f"] if node.op in traits.CALL else FunctionAttr(node.op), outputs)]
         try:
-            condition = self._as_program(loop.attrs["cond"].name, types, [dtypes.bool_])
-            body = condition and self._as_program(loop.attrs["body"].name, types, types)
-        except Error:
-            return None  # The fault may be in a body that never runs.
+            for called, results in calls:
+                if self._types_of(self._find_function(called.name)) != inputs + results:
+                    raise InvalidArgumentError(f"function {called.name!r} has other types")
+            return [self._program(called.name) for called, _ in calls]
+        except Error as error:
+            # The fault may be in a function that never runs, so it is only raised by a call.
+            raise UnimplementedError(str(error)) from None
+
+    def _program(self, name: str, scheduled: Schedule | None = None) -> Program:
+        if name not in self._programs:
+            assert self._state.kernels
+            function = self._find_function(name)
+            scheduled = scheduled or self._schedule(function)
+            args = list(map(Ref, function.args))
+            declared = zip([*args, *scheduled.results], self._types_of(function), strict=True)
+            program = as_program(self._state.kernels, scheduled, args, declared)
+            self._programs.setdefault(name, program)
+        return self._programs[name]
+
+    def _plan_function(self, name: str) -> BoundKernel:
+        function = self._find_function(name)
+        scheduled = None if name in self._programs else self._schedule(function)
+        if scheduled and all(isinstance(step, Operation) for step in scheduled.steps):
+            run: BoundKernel = _reference_plan(scheduled, list(map(Ref, function.args)))
+        else:
+            run = self._link(self._program(name, scheduled))
+        return self._functions.setdefault(name, run)
+
+    def _schedule(self, function: Function) -> Schedule:
+        name, being_planned = function.name, self._thread.being_planned
+        if name in being_planned:
+            raise UnimplementedError(f"function {name!r} calls itself")
+        if len(being_planned) >= _MAX_PLANNING_DEPTH:
+            raise UnimplementedError(f"function {name!r} is nested too deeply to plan ahead")
+        being_planned.append(name)
+        try:
+            return Planner(self.graph, function.nodes, self, name).plan(
+                self.effects.nodes_run_by(function), list(map(Ref, function.args)), function.results
+            )
         finally:
-            self._open_loops -= 1
-        return (condition, body) if condition and body else None
+            being_planned.pop()
 
-    def _is_native_type(self, dtype: DType) -> bool:
-        if dtype is dtypes.variant:
-            return self._has_native_lists
-        return dtype is not dtypes.resource and dtype.kind != "?"
-
-    def _as_program(self, name: str, inputs: list[DType], results: list[DType]) -> Program | None:
-        scheduled = self._schedule_function(name)
-        function = self.graph.functions[name]
-        body = Graph(function.nodes, self.graph.functions)
-        args = list(map(Ref, function.args))
-        run = [step for step in scheduled.steps if isinstance(step, NativeOperation)]
-        actual = [find_tensor(body, ref).dtype for ref in (*args, *function.results)]
-        if (
-            len(run) < len(scheduled.steps)
-            or len(args) != len(inputs)
-            or actual != inputs + results
-        ):
-            return None
-        typed = dict(zip(args, inputs, strict=True))
-        return as_program(run, scheduled.constants, typed, scheduled.results)
-
-    def _with_functions(self, order: Sequence[Node]) -> list[Node]:
-        functions = called_functions(order, self.graph.functions)
-        return [
-            *order,
-            *(node for function in functions for node in self._effects.nodes_run_by(function)),
-        ]
-
-    def _plan_function(self, name: str) -> Plan:
-        scheduled = self._schedule_function(name)
-        plan = self._link(scheduled, list(map(Ref, self.graph.functions[name].args)))
-        return self._function_plans.setdefault(name, plan)
-
-    def _schedule_function(self, name: str) -> Schedule:
-        if name in self._schedules:
-            return self._schedules[name]
+    def _find_function(self, name: str) -> Function:
         function = self.graph.functions.get(name)
         if function is None:
             raise NotFoundError(f"the graph's library has no function {name!r}")
         if any(node.output_names for node in function.nodes.values()):
             # An op that was unknown at load time has been declared since: number its ports.
             library = {name: known.signature for name, known in self.graph.functions.items()}
-            function = decode_function(encode_function(function, library), library)
-        scheduled = Planner(self.graph, function.nodes, self, name).plan(
-            self._effects.nodes_run_by(function), list(map(Ref, function.args)), function.results
-        )
-        return self._schedules.setdefault(name, scheduled)
+            return decode_function(encode_function(function, library), library)
+        return function
 
-    def _can_run(self, op: str) -> bool:
-        kernels = self._state.kernels
-        if op in self.graph.functions or op == "_Arg":
-            return True
-        return bool((kernels and op in kernels.ops and find_signature(op)) or find_op(op))
+    def _types_of(self, function: Function) -> list[dtypes.DType | None]:
+        """Of the arguments and then the results, as the body has them: the header may differ."""
+        body = Graph(function.nodes, self.graph.functions)
+        refs = [*map(Ref, function.args), *function.results]
+        return [find_tensor(body, ref).dtype for ref in refs]
 
-    def _check_kernels(self, nodes: Sequence[Node]) -> None:
-        first_use = {node.op: node.name for node in reversed(nodes)}
-        if missing := sorted(op for op in first_use if not self._can_run(op)):
-            listed = ", ".join(f"{op} (node {first_use[op]!r})" for op in missing)
-            raise UnimplementedError(f"this host has no kernel for: {listed}")
 
-    def _check_placeholders(self, nodes: Sequence[Node]) -> None:
-        unfed = [find_tensor(self.graph, n.output()) for n in nodes if n.op in traits.PLACEHOLDER]
-        if unfed:
-            listed = ", ".join(f"{str(t.ref)!r} ({t.dtype} {format_shape(t.shape)})" for t in unfed)
-            raise InvalidArgumentError(f"no value was given for the input {listed}")
+def _reference_plan(scheduled: Schedule, inputs: Sequence[Ref]) -> Plan:
+    operations = [step for step in scheduled.steps if isinstance(step, Operation)]
+    return Plan(operations, scheduled.constants, inputs, scheduled.results)

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
-from tfhost.execute.access import FileAccess
-from tfhost.execute.compiled import Compiled, Compiler, Name
-from tfhost.execute.native import NativeKernels
-from tfhost.execute.preparation import Prepare
-from tfhost.execute.runtime import Event, SessionState
+from tfhost.execute.feeds import Feed
+from tfhost.execute.record import Event
+from tfhost.execute.request import Name, Request
+from tfhost.execute.runtime import Executable, SessionRuntime, SessionState
 from tfhost.graph import Graph, Ref
 from tfhost.graph.collector import collector_paused
-from tfhost.ops.core.context import Resources, Value
+from tfhost.graph.interface import find_input, find_tensor
+from tfhost.ops.core.cancellation import raise_if_cancelled, run_limits
+from tfhost.ops.core.context import Value
+from tfhost.ops.state.control_flow import DEAD
 from tfhost.ops.state.variables import Variable
 
 if TYPE_CHECKING:
-    from tfhost.fs.router import Router
+    from tfhost.execute.profile import Profile
 
-__all__ = ["Name", "Session"]
+__all__ = ["Compile", "Name", "Session", "plan_as_written"]
+
+# Makes the plan of a request. It reports each kernel call to the events, if there are any.
+Compile = Callable[[Request, SessionState, list[Event] | None], Executable]
 
 _MAX_CACHED_PLANS = 128
 _WARM_UP_RUNS = 2
@@ -29,62 +36,80 @@ _NAME_TYPES = (str, Ref)
 _LIST_TYPES = (list, tuple)
 _HOW_TO_NAME = "fetches and targets are a name or a flat list of names"
 
-# Fetches, feeds and targets.
-_Key = tuple[tuple[Name, ...], tuple[Name, ...], tuple[str, ...]]
+# Fetches, feeds and targets, as a caller wrote them.
+_Spelling = tuple[tuple[Name, ...], tuple[Name, ...], tuple[str, ...]]
+
+
+def plan_as_written(
+    request: Request, state: SessionState, events: list[Event] | None = None
+) -> Executable:
+    runtime = SessionRuntime(request.graph, state, events)
+    return runtime.plan(request.order, request.fed, request.fetches)
 
 
 class Session:
     """Holds a graph's variables and tables. Made by `Host.session`."""
 
     def __init__(
-        self,
-        graph: Graph,
-        *,
-        files: Router | None = None,
-        own_files: Iterable[str] = (),
-        allow_io: bool = False,
-        kernels: NativeKernels | None = None,
-        prefer_native: bool = True,
-        prepare: Prepare | None = None,
+        self, graph: Graph, state: SessionState | None = None, compile: Compile = plan_as_written
     ) -> None:
         self.graph = graph
-        access = FileAccess(files, own_files, allow_io)
-        state = SessionState(access, Resources(), kernels, prefer_native)
-        self._compiler: Compiler | None = Compiler(graph, state, prepare, Counter())
-        self._compiled: dict[_Key, Compiled] = {}
-        self._lock = threading.Lock()
+        self._open: tuple[SessionState, Compile] | None = state or SessionState(), compile
+        self._calls: dict[_Spelling, _Call] = {}
+        # By process, since a forked child may inherit its parent's lock while that is held.
+        self._locks: dict[int, threading.RLock] = {}
 
     def run(
         self,
         fetches: Sequence[Name] | Name,
         feeds: Mapping[Any, Any] | None = None,
         targets: Sequence[str] | str = (),
+        *,
+        timeout: float | None = None,
+        max_iterations: int | None = None,
     ) -> Any:
         """A list with an array for each fetch, or just the array for a single name.
 
         `feeds` may replace any tensor. `targets` are nodes to run for their effects. "probs" means
-        "probs:0". The arrays belong to the caller, and no later run changes them.
+        "probs:0". The arrays belong to the caller, and no later run changes them. `timeout` and
+        `max_iterations` are those of `tfhost.run_limits`.
         """
+        if timeout is not None or max_iterations is not None:
+            with run_limits(timeout=timeout, max_iterations=max_iterations):
+                raise_if_cancelled()
+                return self.run(fetches, feeds, targets)
         if isinstance(fetches, _NAME_TYPES):
-            return self.run([fetches], feeds, targets)[0]
-        if type(fetches) not in _LIST_TYPES or type(feeds) is not dict:
-            _check_arguments(fetches, feeds)
-        feeds = feeds or {}
-        try:
-            effects = (targets,) if isinstance(targets, str) else tuple(targets)
-            key = tuple(fetches), tuple(feeds), effects
-            compiled = self._compiled.get(key)
-        except TypeError:
-            raise InvalidArgumentError(_HOW_TO_NAME) from None
-        if compiled is None or (compiled.snapshot and not compiled.snapshot.is_current()):
-            compiled = self._compile(key)
-        return compiled.run(feeds.values())
+            return self._run([fetches], feeds, targets)[0]
+        return self._run(fetches, feeds, targets)
+
+    def profile(
+        self,
+        fetches: Sequence[Name] | Name,
+        feeds: Mapping[Any, Any] | None = None,
+        targets: Sequence[str] | str = (),
+    ) -> Profile:
+        """Runs as `run` does, and times each kernel. Two warm-up runs come first if harmless."""
+        from tfhost.execute.profile import Profile
+
+        is_single = isinstance(fetches, _NAME_TYPES)
+        spelling = _spell([fetches] if is_single else fetches, feeds, targets)
+        events: list[Event] = []
+        with self._lock():
+            state, compile = self._parts()
+            request = Request(self.graph, state, *spelling)
+            call = _Call(spelling, request, compile(request, state, events), state)
+        values = (feeds or {}).values()
+        for _ in range(0 if request.has_effects else _WARM_UP_RUNS):
+            call.run(values)
+        events.clear()
+        results = call.run(values)
+        return Profile(results[0] if is_single else results, events, call.executable.decisions)
 
     def close(self) -> None:
         """Frees the session's variables and plans."""
-        with self._lock:
-            self._compiler = None
-            self._compiled.clear()
+        with self._lock():
+            self._open = None
+            self._calls.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -92,44 +117,101 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _profile(
-        self, fetches: Sequence[Name], feeds: Mapping[Any, Any]
-    ) -> tuple[list[Value], list[Event]]:
-        """A run's results and its kernels' calls. It is a warm one, unless it has effects."""
-        events: list[Event] = []
-        with self._lock:
-            compiled = Compiled(self._open_compiler(), fetches, feeds, (), events)
-        for _ in range(0 if compiled.has_effects else _WARM_UP_RUNS):
-            compiled.run(feeds.values())
-        events.clear()
-        return compiled.run(feeds.values()), events
+    def _run(self, fetches: Any, feeds: Any, targets: Any) -> list[Value]:
+        spelling = _spell(fetches, feeds, targets)
+        try:
+            call = self._calls.get(spelling)
+        except TypeError:
+            raise InvalidArgumentError(_HOW_TO_NAME) from None
+        if call is None or (call.is_stale and call.is_stale()):
+            call = self._compile(spelling)
+        return call.run(feeds.values() if feeds else ())
 
     def _variable_value(self, node_name: str) -> Value:
         (value,) = self.run([node_name])
         return value.read() if isinstance(value, Variable) else value
 
-    def _open_compiler(self) -> Compiler:
-        if self._compiler is None:
+    def _lock(self) -> threading.RLock:
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def _parts(self) -> tuple[SessionState, Compile]:
+        if self._open is None:
             raise FailedPreconditionError("the session is closed")
-        return self._compiler
+        return self._open
 
-    def _compile(self, key: _Key) -> Compiled:
-        with self._lock:
-            compiler = self._open_compiler()
-            if known := self._compiled.get(key):
-                if not known.snapshot or known.snapshot.is_current():
-                    return known
-                known.snapshot.count_changes()
-                del self._compiled[key]
-            elif len(self._compiled) >= _MAX_CACHED_PLANS:
-                del self._compiled[next(iter(self._compiled))]
-            with collector_paused():
-                compiled = self._compiled[key] = Compiled(compiler, *key)
-            return compiled
+    def _compile(self, spelling: _Spelling) -> _Call:
+        with self._lock(), collector_paused():
+            state, compile = self._parts()
+            request = Request(self.graph, state, *spelling)
+            executable = self._current_plan(request.key) or compile(request, state, None)
+            if len(self._calls) >= _MAX_CACHED_PLANS:
+                del self._calls[next(iter(self._calls))]
+            call = self._calls[spelling] = _Call(spelling, request, executable, state)
+            return call
+
+    def _current_plan(self, key: Hashable) -> Executable | None:
+        """The plan of another spelling. A stale one is dropped, to free its weights first."""
+        for spelling, call in list(self._calls.items()):
+            if call.key == key:
+                if not (call.is_stale and call.is_stale()):
+                    return call.executable
+                del self._calls[spelling]
+        return None
 
 
-def _check_arguments(fetches: object, feeds: object) -> None:
-    if isinstance(fetches, Mapping | bytes) or not isinstance(fetches, Iterable):
+class _Call:
+    """Takes a caller's values to a plan's inputs, and its outputs to the caller's results."""
+
+    def __init__(
+        self, spelling: _Spelling, request: Request, executable: Executable, state: SessionState
+    ) -> None:
+        self.key, self.executable, self.is_stale = request.key, executable, executable.is_stale
+        self._names, feeds, _ = spelling
+        self._feeds = [Feed(str(name), find_input(request.graph, name)) for name in feeds]
+        self._feed_order = _positions(request.fed, [feed.info.ref for feed in self._feeds])
+        fetches = [find_tensor(request.graph, name).ref for name in self._names]
+        self._fetch_order = _positions(fetches, request.fetches)
+        self._memory_type = state.kernels.memory_type if state.kernels else None
+
+    def run(self, values: Iterable[Any]) -> list[Value]:
+        inputs = list(map(Feed.convert, self._feeds, values))
+        if self._feed_order:
+            inputs = [inputs[position] for position in self._feed_order]
+        results: Any = self.executable.run(*inputs)
+        if self._fetch_order:
+            results = [results[position] for position in self._fetch_order]
+        return self._owned(results, inputs)
+
+    def _owned(self, results: list[Value], inputs: Sequence[Value]) -> list[Value]:
+        """Copies each result that is a constant, a variable, a feed, a view or another result."""
+        taken = set(map(id, inputs))
+        for index, result in enumerate(results):
+            if isinstance(result, np.ndarray):
+                is_view = result.base is not None and type(result.base) is not self._memory_type
+                if is_view or id(result) in taken or not result.flags.writeable:
+                    results[index] = result.copy()
+                taken.add(id(result))
+            elif result is DEAD:
+                name = str(self._names[index])
+                raise InvalidArgumentError(
+                    f"{name!r} has no value: it is on a branch that was not taken"
+                )
+        return results
+
+
+def _positions(wanted: list[Ref], given: list[Ref]) -> list[int] | None:
+    """Where each wanted tensor is among those given, or None if they are in order already."""
+    position_of = {ref: position for position, ref in enumerate(given)}
+    return None if wanted == given else [position_of[ref] for ref in wanted]
+
+
+def _spell(fetches: Any, feeds: Any, targets: Any) -> _Spelling:
+    if type(fetches) not in _LIST_TYPES and isinstance(fetches, Mapping | bytes):
         raise InvalidArgumentError(_HOW_TO_NAME)
-    if not (feeds is None or isinstance(feeds, Mapping)):
+    if not (type(feeds) is dict or feeds is None or isinstance(feeds, Mapping)):
         raise InvalidArgumentError("feeds are a dict from names to values")
+    try:
+        effects = (targets,) if isinstance(targets, str) else tuple(targets)
+        return tuple(fetches), tuple(feeds or ()), effects
+    except TypeError:
+        raise InvalidArgumentError(_HOW_TO_NAME) from None

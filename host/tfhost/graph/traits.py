@@ -79,6 +79,8 @@ COMMUTATIVE = Trait(ELEMENTWISE)
 ADD = Trait(COMMUTATIVE)
 # A rounding error in its input can change its output by a whole step.
 DISCONTINUOUS = Trait()
+# Made by sessions in place of several stock ops, if a plugin has a kernel for it.
+FUSED = Trait()
 
 _DECLARATIONS: dict[str, tuple[Trait, ...]] = {
     "Placeholder PlaceholderV2": (PLACEHOLDER,),
@@ -127,6 +129,8 @@ _DECLARATIONS: dict[str, tuple[Trait, ...]] = {
     "ArgMax ArgMin TopK TopKV2 InTopK InTopKV2": (DISCONTINUOUS,),
     "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3": (DISCONTINUOUS,),
     "NonMaxSuppressionV4 NonMaxSuppressionV5": (DISCONTINUOUS,),
+    "_HostConv2D _HostDepthwiseConv2D _HostExpandedDepthwiseConv2D": (FUSED,),
+    "_HostDense _HostLayerNorm _HostElementwise": (FUSED,),
 }
 
 for _ops, _traits in _DECLARATIONS.items():

@@ -24,6 +24,9 @@ from tfhost.rewrite.names import Names
 # A control edge counts as a use of this port.
 CONTROL = -1
 
+# An attribute that hides its node from every rule.
+PINNED = "_pinned"
+
 
 def facts_of_feeds(graph: Graph, feeds: Iterable[Ref]) -> dict[Ref, Static]:
     """Only a placeholder promises anything about the shape that it is fed."""
@@ -125,9 +128,11 @@ class Body:
         return self.is_whole(ref.node) and self.nodes[ref.node].op not in traits.SWITCH
 
     def is_opaque(self, node: Node) -> bool:
-        """No rule sees a fed node, nor one whose result depends on when it reads a variable."""
+        """No rule sees a fed or pinned node, nor one that depends on when it reads a variable."""
         is_replaced = node.name in self._fed or node.name in self._overwritten
-        return is_replaced or node.op == "_Arg" or self._reads_volatile(node)
+        return (
+            is_replaced or node.op == "_Arg" or PINNED in node.attrs or self._reads_volatile(node)
+        )
 
     def producer(self, ref: Ref) -> Node | None:
         """The node that computes the tensor, if it is stateless and rules may look into it."""

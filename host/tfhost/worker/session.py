@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from tfhost.errors import FailedPreconditionError
 from tfhost.execute.model import Model
-from tfhost.execute.session import Name, Session
+from tfhost.execute.session import Session
 from tfhost.fs.router import Router
 from tfhost.graph import Graph, parse_graph, serialize_graph
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.model import ModelDef
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.traversal import op_names
+from tfhost.ops.core.cancellation import Limits, current, limited_by
 from tfhost.ops.core.registry import find_op
 from tfhost.worker.borrowed import borrow_op, borrowed_files
 from tfhost.worker.process import WorkerProcess
@@ -51,12 +52,7 @@ class RemoteSession(Session):
     def end_setup(self) -> None:
         self._setup = None
 
-    def run(
-        self,
-        fetches: Sequence[Name] | Name,
-        feeds: Mapping[Any, Any] | None = None,
-        targets: Sequence[str] | str = (),
-    ) -> Any:
+    def _run(self, fetches: Any, feeds: Any, targets: Any) -> Any:
         arguments = fetches, dict(feeds or {}), targets
         results = self._call("run", *arguments)
         if self._setup is not None:
@@ -68,8 +64,8 @@ class RemoteSession(Session):
         if remote:
             remote.latest.close()
 
-    def _profile(self, fetches: Sequence[Name], feeds: Mapping[Any, Any]) -> Any:
-        return self._call("_profile", fetches, dict(feeds))
+    def profile(self, fetches: Any, feeds: Any = None, targets: Any = ()) -> Any:
+        return self._call("profile", fetches, dict(feeds or {}), targets)
 
     def _variable_value(self, node_name: str) -> Any:
         return self._call("_variable_value", node_name)
@@ -78,7 +74,13 @@ class RemoteSession(Session):
         remote = self._remote
         if remote is None:
             raise FailedPreconditionError("the session is closed")
-        return remote.call(method, *args)
+        return remote.call(_call_within, current.limits, method, *args)
+
+
+def _call_within(session: Session, limits: Limits, method: str, *args: object) -> Any:
+    """The monotonic clock is the machine's, so a deadline means the same in the worker."""
+    with limited_by(limits):
+        return getattr(session, method)(*args)
 
 
 def _python_ops(graph: Graph) -> list[OpSignature]:

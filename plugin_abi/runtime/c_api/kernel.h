@@ -53,15 +53,21 @@ class Kernel {
   virtual ~Kernel() = default;
   virtual void Compute(TF_OpKernelContext& context) const = 0;
   virtual bool NeedsAlignedInputs() const { return false; }
+  virtual bool TimesItself() const { return false; }
 
   const NodeInfo node;
 };
 
 // What the kernels of a run, and of the loops in it, have in common.
 struct Run {
+  // Whether the host wants the run to end, in which case it has failed. Asks only now and then.
+  bool IsStopped();
+
   int64_t step_id;
-  const TFHost_Observer* observer;
+  const TFHost_Host* host;
   TF_Status* status;
+  int depth;  // Of calls.
+  int64_t next_check;
 };
 
 inline void SetStatus(TF_Status* status, TF_Code code, const std::string& message) {
@@ -113,14 +119,14 @@ struct TF_OpKernelContext {
   TF_Tensor Allocate(TF_DataType dtype, const int64_t* dims, int rank, TF_Status* status);
 
   // Whether the input's value is the kernel's to keep or overwrite.
-  bool IsLastUse(int index) const { return index < 64 && (last_uses >> index & 1); }
+  bool IsLastUse(int index) const { return last_uses[index]; }
 
-  const tfhost::Run& run;
+  tfhost::Run& run;
   tfhost::RunMemory& memory;
   const tfhost::NodeInfo* node = nullptr;
   TF_Tensor** inputs = nullptr;
   TF_Tensor** outputs = nullptr;
-  uint64_t last_uses = 0;
+  const char* last_uses = nullptr;
   // The last uses whose memory nothing else shared when the call began.
   uint64_t forwardable = 0;
 };

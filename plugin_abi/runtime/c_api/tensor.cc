@@ -4,6 +4,9 @@
 #include <cstring>
 #include <iterator>
 #include <new>
+#include <typeinfo>
+
+#include "host/values.h"
 
 namespace tfhost {
 namespace {
@@ -71,12 +74,17 @@ struct StringStorage : HeapStorage {
   }
 };
 
-struct BorrowedStorage : Storage {
+struct BorrowedStorage final : Storage {
+  BorrowedStorage(void* memory, size_t length, TFHost_Deallocator deallocator, void* arg)
+      : deallocator(deallocator), arg(arg) {
+    data = memory;
+    size = length;
+  }
   ~BorrowedStorage() override {
     if (deallocator != nullptr) deallocator(data, size, arg);
   }
-  void (*deallocator)(void*, size_t, void*) = nullptr;
-  void* arg = nullptr;
+  const TFHost_Deallocator deallocator;
+  void* const arg;
 };
 
 }  // namespace
@@ -127,17 +135,24 @@ std::shared_ptr<Storage> NewStorage(TF_DataType dtype, size_t bytes) {
   return std::make_shared<HeapStorage>(bytes);
 }
 
-TF_Tensor CopyToHeap(const TF_Tensor& tensor) {
-  TF_Tensor copy{tensor.dtype, tensor.dims, NewStorage(tensor.dtype, tensor.bytes())};
-  if (tensor.dtype != TF_STRING) {
-    std::copy_n(tensor.data<char>(), tensor.bytes(), copy.data<char>());
-    return copy;
+void CopyElements(const TF_Tensor& from, int64_t from_start, TF_Tensor& to, int64_t to_start,
+                  int64_t count) {
+  if (from.dtype != TF_STRING) {
+    const size_t size = ElementSize(from.dtype);
+    std::copy_n(from.data<char>() + from_start * size, count * size,
+                to.data<char>() + to_start * size);
+    return;
   }
-  for (int64_t i = 0; i < tensor.dims.elements(); ++i) {
-    const TF_TString* string = tensor.data<TF_TString>() + i;
-    TF_StringCopy(copy.data<TF_TString>() + i, TF_StringGetDataPointer(string),
+  for (int64_t i = 0; i < count; ++i) {
+    const TF_TString* string = from.data<TF_TString>() + from_start + i;
+    TF_StringCopy(to.data<TF_TString>() + to_start + i, TF_StringGetDataPointer(string),
                   TF_StringGetSize(string));
   }
+}
+
+TF_Tensor CopyToHeap(const TF_Tensor& tensor) {
+  TF_Tensor copy{tensor.dtype, tensor.dims, NewStorage(tensor.dtype, tensor.bytes())};
+  CopyElements(tensor, 0, copy, 0, tensor.dims.elements());
   return copy;
 }
 
@@ -152,15 +167,26 @@ size_t TF_DataTypeSize(TF_DataType dtype) {
 
 TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data,
                         size_t length, void (*deallocator)(void*, size_t, void*), void* arg) {
-  auto storage = std::make_shared<tfhost::BorrowedStorage>();
-  storage->data = data;
-  storage->size = length;
-  storage->deallocator = deallocator;
-  storage->arg = arg;
+  auto storage = std::make_shared<tfhost::BorrowedStorage>(data, length, deallocator, arg);
   const std::optional<size_t> bytes = ByteSize(dtype, dims, num_dims);
   if (!bytes || *bytes > length) return nullptr;
   return new TF_Tensor{dtype, Dims(dims, num_dims), std::move(storage)};
 }
+
+TF_Tensor* tfhost_new_handle(TF_DataType dtype, void* data, TFHost_Deallocator deallocator,
+                             void* arg) {
+  auto storage = std::make_shared<tfhost::BorrowedStorage>(data, 0, deallocator, arg);
+  return new TF_Tensor{dtype, {}, std::move(storage)};
+}
+
+void* tfhost_deallocator_arg(const TF_Tensor* tensor, TFHost_Deallocator deallocator) {
+  const tfhost::Storage& storage = *tensor->storage;
+  if (storage.owned || typeid(storage) != typeid(tfhost::BorrowedStorage)) return nullptr;
+  const auto& borrowed = static_cast<const tfhost::BorrowedStorage&>(storage);
+  return borrowed.deallocator == deallocator ? borrowed.arg : nullptr;
+}
+
+TF_Tensor* tfhost_share_tensor(const TF_Tensor* tensor) { return new TF_Tensor(*tensor); }
 
 TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int num_dims, size_t length) {
   const std::optional<size_t> bytes = ByteSize(dtype, dims, num_dims);

@@ -69,6 +69,10 @@ std::optional<size_t> ByteSize(TF_DataType dtype, const int64_t* dims, int rank)
 std::shared_ptr<Storage> NewStorage(TF_DataType dtype, size_t bytes);
 TF_Tensor CopyToHeap(const TF_Tensor& tensor);
 
+// Between tensors of one type. Positions and the count are in elements.
+void CopyElements(const TF_Tensor& from, int64_t from_start, TF_Tensor& to, int64_t to_start,
+                  int64_t count);
+
 // From and to a serialized TensorShapeProto or TensorProto. An unknown rank gives nothing.
 std::optional<std::vector<int64_t>> DecodeShape(std::string_view proto);
 bool DecodeTensor(std::string_view proto, TF_Tensor& tensor, TF_Status* status);

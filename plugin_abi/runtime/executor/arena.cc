@@ -194,10 +194,15 @@ void RunMemory::Release(int block) {
 }
 
 void RunMemory::Finish(LayoutCache& cache, const LayoutCache::Key& key, ArenaPool& pool) {
-  const std::lock_guard lock(mutex_);
-  if (recording_ || departed_ || blocks_in_use_ > 0) cache.Replace(key, std::move(recording_));
-  if (arena_ && blocks_in_use_ == 0) pool.Return(std::move(arena_));
+  std::unique_lock lock(mutex_);
+  const bool is_outdated = recording_ || departed_ || blocks_in_use_ > 0;
+  std::shared_ptr<Layout> recorded = std::move(recording_);
+  std::unique_ptr<Storage> idle = blocks_in_use_ == 0 ? std::move(arena_) : nullptr;
   departed_ = true;
+  // The cache and the pool wait for a fork, and the thread that forks may release a block.
+  lock.unlock();
+  if (is_outdated) cache.Replace(key, std::move(recorded));
+  if (idle) pool.Return(std::move(idle));
 }
 
 }  // namespace tfhost

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "c_api/tensor.h"
+#include "executor/mutex.h"
 
 namespace tfhost {
 
@@ -41,7 +42,7 @@ class LayoutCache {
   void Replace(const Key& key, std::shared_ptr<Layout> layout);
 
  private:
-  std::mutex mutex_;
+  TFHost_Mutex mutex_;
   std::list<std::pair<Key, std::shared_ptr<Layout>>> recent_;
 };
 
@@ -52,7 +53,7 @@ class ArenaPool {
   void Return(std::unique_ptr<Storage> arena);
 
  private:
-  std::mutex mutex_;
+  TFHost_Mutex mutex_;
   std::vector<std::unique_ptr<Storage>> idle_;  // Smallest first.
 };
 

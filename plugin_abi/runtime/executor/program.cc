@@ -1,11 +1,48 @@
 #include "executor/program.h"
 
+#include <cxxabi.h>
+#include <time.h>
+
 #include <atomic>
 #include <new>
 #include <numeric>
+#include <utility>
 
 namespace tfhost {
 namespace {
+
+// Asking the host takes the GIL, which may mean waiting for another thread.
+constexpr int64_t kCheckNanoseconds = 50'000'000;
+
+int64_t Nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * int64_t{1'000'000'000} + now.tv_nsec;
+}
+
+// A few milliseconds behind, and cheap enough to read before every kernel.
+int64_t CoarseNanoseconds() { return Nanoseconds(CLOCK_MONOTONIC_COARSE); }
+
+int64_t NextCheck(const TFHost_Host& host) {
+  return std::min(CoarseNanoseconds() + kCheckNanoseconds, host.deadline);
+}
+
+// A run that a NumPy kernel starts is part of the run that called that kernel.
+class CurrentRun {
+ public:
+  CurrentRun(const TFHost_Host* host, TF_Status* status)
+      : run{current_ ? current_->step_id : ++steps_, host, status, current_ ? current_->depth : 0,
+            NextCheck(*host)},
+        enclosing_(std::exchange(current_, &run)) {}
+  ~CurrentRun() { current_ = enclosing_; }
+
+  Run run;
+
+ private:
+  static inline std::atomic<int64_t> steps_{0};
+  static inline thread_local Run* current_ = nullptr;
+  Run* const enclosing_;
+};
 
 LayoutCache::Key ShapesOf(const std::vector<TF_Tensor>& tensors) {
   LayoutCache::Key key;
@@ -21,6 +58,8 @@ LayoutCache::Key ShapesOf(const std::vector<TF_Tensor>& tensors) {
 void FailWithException(TF_OpKernelContext& context) {
   try {
     throw;
+  } catch (const abi::__forced_unwind&) {
+    throw;  // Python ends a daemon thread in this way if it asks for the GIL during the exit.
   } catch (const std::bad_alloc&) {
     context.Fail(TF_RESOURCE_EXHAUSTED, "out of memory");
   } catch (...) {
@@ -36,6 +75,14 @@ void Blame(const NodeInfo& node, TF_Status* status) {
 }
 
 }  // namespace
+
+bool Run::IsStopped() {
+  if (CoarseNanoseconds() < next_check) return false;
+  next_check = NextCheck(*host);
+  if (!host->is_stopped(host->data)) return false;
+  SetStatus(status, TF_CANCELLED, "stopped");
+  return true;
+}
 
 Program::Program(const TFHost_Executor& executor, int num_inputs, std::vector<TF_Tensor> constants,
                  const std::vector<std::shared_ptr<const Kernel>>& kernels, const int* operands,
@@ -64,16 +111,21 @@ Program::Program(const TFHost_Executor& executor, int num_inputs, std::vector<TF
     return {register_of[value], false, --uses_left[value] == 0};
   };
 
+  std::vector<const Step*> last_reader(num_values);
+  steps_.reserve(kernels.size());
   int value = first_computed;
   for (const auto& kernel : kernels) {
-    Step& step = steps_.emplace_back(Step{kernel, {}, {}});
+    Step& step = steps_.emplace_back(Step{kernel, {}, {}, {}});
     for (size_t i = 0; i < kernel->node.output_types.size(); ++i, ++value) {
       if (vacant.empty()) vacant.push_back(num_registers_++);
       step.outputs.push_back({register_of[value] = vacant.back(), uses_left[value] > 0});
       vacant.pop_back();
     }
     for (size_t i = 0; i < kernel->node.input_types.size(); ++i) {
+      // A value that is several of the inputs must stay as it is.
+      const bool is_repeated = std::exchange(last_reader[*operands], &step) == &step;
       const Operand& input = step.inputs.emplace_back(read());
+      step.last_uses.push_back(input.is_last_use && !is_repeated);
       if (input.is_last_use) vacant.push_back(input.index);
       if (input.is_constant && kernel->NeedsAlignedInputs()) {
         TF_Tensor& constant = constants_[input.index];
@@ -88,7 +140,7 @@ Program::Program(const TFHost_Executor& executor, int num_inputs, std::vector<TF
   for (int i = 0; i < num_results; ++i) results_.push_back(read());
 }
 
-bool Program::Execute(std::vector<TF_Tensor>& values, const Run& run) {
+bool Program::Execute(std::vector<TF_Tensor>& values, Run& run) {
   const LayoutCache::Key shapes = ShapesOf(values);
   const auto memory = std::make_shared<RunMemory>(layouts_.Find(shapes), *executor_.arenas);
   std::vector<TF_Tensor> registers(num_registers_);
@@ -98,13 +150,15 @@ bool Program::Execute(std::vector<TF_Tensor>& values, const Run& run) {
   std::vector<TF_Tensor*> operands(max_operands_);
   TF_OpKernelContext context{run, *memory};
   context.inputs = operands.data();
-  const auto record = run.observer->record;
   for (const Step& step : steps_) {
+    if (run.IsStopped()) return false;
     const NodeInfo& node = step.kernel->node;
-    const int64_t start = record ? Nanoseconds() : 0;
+    const bool is_timed = run.host->record && !step.kernel->TimesItself();
+    const int64_t start = is_timed ? Nanoseconds() : 0;
     RunStep(step, registers, context);
-    if (record)
-      record(run.observer->data, node.name.c_str(), node.op.c_str(), start, Nanoseconds());
+    if (is_timed) {
+      run.host->record(run.host->data, node.name.c_str(), node.op.c_str(), start, Nanoseconds());
+    }
     if (context.failed()) {
       Blame(node, run.status);
       return false;
@@ -124,17 +178,13 @@ void Program::RunStep(const Step& step, std::vector<TF_Tensor>& registers,
                       TF_OpKernelContext& context) {
   context.node = &step.kernel->node;
   context.outputs = context.inputs + step.inputs.size();
-  context.last_uses = context.forwardable = 0;
+  context.last_uses = step.last_uses.data();
+  context.forwardable = 0;
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const Operand& input = step.inputs[i];
     TF_Tensor* tensor = &(input.is_constant ? constants_ : registers)[input.index];
     context.inputs[i] = tensor;
-    // A value that is several of the inputs must stay as it is.
-    if (input.is_last_use && i < 64 &&
-        std::count(context.inputs, context.inputs + i, tensor) == 0) {
-      context.last_uses |= uint64_t{1} << i;
-      context.forwardable |= uint64_t{tensor->is_sole_owner()} << i;
-    }
+    if (i < 64 && step.last_uses[i]) context.forwardable |= uint64_t{tensor->is_sole_owner()} << i;
   }
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     context.outputs[i] = &registers[step.outputs[i].index];
@@ -145,7 +195,8 @@ void Program::RunStep(const Step& step, std::vector<TF_Tensor>& registers,
   } catch (...) {
     FailWithException(context);
   }
-  if (!context.failed()) CheckOutputs(step, context);
+  const bool is_plugin = !context.node->library.empty();
+  if (is_plugin && !context.failed()) CheckOutputs(step, context);
 
   for (const Operand& input : step.inputs) {
     if (input.is_last_use) registers[input.index].storage.reset();
@@ -165,7 +216,7 @@ void Program::CheckOutputs(const Step& step, TF_OpKernelContext& context) {
     } else if (output.dtype != expected) {
       context.Breach("made output " + std::to_string(i) + " " + TypeName(output.dtype) +
                      ", and the op's definition says " + TypeName(expected));
-    } else if (expected != TF_VARIANT &&
+    } else if (ElementSize(expected) != 0 &&
                ByteSize(expected, output.dims.begin(), output.dims.rank()).value_or(SIZE_MAX) >
                    output.storage->size) {
       context.Breach("gave output " + std::to_string(i) + " the shape " + output.dims.text() +
@@ -199,8 +250,8 @@ TFHost_Program* tfhost_new_program(TFHost_Executor* executor, int num_inputs, TF
 void tfhost_delete_program(TFHost_Program* program) { delete program; }
 
 void tfhost_run_program(TFHost_Program* handle, TF_Tensor** inputs, TF_Tensor** results,
-                        const TFHost_Observer* observer, TF_Status* status) {
-  static std::atomic<int64_t> steps{0};
+                        const TFHost_Host* host, TF_Status* status) {
+  tfhost::CurrentRun current(host, status);
   tfhost::Program& program = *handle->program;
   const tfhost::ThreadLimit limit(program.threads());
   try {
@@ -210,7 +261,7 @@ void tfhost_run_program(TFHost_Program* handle, TF_Tensor** inputs, TF_Tensor** 
       values.push_back(std::move(*inputs[i]));
       delete inputs[i];
     }
-    if (!program.Execute(values, {++steps, observer, status})) return;
+    if (!program.Execute(values, current.run)) return;
     for (TF_Tensor& value : values) {
       // A run that departed from its layout can leave a result in an arena, all of which it holds.
       *results++ =
@@ -220,5 +271,3 @@ void tfhost_run_program(TFHost_Program* handle, TF_Tensor** inputs, TF_Tensor** 
     TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "out of memory");
   }
 }
-
-TF_Tensor* tfhost_share_tensor(const TF_Tensor* tensor) { return new TF_Tensor(*tensor); }

@@ -1,18 +1,11 @@
-// A program: kernels that run one after another, with no Python between them.
+// A program: the kernels of a plan or of a function, which run one after another.
 #ifndef TFHOST_RUNTIME_PROGRAM_H_
 #define TFHOST_RUNTIME_PROGRAM_H_
-
-#include <chrono>
 
 #include "c_api/kernel.h"
 #include "host/threads.h"
 
 namespace tfhost {
-
-inline int64_t Nanoseconds() {
-  const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
-}
 
 class ThreadLimit {
  public:
@@ -32,7 +25,7 @@ class Program {
           int num_results);
 
   // Replaces the inputs in `values` with the results. Returns whether it succeeded.
-  bool Execute(std::vector<TF_Tensor>& values, const Run& run);
+  bool Execute(std::vector<TF_Tensor>& values, Run& run);
 
   int threads() const { return executor_.threads; }
   int num_inputs() const { return num_inputs_; }
@@ -51,6 +44,8 @@ class Program {
     std::shared_ptr<const Kernel> kernel;
     std::vector<Operand> inputs;
     std::vector<Output> outputs;
+    // For each input, whether the kernel may keep or overwrite it.
+    std::vector<char> last_uses;
   };
 
   void RunStep(const Step& step, std::vector<TF_Tensor>& registers, TF_OpKernelContext& context);

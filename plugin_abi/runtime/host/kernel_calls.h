@@ -56,11 +56,18 @@ TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_kernel(TFHost_Executor* executor,
                                                 const TF_KernelBuilder* builder,
                                                 const char* library, TF_OpKernelConstruction* node,
                                                 TF_Status* status);
-/* The runtime's own kernels, for a tensor list op (or null) and for While. */
-TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_list_kernel(TF_OpKernelConstruction* node);
-TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_loop(TF_OpKernelConstruction* node,
-                                              TFHost_Program* condition, TFHost_Program* body,
-                                              int64_t max_iterations);
+/* The runtime's own kernel for an op on tensor lists or variables, or null. */
+TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_built_in(TF_OpKernelConstruction* node);
+
+#define TFHOST_MAX_CALL_DEPTH 100
+typedef enum TFHost_Control { TFHOST_CALL, TFHOST_IF, TFHOST_CASE, TFHOST_WHILE } TFHost_Control;
+
+/* `functions` has the one to call, the branches in order, or the condition and the body. */
+TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_control(TF_OpKernelConstruction* node,
+                                                 TFHost_Control control, TFHost_Program** functions,
+                                                 int num_functions);
+/* A kernel that hands `function` to TFHost_Host.call. The caller keeps the function alive. */
+TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_host_kernel(TF_OpKernelConstruction* node, void* function);
 TF_CAPI_EXPORT void tfhost_delete_kernel(TFHost_Kernel* kernel);
 
 /* Values are numbered: the inputs, the constants, then each kernel's outputs in turn. `operands`
@@ -71,22 +78,36 @@ TF_CAPI_EXPORT TFHost_Program* tfhost_new_program(TFHost_Executor* executor, int
                                                   const int* operands, int num_results);
 TF_CAPI_EXPORT void tfhost_delete_program(TFHost_Program* program);
 
-typedef struct TFHost_Observer {
+typedef struct TFHost_HostCall {
+  void* function;
+  TF_Tensor** inputs; /* Borrowed. */
+  int num_inputs;
+  const TF_DataType* output_types;
+  int num_outputs;
+} TFHost_HostCall;
+
+/* Sets an output of a host call, and takes the handle. */
+TF_CAPI_EXPORT void tfhost_give_output(TF_OpKernelContext* context, int index, TF_Tensor* tensor);
+
+/* What one run needs of the host. Times are nanoseconds of the monotonic clock. */
+typedef struct TFHost_Host {
   void* data;
-  /* Asked now and then during a long loop, which ends as TF_CANCELLED if it says so. */
-  bool (*is_interrupted)(void* data);
-  /* Optional. Times are nanoseconds of the monotonic clock. The names last with the program. */
+  /* Gives every output, or fails the status. */
+  void (*call)(void* data, const TFHost_HostCall* call, TF_OpKernelContext* context,
+               TF_Status* status);
+  /* Asked between kernels, now and then and at the deadline. True ends the run as TF_CANCELLED. */
+  bool (*is_stopped)(void* data);
+  /* Optional. The names last with the program. */
   void (*record)(void* data, const char* node, const char* op, int64_t start, int64_t end);
-} TFHost_Observer;
+  int64_t deadline;
+  int64_t max_iterations; /* Of one loop. */
+} TFHost_Host;
 
 /* Takes the inputs' handles, and on success gives a new one for each result. A failure has the
  * payloads "node", "op" and "library", and "breach" if a plugin broke the ABI's contract. */
 TF_CAPI_EXPORT void tfhost_run_program(TFHost_Program* program, TF_Tensor** inputs,
-                                       TF_Tensor** results, const TFHost_Observer* observer,
+                                       TF_Tensor** results, const TFHost_Host* host,
                                        TF_Status* status);
-
-/* Another handle on the same value. */
-TF_CAPI_EXPORT TF_Tensor* tfhost_share_tensor(const TF_Tensor* tensor);
 
 TFHOST_END_C
 

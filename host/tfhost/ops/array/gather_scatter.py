@@ -148,15 +148,15 @@ def _tensor_scatter(combine: Combine) -> Callable[..., Array]:
     return kernel
 
 
-_TENSOR_SCATTERS: dict[str, Combine] = {
-    "TensorScatterAdd": np.add.at,
-    "TensorScatterMax": np.maximum.at,
-    "TensorScatterMin": np.minimum.at,
-    "TensorScatterSub": np.subtract.at,
-    "TensorScatterUpdate": np.ndarray.__setitem__,
+SCATTER_VERBS: dict[str, Combine] = {
+    "Add": np.add.at,
+    "Max": np.maximum.at,
+    "Min": np.minimum.at,
+    "Sub": np.subtract.at,
+    "Update": np.ndarray.__setitem__,
 }
-for _name, _combine in _TENSOR_SCATTERS.items():
-    op(_name, shape=unchanged)(_tensor_scatter(_combine))
+for _verb, _combine in SCATTER_VERBS.items():
+    op(f"TensorScatter{_verb}", shape=unchanged)(_tensor_scatter(_combine))
 
 
 def require_prefix(data: Array, indices: Array, name: str) -> None:

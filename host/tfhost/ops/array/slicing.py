@@ -103,7 +103,7 @@ def _subscripts(
     return tuple(index) if ... in index else (*index, ...)
 
 
-def _strided_view(
+def strided_view(
     input: Array, begin: Array, end: Array, strides: Array, ctx: KernelContext
 ) -> Array:
     index = _subscripts(
@@ -156,7 +156,7 @@ def _or_one(values: Sequence[Dim]) -> tuple[int, ...]:
 def strided_slice(
     input: Array, begin: Array, end: Array, strides: Array, *, ctx: KernelContext
 ) -> Array:
-    return _strided_view(input, begin, end, strides, ctx)
+    return strided_view(input, begin, end, strides, ctx)
 
 
 @op("StridedSliceGrad", shape=given_shape)
@@ -164,7 +164,7 @@ def strided_slice_grad(
     shape: Array, begin: Array, end: Array, strides: Array, dy: Array, *, ctx: KernelContext
 ) -> Array:
     result = zeros(checked_shape(ints(shape, "shape"), dy.dtype), dy.dtype)
-    window = _strided_view(result, begin, end, strides, ctx)
+    window = strided_view(result, begin, end, strides, ctx)
     require_same_shape(window, dy)
     window[...] = dy
     return result
@@ -175,7 +175,7 @@ def strided_slice_update(
     input: Array, begin: Array, end: Array, strides: Array, value: Array, *, ctx: KernelContext
 ) -> Array:
     result = input.copy()
-    _strided_view(result, begin, end, strides, ctx)[...] = value
+    strided_view(result, begin, end, strides, ctx)[...] = value
     return result
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.checkpoint import Checkpoint
 from tfhost.graph.structure import Node
+from tfhost.ops.core.locks import Lock
 from tfhost.ops.core.static import Static
 
 # An array; or, for the resource and variant types, any Python object.
@@ -25,7 +25,7 @@ class Resources:
 
     def __init__(self) -> None:
         self._items: dict[Hashable, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def get(self, key: Hashable, create: Callable[[], T]) -> T:
         with self._lock:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,7 @@ from tfhost.graph.tensors import Shape
 from tfhost.ops.array.fills import given_shape
 from tfhost.ops.core.context import KernelContext
 from tfhost.ops.core.limits import checked_shape
+from tfhost.ops.core.locks import Lock
 from tfhost.ops.core.operands import ints, require_rank, require_scalar
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static, scalar, unchanged
@@ -37,7 +37,7 @@ class _Generator:
         if seed == seed2 == 0:
             seed, seed2 = (int.from_bytes(os.urandom(8)) for _ in range(2))
         self._stream = Stream(seed % _UINT64, seed2 % _UINT64 * _UINT64)
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def reserve(self, blocks: int) -> Stream:
         with self._lock:

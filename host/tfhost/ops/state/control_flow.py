@@ -12,13 +12,12 @@ from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.array.sources import identity, passed_on
-from tfhost.ops.core.cancellation import raise_if_cancelled
+from tfhost.ops.core.cancellation import current, raise_if_cancelled
 from tfhost.ops.core.context import KernelContext, RuleContext, Value
 from tfhost.ops.core.inference import have_same_shapes
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import UNKNOWN, Static, either, scalar
 
-MAX_ITERATIONS = 1_000_000
 _MAX_WIDENINGS = 4
 
 
@@ -30,7 +29,10 @@ DEAD = Dead()
 
 
 def endless_loop_error() -> ResourceExhaustedError:
-    return ResourceExhaustedError(f"the loop is past the limit of {MAX_ITERATIONS:,} iterations")
+    return ResourceExhaustedError(
+        f"the loop is past the limit of {current.limits.max_iterations:,} iterations; "
+        "--max-iterations (max_iterations= in Python) raises it"
+    )
 
 
 def _call_shape(args: list[Static], *, f: FunctionAttr, ctx: RuleContext) -> Sequence[Static]:
@@ -127,7 +129,7 @@ def while_(
     args: Sequence[Value], *, cond: FunctionAttr, body: FunctionAttr, ctx: KernelContext
 ) -> Sequence[Value]:
     run = ctx.runtime.call
-    for _ in range(MAX_ITERATIONS + 1):
+    for _ in range(current.limits.max_iterations + 1):
         raise_if_cancelled()
         (condition,) = run(cond, args)
         if not _is_true(condition):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.context import KernelContext, RuleContext, Value
 from tfhost.ops.core.limits import checked_shape
+from tfhost.ops.core.locks import Lock
 from tfhost.ops.core.operands import require_shape
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static, no_outputs, scalar
@@ -37,7 +37,7 @@ class Table:
         # The keys that mark unused buckets, in a checkpoint of TensorFlow's dense table.
         self._reserved_keys = reserved_keys
         self._entries: dict[Any, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def size(self) -> int:
         return len(self._entries)

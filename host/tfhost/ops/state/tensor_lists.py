@@ -21,6 +21,8 @@ from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import UNKNOWN, Static, merge_shapes, scalar
 from tfhost.ops.state.persistent_list import Items
 
+_Dims = tuple[int, ...] | None
+
 
 @dataclass(frozen=True, slots=True)
 class TensorList:
@@ -29,6 +31,19 @@ class TensorList:
     # None is an item that was never set, which reads as zeros.
     items: Items = field(default_factory=Items)
     capacity: int = -1
+
+    @classmethod
+    def from_parts(
+        cls, dtype: int, dims: _Dims, capacity: int, items: Sequence[Value]
+    ) -> TensorList:
+        """With `parts`, how the executor converts between its own lists and these."""
+        shape = None if dims is None else tuple(None if size < 0 else size for size in dims)
+        return cls(dtypes.from_number(dtype), shape, Items.of(items), capacity)
+
+    def parts(self) -> tuple[int, _Dims, int, tuple[Value, ...]]:
+        shape = self.element_shape
+        dims = None if shape is None else tuple(-1 if size is None else size for size in shape)
+        return self.dtype.number, dims, self.capacity, tuple(self.items)
 
     def with_items(self, items: Iterable[Value | None]) -> TensorList:
         return TensorList(self.dtype, self.element_shape, Items.of(items), self.capacity)

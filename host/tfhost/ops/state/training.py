@@ -23,10 +23,14 @@ def _check(variables: list[Value], gradient: Array, *settings: Array) -> None:
         require_scalar(setting, "each hyperparameter")
 
 
+def _add(variable: Variable, step: Array) -> None:
+    variable.update(lambda value: np.add(value, step, out=value))
+
+
 @op("ResourceApplyGradientDescent", shape=no_outputs)
 def gradient_descent(var: Value, alpha: Array, delta: Array) -> None:
     _check([var], delta, alpha)
-    var.update(lambda value: value - alpha * delta)
+    _add(var, -(alpha * delta))
 
 
 @op("ResourceApplyMomentum", shape=no_outputs)
@@ -34,9 +38,9 @@ def apply_momentum(
     var: Value, accum: Value, lr: Array, grad: Array, momentum: Array, *, use_nesterov: bool
 ) -> None:
     _check([var, accum], grad, lr, momentum)
-    accum.update(lambda value: value * momentum + grad)
+    accum.update(lambda value: np.add(value * momentum, grad, out=value))
     direction = grad + momentum * accum.read() if use_nesterov else accum.read()
-    var.update(lambda value: value - lr * direction)
+    _add(var, -lr * direction)
 
 
 @op("ResourceApplyKerasMomentum", shape=no_outputs)
@@ -45,9 +49,9 @@ def apply_keras_momentum(
 ) -> None:
     """The accumulator holds the step itself, with the learning rate applied."""
     _check([var, accum], grad, lr, momentum)
-    accum.update(lambda value: value * momentum - lr * grad)
+    accum.update(lambda value: np.subtract(value * momentum, lr * grad, out=value))
     step = momentum * accum.read() - lr * grad if use_nesterov else accum.read()
-    var.update(lambda value: value + step)
+    _add(var, step)
 
 
 @op("ResourceApplyAdam", shape=no_outputs)
@@ -67,8 +71,8 @@ def apply_adam(
 ) -> None:
     _check([var, m, v], grad, beta1_power, beta2_power, lr, beta1, beta2, epsilon)
     one = np.ones((), grad.dtype)
-    m.update(lambda value: value + (grad - value) * (one - beta1))
-    v.update(lambda value: value + (grad * grad - value) * (one - beta2))
+    m.update(lambda value: np.add(value, (grad - value) * (one - beta1), out=value))
+    v.update(lambda value: np.add(value, (grad * grad - value) * (one - beta2), out=value))
     direction = beta1 * m.read() + (one - beta1) * grad if use_nesterov else m.read()
     rate = lr * np.sqrt(one - beta2_power) / (one - beta1_power)
-    var.update(lambda value: value - rate * direction / (np.sqrt(v.read()) + epsilon))
+    _add(var, -rate * direction / (np.sqrt(v.read()) + epsilon))

@@ -1,18 +1,17 @@
 """Reference variables (TF1) and resource variables.
 
-A variable's array is never written in place: an update replaces it. What a kernel read, and what
-a run returned, therefore stay as they were.
+An update writes in place, unless something still holds an earlier read: then it writes to a copy.
+What a kernel read therefore stays as it was, and a read waits for an update that has begun.
 """
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 
+from tfhost import _program
 from tfhost.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -23,6 +22,8 @@ from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.structure import make_node
 from tfhost.graph.tensors import Shape, format_shape, read_only, shapes_are_compatible
+from tfhost.ops.array.gather_scatter import SCATTER_VERBS, Combine, scatter_into
+from tfhost.ops.array.slicing import strided_view
 from tfhost.ops.core.context import KernelContext, RuleContext, Value
 from tfhost.ops.core.evaluate import evaluate
 from tfhost.ops.core.registry import op
@@ -34,21 +35,23 @@ _GENERATOR_WORDS = 3
 _COUNTS_PER_SAMPLE = 256
 
 
-class Variable:
+class Variable(_program.Variable):
     """What a resource handle or a reference-typed tensor holds."""
 
-    def __init__(self, name: str, dtype: DType) -> None:
-        self.name = name
-        self.dtype = dtype
-        self._value: Value | None = None
-        self._lock = threading.RLock()
+    name: str
+    dtype: DType
+
+    def __new__(cls, name: str, dtype: DType) -> Self:
+        self = super().__new__(cls, repr(name), dtype.number)
+        self.name, self.dtype = name, dtype
+        return self
 
     @property
     def is_initialized(self) -> bool:
-        return self._value is not None
+        return self._get() is not None
 
     def read(self) -> Value:
-        value = self._value
+        value = self._get()
         if value is None:
             raise FailedPreconditionError(
                 f"the variable {self.name!r} has no value: it was neither restored nor initialised "
@@ -57,25 +60,28 @@ class Variable:
         return value
 
     def assign(self, value: Value) -> None:
-        if isinstance(value, np.ndarray):
-            self._check_type(value)
-            value = read_only(value if _is_immutable(value) else value.copy())
-        with self._lock:
-            self._value = value
+        if not isinstance(value, np.ndarray):
+            return self._set(value, False)
+        self.check_type(value)
+        if _is_immutable(value):
+            return self._set(value, False)
+        # Python's objects stay in an array, so that a read need not make them again.
+        is_numeric = value.dtype != object
+        return self._set(value if is_numeric else read_only(value.copy()), is_numeric)
 
-    def update(self, change: Callable[[Array], Any]) -> Array:
-        """`change` returns a new array, which the variable then owns. Returns the old one."""
-        with self._lock:
-            old: Array = self.read()
-            value = np.asarray(change(old))
-            self._check_type(value)
-            self._value = read_only(value)
-            return old
+    def update(self, change: Callable[[Array], object]) -> None:
+        """`change` writes to the array that it is given, after it has made all its checks."""
+        with self.lock:
+            if self.dtype.kind != "O" and self.is_initialized:
+                change(self._get_to_change())
+            else:
+                change(value := self.read().copy())
+                self._set(read_only(value), False)
 
     def clear(self) -> None:
-        self._value = None
+        self._set(None, False)
 
-    def _check_type(self, value: Array) -> None:
+    def check_type(self, value: Array) -> None:
         if value.dtype != self.dtype.numpy:
             given = dtypes.from_numpy(value.dtype)
             raise InvalidArgumentError(f"the variable {self.name!r} is {self.dtype}, not {given}")
@@ -180,9 +186,11 @@ def _register_update(name: str, combine: np.ufunc) -> None:
     def update(resource: Value, value: Array) -> Variable:
         target = _variable(resource)
 
-        def change(current: Array) -> Any:
+        target.check_type(value)
+
+        def change(current: Array) -> None:
             _check_same_shape(target, current, value)
-            return combine(current, value)
+            combine(current, value, out=current)
 
         target.update(change)
         return target
@@ -222,30 +230,47 @@ def resource_gather_nd(resource: Value, indices: Array, *, dtype: DType, Tindice
     return evaluate(gather, [read_variable(resource, dtype=dtype), indices])[0]
 
 
-def _register_in_place(name: str, pure_op: str) -> None:
-    """An op that stores in the variable what `pure_op` makes of its value."""
+@op("StridedSliceAssign", shape=unchanged)
+@op("ResourceStridedSliceAssign", shape=no_outputs)
+def assign_slice(
+    resource: Value, begin: Array, end: Array, strides: Array, value: Array, *, ctx: KernelContext
+) -> Variable:
+    def change(current: Array) -> None:
+        strided_view(current, begin, end, strides, ctx)[...] = value
 
+    target = _variable(resource)
+    target.check_type(value)
+    target.update(change)
+    return target
+
+
+def _register_scatter_nd(name: str, combine: Combine) -> None:
     @op(name, shape=unchanged)
     @op(f"Resource{name}", shape=no_outputs)
-    def update(resource: Value, *operands: Array, ctx: KernelContext) -> Variable:
-        target, node = _variable(resource), replace(ctx.node, op=pure_op)
-        target.update(lambda current: np.array(evaluate(node, [current, *operands])[0]))
+    def scatter_nd(
+        resource: Value, indices: Array, updates: Array, *, bad_indices_policy: str = ""
+    ) -> Variable:
+        target = _variable(resource)
+        target.check_type(updates)
+        target.update(
+            lambda current: scatter_into(current, indices, updates, combine, bad_indices_policy)
+        )
         return target
 
 
-_register_in_place("StridedSliceAssign", "TensorStridedSliceUpdate")
-for _verb in ("Update", "Add", "Sub", "Min", "Max"):
-    _register_in_place(f"ScatterNd{_verb}", f"TensorScatter{_verb}")
+for _verb, _combine in SCATTER_VERBS.items():
+    _register_scatter_nd(f"ScatterNd{_verb}", _combine)
 
 
 @op("CountUpTo", "ResourceCountUpTo", shape=scalar)
 def count_up_to(resource: Value, *, limit: int) -> Array:
-    def step(count: Array) -> Array:
+    target = _variable(resource)
+    with target.lock:
+        count: Array = target.read()
         if count >= limit:
             raise OutOfRangeError(f"the count has reached its limit of {limit}")
-        return count + 1
-
-    return _variable(resource).update(step)
+        target.assign(np.asarray(count + 1))
+    return count
 
 
 @op("RngReadAndSkip", shape=lambda *_: (_GENERATOR_WORDS,))
@@ -254,19 +279,20 @@ def advance_generator(resource: Value, algorithm: Array, delta: Array) -> Array:
     if algorithm != _PHILOX:
         raise UnimplementedError(f"random algorithm {algorithm} is not supported, only Philox")
 
-    def skip(state: Array) -> Array:
+    target = _variable(resource)
+    with target.lock:
+        state: Array = target.read()
         counter = int.from_bytes(state[:2].tobytes(), "little") + int(delta) * _COUNTS_PER_SAMPLE
         words = np.frombuffer((counter % (1 << 128)).to_bytes(16, "little"), np.int64)
-        return np.concatenate([words, state[2:]])
-
-    return _variable(resource).update(skip)[:_GENERATOR_WORDS]
+        target.assign(np.concatenate([words, state[2:]]))
+    return state[:_GENERATOR_WORDS]
 
 
 def _register_scatter(name: str, combine: np.ufunc | None) -> None:
     @op(name, shape=unchanged)
     @op(f"Resource{name}", shape=no_outputs)
     def scatter(resource: Value, indices: Array, updates: Array) -> Variable:
-        def change(current: Array) -> Array:
+        def change(current: Array) -> None:
             expected = indices.shape + current.shape[1:]
             if updates.shape not in ((), expected):
                 raise InvalidArgumentError(
@@ -275,16 +301,15 @@ def _register_scatter(name: str, combine: np.ufunc | None) -> None:
             outside = indices[(indices < 0) | (indices >= len(current))]
             if outside.size:
                 raise InvalidArgumentError(f"index {outside[0]} is not in [0, {len(current)})")
-            result = current.copy()
             if combine is None:
-                result[indices] = updates
+                current[indices] = updates
             elif combine is np.divide and current.dtype.kind in "iu":
                 raise UnimplementedError("integer variables cannot be divided in place")
             else:
-                combine.at(result, indices, updates)
-            return result
+                combine.at(current, indices, updates)
 
         target = _variable(resource)
+        target.check_type(updates)
         target.update(change)
         return target
 

@@ -104,8 +104,8 @@ class PluginPass:
 
     def run(self, graph: Graph, context: PassContext) -> Graph | None:
         """As in TensorFlow, the plugin gets the graph, and then each function that is called."""
+        from tfhost.compile.arguments import describe_arguments
         from tfhost.graph.traversal import called_functions
-        from tfhost.optimize.for_session.arguments import describe_arguments
 
         result = self._optimize(graph, context, graph) or graph
         described = describe_arguments(graph)

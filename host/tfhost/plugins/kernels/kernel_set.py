@@ -2,61 +2,79 @@
 
 from __future__ import annotations
 
+import os
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import cast
 
 import numpy as np
 
 from tfhost import _program
-from tfhost.abi import calls
+from tfhost.abi import calls, installed
 from tfhost.abi.native import CData, address_of, ffi, lib, to_c, to_text
 from tfhost.errors import Error, PluginError, UnimplementedError, from_code
-from tfhost.execute.native import Program, Recorder
-from tfhost.graph import Node
-from tfhost.graph.dtypes import Array, DType
+from tfhost.execute.native import Program, Recorder, Types
+from tfhost.graph import Node, traits
+from tfhost.graph.dtypes import Array
 from tfhost.graph.signature import OpSignature
 from tfhost.ops.core.context import Value
 from tfhost.ops.core.registry import BoundKernel
-from tfhost.ops.state.control_flow import MAX_ITERATIONS
 from tfhost.plugins.kernels.choice import KernelTable
-from tfhost.plugins.kernels.nodes import NativeNode, lend
+from tfhost.plugins.kernels.nodes import NativeNode, bare_node, lend, number_of
 from tfhost.plugins.kernels.registration import KernelEntry
 
 # A tensor attribute up to this size is known by its value, and a larger one by its memory.
 _SMALL_TENSOR_BYTES = 1 << 14
+_CONTROLS = (
+    (traits.IF, lib.TFHOST_IF),
+    (traits.CASE, lib.TFHOST_CASE),
+    (traits.WHILE, lib.TFHOST_WHILE),
+)
 
 
 @dataclass(eq=False)
 class Kernel:
     handle: CData
-    input_types: Sequence[DType]
-    output_types: Sequence[DType]
+    input_types: Types
+    output_types: Types
     name: str
     op: str
     library: str = ""
     runs_alone: bool = False
     # The arrays by whose memory it is known, which may be freed and then stand for others.
     sources: Sequence[weakref.ref[Array]] = ()
+    # The Python functions and programs that the runtime calls for it, and does not keep alive.
+    callees: object = None
 
 
 class KernelSet:
-    """`runs_alone` says of a library whether its kernels are to be called one at a time."""
+    """With `trace`, every kernel is called by itself, so that each call can be shown."""
 
     memory_type = _program.Memory
 
     def __init__(
-        self, table: KernelTable, producer: int, threads: int, runs_alone: Callable[[str], bool]
+        self, table: KernelTable, producer: int, threads: int, trace: bool = False
     ) -> None:
         self.ops = table.by_op.keys()
         self._table = table
+        self._outside_ops = {
+            op
+            for op, entries in table.by_op.items()
+            if not all(_is_bundled(entry.library) for entry in entries)
+        }
         self._producer = producer
-        self._runs_alone = runs_alone
+        self._trace = trace
         self._executor = ffi.gc(lib.tfhost_new_executor(threads), lib.tfhost_delete_executor)
         # All plans of a session share packed weights, and a stateful kernel's state.
         self._shared: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDictionary()
         self._stateful: list[Kernel] = []
+        self._handles: weakref.WeakKeyDictionary[Program, CData] = weakref.WeakKeyDictionary()
+
+    def outside_library(self, node: Node, signature: OpSignature) -> str | None:
+        entries = self._table.fitting(node, signature) if node.op in self._outside_ops else ()
+        return entries[0].library if entries and not _is_bundled(entries[0].library) else None
 
     def create(self, node: Node, signature: OpSignature, scope: str) -> Kernel:
         entries = self._table.fitting(node, signature)
@@ -85,33 +103,48 @@ class KernelSet:
                 self._stateful.append(kernel)
         return kernel
 
-    def create_list_op(self, node: Node, signature: OpSignature) -> Kernel:
+    def create_built_in(self, node: Node, signature: OpSignature) -> Kernel | None:
+        if not any(
+            arg.dtype and arg.dtype.is_handle for arg in signature.inputs + signature.outputs
+        ):
+            return None
         described = NativeNode(node, signature)
-        return _kernel(lib.tfhost_new_list_kernel(described.to_c(self._producer)), node, described)
+        handle = lib.tfhost_new_built_in(described.to_c(self._producer))
+        return (
+            _kernel(handle, node, described.input_types, described.output_types) if handle else None
+        )
 
-    def create_loop(
-        self, node: Node, signature: OpSignature, condition: Program, body: Program
+    def create_control(
+        self, node: Node, signature: OpSignature, functions: Sequence[Program]
     ) -> Kernel:
-        described = NativeNode(node, signature)
-        programs = self._compile(condition), self._compile(body)
-        handle = lib.tfhost_new_loop(described.to_c(self._producer), *programs, MAX_ITERATIONS)
-        return _kernel(handle, node, described)
+        attrs = {**signature.defaults, **node.attrs}
+        types = signature.input_dtypes(attrs), signature.output_dtypes(attrs)
+        control = next((kind for ops, kind in _CONTROLS if node.op in ops), lib.TFHOST_CALL)
+        handles = [self._compile(function) for function in functions]
+        handle = lib.tfhost_new_control(bare_node(node, *types), control, handles, len(handles))
+        return _kernel(handle, node, *types, callees=functions)
+
+    def create_callback(
+        self, node: Node, run: BoundKernel, num_inputs: int, output_types: Types
+    ) -> Kernel:
+        types = [None] * num_inputs, output_types
+        handle = lib.tfhost_new_host_kernel(bare_node(node, *types), ffi.cast("void*", id(run)))
+        return _kernel(handle, node, *types, callees=run)
 
     def link(self, program: Program, recorder: Recorder | None) -> BoundKernel:
         kernels = cast(Sequence[Kernel], program.kernels)
-        types = [*program.input_types, *(dtype for _, dtype in program.constants)]
-        types += [dtype for kernel in kernels for dtype in kernel.output_types]
         handle = self._compile(program)
         runner = _program.Runner(
             address_of(handle),
-            (handle, kernels),
-            tuple([(dtype.number, dtype.numpy) for dtype in program.input_types]),
-            tuple([(types[value].number, types[value].numpy) for value in program.results]),
+            (handle, program),
+            tuple(map(number_of, program.input_types)),
+            len(program.results),
             _explain,
             recorder,
         )
         library = next((kernel.library for kernel in kernels if kernel.library), "")
-        if not (calls.watchers and library):
+        # A watched call has a time limit, which is not meant for loops or for NumPy kernels.
+        if not (calls.watchers and library) or any(kernel.callees for kernel in kernels):
             return runner
         more = f" and {len(kernels) - 1} more" if len(kernels) > 1 else ""
         call = calls.Call(library, "compute", _place(kernels[0].name, kernels[0].op) + more)
@@ -136,8 +169,11 @@ class KernelSet:
                 except UnimplementedError as refusal:
                     refusals.append(f"{entry.library} declined it: {refusal}")
                     continue
-                kernel = _kernel(handle, node, described)
-                kernel.library, kernel.runs_alone = entry.library, self._runs_alone(entry.library)
+                kernel = _kernel(handle, node, described.input_types, described.output_types)
+                kernel.library = entry.library
+                # A worker watches the calls of outside plugins, to say which of them crashed.
+                is_watched = bool(calls.watchers) and not _is_bundled(entry.library)
+                kernel.runs_alone = self._trace or is_watched
                 return kernel
         finally:
             ffi.release(construction)
@@ -145,7 +181,9 @@ class KernelSet:
         raise UnimplementedError("; ".join(refusals))
 
     def _compile(self, program: Program) -> CData:
-        constants = [lend(array, dtype) for array, dtype in program.constants]
+        if program in self._handles:
+            return self._handles[program]
+        constants = [lend(value, dtype) for value, dtype in program.constants]
         kernels = [kernel.handle for kernel in cast(Sequence[Kernel], program.kernels)]
         handle = lib.tfhost_new_program(
             self._executor,
@@ -157,12 +195,24 @@ class KernelSet:
             [*program.operands, *program.results],
             len(program.results),
         )
-        return ffi.gc(handle, _delete_program)
+        return self._handles.setdefault(program, ffi.gc(handle, _delete_program))
 
 
-def _kernel(handle: CData, node: Node, described: NativeNode) -> Kernel:
-    types = described.input_types, described.output_types
-    return Kernel(ffi.gc(handle, lib.tfhost_delete_kernel), *types, node.name, node.op)
+def _kernel(
+    handle: CData, node: Node, inputs: Types, outputs: Types, callees: object = None
+) -> Kernel:
+    handle = ffi.gc(handle, _delete_kernel)
+    return Kernel(handle, inputs, outputs, node.name, node.op, callees=callees)
+
+
+@cache
+def _is_bundled(library: str) -> bool:
+    return os.path.dirname(library) == os.fspath(installed.PLUGIN_DIR)
+
+
+def _delete_kernel(handle: CData) -> None:
+    lib.tfhost_delete_kernel(handle)
+    _program.reclaim()
 
 
 def _delete_program(handle: CData) -> None:

@@ -6,11 +6,13 @@ import numpy as np
 
 from tfhost import _program
 from tfhost.abi.native import CData, ffi, lib, to_c
+from tfhost.execute.native import Types
 from tfhost.graph import Node, dtypes
 from tfhost.graph.attrs import encode_attr
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.protos.graph_pb2 import NodeDef
 from tfhost.graph.signature import OpSignature
+from tfhost.ops.core.context import Value
 
 
 class NativeNode:
@@ -53,6 +55,19 @@ class NativeNode:
         return handle
 
 
-def lend(array: Array, dtype: DType) -> CData:
-    """A new `TF_Tensor` that shares the array's memory and keeps it alive."""
-    return ffi.cast("TF_Tensor*", _program.lend(array, (dtype.number, dtype.numpy)))
+def bare_node(node: Node, input_types: Types, output_types: Types) -> CData:
+    """For the executor's own kernels, which need no attributes."""
+    node_def = NodeDef(name=node.name, op=node.op).SerializeToString()
+    numbers = [*map(number_of, input_types), *map(number_of, output_types)]
+    counts = len(input_types), len(output_types)
+    handle = lib.tfhost_new_node(node_def, len(node_def), numbers, *counts, b"", 0)
+    return ffi.gc(handle, lib.tfhost_delete_node)
+
+
+def number_of(dtype: DType | None) -> int:
+    return dtype.number if dtype else 0
+
+
+def lend(value: Value, dtype: DType | None) -> CData:
+    """A new `TF_Tensor` that shares the value's memory and keeps it alive."""
+    return ffi.cast("TF_Tensor*", _program.lend(value, number_of(dtype)))

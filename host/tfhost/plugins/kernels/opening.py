@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from numbers import Integral
 from typing import TYPE_CHECKING
 
-from tfhost.abi import calls, installed
 from tfhost.errors import InvalidArgumentError
 from tfhost.execute import Session
-from tfhost.execute.preparation import Request
+from tfhost.execute.access import FileAccess
+from tfhost.execute.runtime import SessionState
 from tfhost.graph import Graph, Node
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.codec import decode_function, encode_function
-from tfhost.graph.dtypes import Array
 from tfhost.graph.structure import fill_defaults
-from tfhost.ops.core.registry import find_op
 from tfhost.plugins.kernels.choice import KernelTable
 from tfhost.plugins.kernels.kernel_set import KernelSet
 
@@ -48,37 +44,13 @@ def open_session(
     registrations = [registration for _, registration in plugins.registrations("kernel")]
     table = KernelTable(registrations)
     graph = _with_definitions(graph, {op.name for each in registrations for op in each.ops})
+    kernels = KernelSet(table, graph.producer, int(threads or 0), trace)
+    state = SessionState(FileAccess(files, own_files, allow_io), kernels, native)
+    if not native:
+        return Session(graph, state)
+    from tfhost.compile import Compiler
 
-    def runs_alone(library: str) -> bool:
-        # A worker watches calls, to say which of them crashed.
-        return trace or (bool(calls.watchers) and not _is_bundled(library))
-
-    return Session(
-        graph,
-        files=files,
-        own_files=own_files,
-        allow_io=allow_io,
-        kernels=KernelSet(table, graph.producer, int(threads or 0), runs_alone),
-        prefer_native=native,
-        prepare=functools.partial(_prepare, table) if native else None,
-    )
-
-
-def _is_bundled(library: str) -> bool:
-    return os.path.dirname(library) == os.fspath(installed.PLUGIN_DIR)
-
-
-def _prepare(
-    table: KernelTable, request: Request, variables: Mapping[str, Array], declined: Collection[str]
-) -> Graph:
-    from tfhost.optimize.for_session import prepare_graph
-
-    # Fusion would take a node away from the kernel that the user installed for it.
-    graph = request.graph
-    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
-    ops = {node.op for nodes in bodies for node in nodes.values()} & table.by_op.keys()
-    overridden = any(not _is_bundled(table.by_op[op][0].library) and find_op(op) for op in ops)
-    return prepare_graph(request, variables, () if overridden else table.by_op.keys() - declined)
+    return Session(graph, state, Compiler())
 
 
 def _with_definitions(graph: Graph, ops: Collection[str]) -> Graph:
