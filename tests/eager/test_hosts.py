@@ -85,3 +85,26 @@ def test_a_built_in_kernel_is_not_replaced():
     with pytest.raises(errors.AlreadyExistsError):
         tfhost.register_op("Neg")(lambda x: x)
     assert raw_ops.Neg(1.0).numpy() == -1
+
+
+def test_an_op_registered_again_reaches_a_running_worker():
+    host = tfhost.Host(isolate=True)
+    for dtype in ("float", "int32"):
+        tfhost.register_op("AgainAway", inputs=[f"x: {dtype}"], outputs=[f"y: {dtype}"])(abs_of)
+        x = constant(-2, dtype.replace("float", "float32"))
+        with host.as_default():
+            assert tfhost.function(raw_ops.AgainAway)(x=x).numpy() == 2
+
+
+def abs_of(x):
+    return abs(x)
+
+
+def test_a_gradient_can_be_registered_again():
+    tfhost.register_op("AgainSloped", inputs=["x: float"], outputs=["y: float"])(abs_of)
+    for slope in (2.0, 3.0):
+        tfhost.RegisterGradient("AgainSloped")(lambda op, g, slope=slope: g * slope)
+        x = tfhost.Variable(1.0)
+        with tfhost.GradientTape() as tape:
+            y = raw_ops.AgainSloped(x)
+        assert tape.gradient(y, x).numpy() == slope

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
+import io
+import json
 import re
 import warnings
 from typing import TypeVar
@@ -13,34 +14,23 @@ from tfhost.errors import InvalidArgumentError, TfhostWarning
 
 M = TypeVar("M", bound=Message)
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-]
+# Text format starts with ASCII and has no control characters. The binary format is full of them.
+_TEXT = re.compile(r"[\t\n\r\ufeff]*+([ -~][^\x00-\x08\x0e-\x19\x1b-\x1f]*)?")
 
 
 def text_encoding(head: bytes) -> str | None:
     """The encoding of a file that starts with these bytes; None if it is binary."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if re.match(rb"([\t\n\r -~]\x00){2}", head):
-        return "utf-16-le"
-    if re.match(rb"(\x00[\t\n\r -~]){2}", head):
-        return "utf-16-be"
-    return None if re.search(rb"[\x00-\x08\x0e-\x19\x1b-\x1f]", head) else "utf-8"
+    encoding = json.detect_encoding(head)
+    return encoding if _TEXT.fullmatch(head.decode(encoding, "replace")) else None
 
 
 def decode_text(data: bytes, encoding: str) -> str:
     try:
         # Bytes of a legacy code page do no harm in a comment, and fail to parse anywhere else.
-        text = data.decode(encoding, "surrogateescape")
+        text = io.TextIOWrapper(io.BytesIO(data), encoding, "surrogateescape").read()
     except UnicodeDecodeError as error:
         raise InvalidArgumentError(f"it is not valid {encoding} text: {error.reason}") from None
-    return re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "").rstrip("\x1a")
+    return text.replace("\ufeff", "").rstrip("\x1a")
 
 
 def first_field(text: str) -> str:

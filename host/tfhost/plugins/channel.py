@@ -1,46 +1,34 @@
-"""Pickled messages over a socket between a process and its child."""
+"""Pickled messages between a process and its child."""
 
 from __future__ import annotations
 
 import pickle
+import signal
 import socket
-import struct
-from typing import Any
-
-_LENGTH = struct.Struct("=Q")
+from multiprocessing.connection import Connection
 
 
-class Channel:
-    """For one thread at a time. A lost peer is an `EOFError` or a `ConnectionError`."""
+class Channel(Connection):
+    """For one thread at a time. A lost peer is an `EOFError` or an `OSError`."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        connection.settimeout(None)
-        self.socket = connection
+    @classmethod
+    def pair(cls) -> tuple[Channel, Channel]:
+        first, second = socket.socketpair()
+        for end in (first, second):
+            end.setblocking(True)
+        return cls(first.detach()), cls(second.detach())
 
-    def send(self, message: object) -> None:
-        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        if len(data) < 1 << 16:
-            self.socket.sendall(_LENGTH.pack(len(data)) + data, socket.MSG_NOSIGNAL)
-        else:
-            self.socket.sendall(_LENGTH.pack(len(data)), socket.MSG_NOSIGNAL)
-            self.socket.sendall(data, socket.MSG_NOSIGNAL)
+    def send(self, obj: object) -> None:
+        """Survives a lost peer even in a program that has restored SIGPIPE's default action."""
+        data = pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)  # The default would copy arrays twice.
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+        try:
+            self.send_bytes(data)
+        except BrokenPipeError:
+            signal.sigtimedwait([signal.SIGPIPE], 0)
+            raise
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
-    def receive(self) -> Any:
-        return pickle.loads(self.receive_pickled())
-
-    def receive_pickled(self) -> bytearray:
-        (length,) = _LENGTH.unpack(self._receive_exactly(_LENGTH.size))
-        return self._receive_exactly(length)
-
-    def _receive_exactly(self, size: int) -> bytearray:
-        data = bytearray(size)
-        rest = memoryview(data)
-        while rest:
-            count = self.socket.recv_into(rest)
-            if not count:
-                raise EOFError
-            rest = rest[count:]
-        return data
-
-    def close(self) -> None:
-        self.socket.close()
+    # The inherited finalizer keeps the closed descriptor, which a later `close` would close again.
+    __del__ = Connection.close

@@ -6,7 +6,6 @@ import contextlib
 import os
 import select
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -43,8 +42,8 @@ class ChildLostError(PluginError):
         self.output = output
 
     def during(self, activity: str) -> str:
-        last_words = f"; its last output:\n{self.output}" if self.output else ""
-        return f"{self.fate} {activity}{last_words}"
+        output = f"; its last output:\n{self.output}" if self.output else ""
+        return f"{self.fate} {activity}{output}"
 
 
 class Child:
@@ -55,8 +54,7 @@ class Child:
     """
 
     def __init__(self, module: str, *, real_names: bool, echo: bool) -> None:
-        ours, theirs = socket.socketpair()
-        self.channel = Channel(ours)
+        self.channel, theirs = Channel.pair()
         self._output, writing_end = os.pipe()
         os.set_blocking(self._output, False)
         self._echo = echo
@@ -108,15 +106,15 @@ class Child:
         """The next message. If `limit` passes first, the child is ended."""
         deadline = time.monotonic() + limit.seconds if limit else None
         poller = select.poll()
-        poller.register(channel.socket, select.POLLIN)
+        poller.register(channel, select.POLLIN)
         poller.register(self._output, select.POLLIN)
         while True:
             ready = dict(poller.poll(1000 * _POLL_SECONDS))
             if self._output in ready and not self._read_output():
                 poller.unregister(self._output)
-            if channel.socket.fileno() in ready:
-                with contextlib.suppress(EOFError, ConnectionError):
-                    return channel.receive()
+            if channel.fileno() in ready:
+                with contextlib.suppress(EOFError, OSError):
+                    return channel.recv()
                 raise self.lost()
             if not self.is_alive():
                 raise self.lost()
@@ -128,7 +126,7 @@ class Child:
         return ChildLostError(self.end(grace=2), self.last_output())
 
     def end(self, *, grace: float = 0, fate: str = "") -> str:
-        """Gives the child `grace` seconds to exit, ends it, and says what became of it."""
+        """Gives the child `grace` seconds to exit, ends it, and says how it ended."""
         with self._lock:
             if self._fate:
                 return self._fate

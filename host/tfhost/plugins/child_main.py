@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import os
 import signal
-import socket
 import threading
 import time
 
@@ -14,9 +13,8 @@ from tfhost.plugins.channel import Channel
 
 def main(module: str, descriptor: int, parent: int) -> None:
     threading.Thread(target=_end_with_parent, args=[parent], daemon=True).start()
-    connection = socket.socket(fileno=descriptor)
-    connection.set_inheritable(False)
-    importlib.import_module(module).serve(Channel(connection))
+    os.set_inheritable(descriptor, False)
+    importlib.import_module(module).serve(Channel(descriptor))
 
 
 def _end_with_parent(parent: int) -> None:

@@ -6,6 +6,7 @@ import importlib
 import os
 import threading
 
+from tfhost import lifecycle
 from tfhost.abi import binding
 from tfhost.abi.calls import Call, Gate, watched
 from tfhost.abi.elf import SharedLibrary
@@ -16,9 +17,7 @@ from tfhost.plugins.in_place import open_in_place
 from tfhost.plugins.kinds import KINDS, Registration
 
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+lifecycle.hold_during_fork(_lock)
 
 # A refusal is kept too: some plugins abort when they are initialised a second time.
 _outcomes: dict[Fingerprint, dict[str, Registration] | str] = {}

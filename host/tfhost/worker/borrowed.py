@@ -15,7 +15,7 @@ from tfhost.fs.backend import FileStat, SchemeProvider
 from tfhost.fs.layers.base import CopyingReader, PartialBackend
 from tfhost.fs.router import Router
 from tfhost.graph import Node
-from tfhost.graph.catalog import declare
+from tfhost.graph.catalog import redefine
 from tfhost.graph.signature import OpSignature
 from tfhost.ops.core.context import KernelContext, Value
 from tfhost.ops.core.evaluate import evaluate
@@ -25,7 +25,7 @@ from tfhost.worker.parent import ask
 
 def borrowed_files() -> Router:
     router = Router(_EveryScheme)
-    router.settings.choices.clear()  # Those from the environment are for the parent to apply.
+    router.settings.choices.clear()  # The parent applies the environment's settings.
     router.settings.options.clear()
     return router
 
@@ -67,7 +67,7 @@ class _Reader(CopyingReader):
 
 
 class _Writer:
-    """Hands over the whole content when it is closed."""
+    """Sends the whole content to the parent when it is closed."""
 
     def __init__(self, uri: str, *, append: bool) -> None:
         self._uri = uri
@@ -102,7 +102,7 @@ def _write(files: Router, uri: str, data: bytes, append: bool) -> None:
 
 
 def borrow_op(signature: OpSignature) -> None:
-    """Registers a kernel that has the parent run its own."""
+    """Registers a kernel that sends its inputs to the parent, where the real one runs."""
 
     def kernel(*inputs: Any, ctx: KernelContext) -> Any:
         given = inputs[0] if len(inputs) == 1 else inputs
@@ -113,7 +113,7 @@ def borrow_op(signature: OpSignature) -> None:
         ]
         return results[0] if len(results) == 1 else results
 
-    declare(signature)
+    redefine(signature)  # The parent may have registered the op again.
     with suppress(AlreadyExistsError):
         register_op(signature.name)(kernel)
 

@@ -44,7 +44,7 @@ def ask(function: Callable[..., Any], *args: Any) -> Any:
             if _open.get(channel) is not lock:
                 continue
             channel.send(Asked(function, args))
-            answer = channel.receive()
+            answer = channel.recv()
         if isinstance(answer, Raised):
             raise answer.error
         return answer.value

@@ -31,12 +31,15 @@ class WorkerProcess:
         self._owner = os.getpid()
         self._child = Child("tfhost.worker.server", real_names=real_names, echo=True)
         self._child.send(self._child.channel, {"trace": trace})
+        # From here on, the first channel only carries the descriptors of new ones.
+        self._control = socket.socket(fileno=os.dup(self._child.channel.fileno()))
+        self._child.channel.close()
         self._lock = threading.RLock()
         self._idle: list[Channel] = []
         self._callers = 0
         self._closed = False
         self._has_abandoned_call = False
-        self.fate = ""  # What became of it, once that is known.
+        self.fate = ""  # How it ended, once it has.
         self.released: deque[int] = deque()
 
     @property
@@ -90,7 +93,7 @@ class WorkerProcess:
             return None
         if not self.fate:
             with contextlib.suppress(OSError):
-                self._child.channel.socket.shutdown(socket.SHUT_WR)
+                self._control.shutdown(socket.SHUT_WR)
             # After Ctrl-C, the call that was interrupted may well be one that never returns.
             self.fate = self._child.end(grace=2 if self._has_abandoned_call else CALL_LIMIT.seconds)
         with self._lock:
@@ -98,7 +101,7 @@ class WorkerProcess:
         return self._child.exit_status
 
     def exit_report(self, activity: str) -> str:
-        """What became of the worker, with its last output."""
+        """How the worker ended, with its last output."""
         return ChildLostError(self.fate, self._child.last_output()).during(activity)
 
     def _exchange(self, request: Request, calls: list[Entered]) -> Returned | Raised:
@@ -138,11 +141,11 @@ class WorkerProcess:
     def _take_channel(self) -> Channel:
         with contextlib.suppress(IndexError):
             return self._idle.pop()
-        ours, theirs = socket.socketpair()
-        with theirs, contextlib.suppress(ConnectionError):  # The first use tells what happened.
-            control = self._child.channel.socket
-            socket.send_fds(control, [b"."], [theirs.fileno()], socket.MSG_NOSIGNAL)
-        return Channel(ours)
+        ours, theirs = Channel.pair()
+        # If the worker is gone, the first use of the channel reports it.
+        with theirs, contextlib.suppress(ConnectionError):
+            socket.send_fds(self._control, [b"."], [theirs.fileno()], socket.MSG_NOSIGNAL)
+        return ours
 
     def _close_if_done(self) -> None:
         """A descriptor that another thread still polls must not be closed and reused."""
@@ -154,6 +157,7 @@ class WorkerProcess:
             self._idle.pop().close()
         if not self._closed:
             self._closed = True
+            self._control.close()
             self._child.close_descriptors()
 
 

@@ -21,16 +21,16 @@ from tfhost.worker.messages import Entered, Left, Raised, Request, Returned, War
 
 class _Server:
     def __init__(self) -> None:
-        self._kept: dict[int, Any] = {}
+        self._objects: dict[int, Any] = {}
         self._directory: str | None = None
 
     def answer_all(self, channel: Channel) -> None:
-        with contextlib.closing(channel), contextlib.suppress(EOFError, ConnectionError):
+        with contextlib.closing(channel), contextlib.suppress(EOFError, OSError):
             while True:
                 self._answer_one(channel)
 
     def _answer_one(self, channel: Channel) -> None:
-        data = channel.receive_pickled()
+        data = channel.recv_bytes()
         try:
             with parent.attending(channel):
                 result = self._perform(pickle.loads(data))
@@ -40,19 +40,19 @@ class _Server:
 
     def _perform(self, request: Request) -> Any:
         for number in request.released:
-            self._kept.pop(number, None)
+            self._objects.pop(number, None)
         if request.directory and request.directory != self._directory:
             os.chdir(request.directory)
             self._directory = request.directory
         action, args = request.action, request.args
         if request.target is not None:
-            args = self._kept[request.target], *args
+            args = self._objects[request.target], *args
         if isinstance(action, str):
             action, args = getattr(args[0], action), args[1:]
         result = action(*args, **request.kwargs)
         if request.keep_as is None:
             return result
-        self._kept[request.keep_as] = result
+        self._objects[request.keep_as] = result
         return None
 
 
@@ -77,10 +77,11 @@ def serve(control: Channel) -> None:
     requests.ask_parent = parent.ask
     warnings.showwarning = _pass_on_warning
     warnings.simplefilter("always")  # The parent's filters decide.
-    if control.receive()["trace"]:
+    if control.recv()["trace"]:
         trace_while_alive(server)
-    with contextlib.suppress(ConnectionError):
-        while descriptors := socket.recv_fds(control.socket, 1, 1)[1]:
+    receiver = socket.socket(fileno=os.dup(control.fileno()))
+    with receiver, contextlib.suppress(ConnectionError):
+        while descriptors := socket.recv_fds(receiver, 1, 1)[1]:
             os.set_inheritable(descriptors[0], False)
-            channel = Channel(socket.socket(fileno=descriptors[0]))
+            channel = Channel(descriptors[0])
             threading.Thread(target=server.answer_all, args=[channel], daemon=True).start()

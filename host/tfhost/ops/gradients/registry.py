@@ -30,12 +30,12 @@ F = TypeVar("F", bound=Gradient)
 
 
 class NoGradientError(UnimplementedError, LookupError):
-    """TensorFlow raises a LookupError."""
+    """Also a LookupError, which is what TensorFlow raises."""
 
 
 @dataclass(frozen=True, slots=True)
 class Applied:
-    """One use of an op, under the names of `tf.Operation`."""
+    """One run of an op, as a gradient function sees it. Its names are `tf.Operation`'s."""
 
     type: str
     attrs: Attrs
@@ -59,6 +59,7 @@ class Applied:
 
 
 _gradients: dict[str, Gradient] = {}
+_from_users: set[str] = set()
 
 
 def gradient(*names: str) -> Callable[[F], F]:
@@ -80,8 +81,12 @@ def all_gradients() -> dict[str, Gradient]:
 
 
 def register_gradient(name: str, function: Gradient) -> None:
-    all_gradients()
+    """A user's gradient. It replaces an earlier one of theirs, as when a notebook runs again."""
+    gradients = all_gradients()
+    if name in _from_users:
+        del gradients[name]
     gradient(name)(function)
+    _from_users.add(name)
 
 
 def differentiate(ops: Emitter, op: Applied, upstream: Sequence[Tensor]) -> list[Tensor]:

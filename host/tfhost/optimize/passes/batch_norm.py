@@ -97,7 +97,9 @@ def _find_biased_layer(site: Site, ref: Ref) -> tuple[Layer | None, Affine | Non
         return find_layer(site, ref), Affine()
     x, operands = split_inputs(site, node)
     layer = find_layer(site, x) if operands and site.is_sole_use(ref) else None
-    return layer, layer and merge(Affine(), node, operands, partial(layer.per_channel, node))
+    if layer is None:
+        return None, None
+    return layer, merge(Affine(), node, operands, partial(layer.per_channel, node))
 
 
 def _before_large_offsets(body: Body) -> set[str]:

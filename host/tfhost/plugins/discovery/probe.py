@@ -111,7 +111,7 @@ def serve(channel: Channel) -> None:
         yield
 
     calls.watchers.append(announce)
-    path, in_place = channel.receive()
+    path, in_place = channel.recv()
     try:
         registrations = loading.load(path, in_place=in_place)
     except PluginError as error:
