@@ -109,14 +109,14 @@ def _rename_imports(copy: int, library: SharedLibrary) -> None:
     for needed in library.needed:
         if is_tensorflow_library(needed.text):
             os.pwrite(copy, f"{installed.RUNTIME_SONAME}\0".encode(), needed.offset)
-    # The plugin's own copies of Abseil and the like must win over TensorFlow's. There may be no
-    # flags entry to say so, but every library states the size of a symbol, which nobody reads.
+    # DT_SYMBOLIC makes the plugin's own Abseil and the like win over TensorFlow's. It takes the
+    # place of DT_SYMENT, which every library has and the linker ignores.
     if DT_SYMENT in library.tag_offsets:
         os.pwrite(copy, DYNAMIC_ENTRY.pack(DT_SYMBOLIC, 0), library.tag_offsets[DT_SYMENT])
 
 
 def _ends_another_import(symbol: Import, library: SharedLibrary) -> bool:
-    """Whether its name is stored as the tail of another, as `dlopen` may be in `lt_dlopen`."""
+    """Whether its name is stored as the suffix of another, as `dlopen` may be in `lt_dlopen`."""
     return any(
         other.offset < symbol.offset < other.offset + len(other.text) for other in library.imports
     )
@@ -125,7 +125,7 @@ def _ends_another_import(symbol: Import, library: SharedLibrary) -> bool:
 def open_plugin(
     path: str, library: SharedLibrary, providers: list[CData], *, copy_of: str = ""
 ) -> CData:
-    """Says what a failure calls for. `providers` stand in for TensorFlow's libraries."""
+    """Its errors say how to fix the plugin. `providers` stand in for TensorFlow's libraries."""
     try:
         return open_library(path, copy_of=copy_of)
     except PluginError as error:
@@ -140,7 +140,7 @@ def open_plugin(
 
 
 def _missing_imports(library: SharedLibrary, providers: list[CData]) -> list[str]:
-    """The linker names only the first; an author wants them all."""
+    """Every symbol that cannot be resolved. The linker's own error names only the first."""
     scopes = [ffi.NULL, *providers]
     for needed in library.needed:
         if not is_tensorflow_library(needed.text):

@@ -23,7 +23,7 @@ class Call(NamedTuple):
 
 Watcher = Callable[[Call], contextlib.AbstractContextManager[None]]
 
-# Each is entered around every call. Libraries belong to the process, and so does this list.
+# Context managers that wrap every plugin call in the process, for tracing and for workers.
 watchers: list[Watcher] = []
 
 

@@ -170,7 +170,7 @@ class SharedLibrary:
         return memoryview(self._read(offset, 4 * count)).cast("I").tolist()
 
     def _symbol_count(self, values: dict[int, int]) -> int:
-        """Only the hash table knows: the last symbol ends the last of its chains."""
+        """ELF stores no count, so it is found at the end of the hash table's last chain."""
         if DT_GNU_HASH not in values:
             return self._words(self._offset_of(values[DT_HASH]), 2)[1]
         table = self._offset_of(values[DT_GNU_HASH])

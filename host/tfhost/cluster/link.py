@@ -29,7 +29,7 @@ class Transport:
         self.timeout = timeout
 
     def start(self, call: Callable[[], Any]) -> Future[Any]:
-        """On the client's own loop, where its methods return coroutines instead of blocking."""
+        """Runs `call` on the client's event loop, where Dask's methods return coroutines."""
 
         async def run() -> Any:
             return await call()
@@ -55,7 +55,7 @@ class Transport:
 
 
 class Link:
-    """One connection's line to one worker process. A replacement worker gets a new link."""
+    """One cluster connection's calls to one worker process. A restarted worker needs a new one."""
 
     def __init__(
         self, transport: Transport, connection: str, number: int, task: Task, share_state: bool
@@ -106,7 +106,7 @@ class Link:
         return self._transport.start(lambda: run(function, *args, workers=[self._address]))
 
     def _wait(self, future: Future[Any], cancel: Callable[[], None] | None = None) -> Any:
-        """Work may take any time, for as long as the worker shows signs of life."""
+        """Waits without a time limit, for as long as the worker keeps sending heartbeats."""
         event = current_event()
         try:
             while not wait([future], _SECONDS_BETWEEN_CHECKS).done:

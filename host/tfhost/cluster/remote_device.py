@@ -33,7 +33,7 @@ class _Remote:
 
 
 class RemoteDevice(Device):
-    """One task, whichever worker holds it now.
+    """One TensorFlow task number, served by whichever worker has that number now.
 
     A handle is a `_Remote`, or a host value that travels with each op that reads it.
     """
@@ -52,7 +52,7 @@ class RemoteDevice(Device):
     def execute(self, operation: Operation, inputs: Sequence[Handle]) -> Sequence[Handle]:
         with self._linked(inputs) as link:
             args = [each.held if isinstance(each, _Remote) else each for each in inputs]
-            # A traced function may hold a whole model, so the worker keeps what it was sent.
+            # A traced function may hold a whole model, so it is sent once and the worker caches it.
             results = None
             if operation in self._sent:
                 results = link.request("execute", operation.key, None, args)
@@ -86,7 +86,7 @@ class RemoteDevice(Device):
 
     @contextmanager
     def _linked(self, inputs: Sequence[Handle]) -> Iterator[Link]:
-        """The link to the task's present worker, which must be the one that holds the inputs."""
+        """The link to the task's current worker. Raises if an earlier worker held the inputs."""
         try:
             link = self._current_link()
             if any(isinstance(each, _Remote) and each.link is not link for each in inputs):

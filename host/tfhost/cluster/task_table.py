@@ -31,7 +31,7 @@ class TaskTable(SchedulerPlugin):
             self.add_worker(scheduler, address)
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        """A worker takes back the number that its name had, or else the lowest that is free."""
+        """A restarted worker gets its old task number back. A new one gets the lowest free one."""
         name = scheduler.workers[worker].name
         taken = set(self._numbers.values())
         choices = itertools.chain([self._last_number_of_name.get(name, 0)], itertools.count())

@@ -24,7 +24,7 @@ _MAX_OPERATIONS = 512
 
 
 class Held(NamedTuple):
-    """Names a value on the worker."""
+    """A reference to a value that is stored on the worker."""
 
     number: int
     shape: tuple[int, ...]
@@ -39,7 +39,7 @@ class Request(NamedTuple):
 
 
 class ClientState:
-    """What one connection has on one worker. Its public methods are the requests."""
+    """One connection's values on one worker. Its public methods are the requests."""
 
     def __init__(self, client: str, variables: dict[str, Variable]) -> None:
         self.client = client
@@ -53,7 +53,7 @@ class ClientState:
     def execute(
         self, key: str, operation: Operation | None, inputs: Sequence[Held | Value]
     ) -> list[Held] | None:
-        """None asks the client to send the operation again."""
+        """Returns None if the operation is no longer cached, so that the client sends it again."""
         with self._lock:
             operation = self._operations.pop(key, operation)
             if operation is None:
@@ -153,5 +153,5 @@ async def serve(connection: str, pickled: bytes, dask_worker: Worker) -> bytes:
         except Error as error:
             return pickle.dumps(error)
 
-    # Off the event loop, which must go on sending heartbeats.
+    # In a thread, so that the event loop keeps sending heartbeats.
     return await asyncio.to_thread(answer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from tfhost.graph import Graph
 from tfhost.graph.collector import collector_paused
@@ -31,7 +31,6 @@ def simplify(
     context: PassContext,
     *,
     value_of: ValueOf | None = None,
-    skip: Collection[str] = (),
 ) -> Graph:
     """The built-in passes as a session wants them: unverified, with checks and prints left in.
 
@@ -42,8 +41,7 @@ def simplify(
     check_nodes(graph)
     if value_of:
         graph = freeze(graph, context, value_of) or graph
-    passes = [each for each in built_in(Runs.IN_SESSION) if each.name not in skip]
-    return run_until_settled(graph, context, passes)
+    return run_until_settled(graph, context, built_in(Runs.IN_SESSION))
 
 
 def run_until_settled(

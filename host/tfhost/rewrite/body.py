@@ -29,7 +29,7 @@ PINNED = "_pinned"
 
 
 def facts_of_feeds(graph: Graph, feeds: Iterable[Ref]) -> dict[Ref, Static]:
-    """Only a placeholder promises anything about the shape that it is fed."""
+    """What is known of fed tensors. Only a placeholder constrains the shape of its feed."""
     inference, facts = Inference(graph), {}
     for ref in feeds:
         node = graph.nodes[ref.node]
@@ -69,7 +69,7 @@ class Body:
         self._graph = graph
         self._feeds = feeds
         self._fed = {ref.node for ref in feeds}
-        # Results that an op overwrites must go on being made afresh in each run.
+        # A tensor that an in-place op overwrites must be recomputed in each run, never folded.
         self._overwritten = {
             n.inputs[0].node for n in nodes.values() if n.op in traits.OVERWRITES_INPUT
         }
@@ -108,7 +108,7 @@ class Body:
         return bool(self._volatile) and any(ref.node in self._volatile for ref in node.inputs)
 
     def is_free(self, name: str) -> bool:
-        """Whether waiting for the node means nothing: no effect, branch or loop leads to it."""
+        """Whether a control edge from it is redundant: no effect, branch or loop leads to it."""
         return name not in self._bound
 
     def is_in_loop(self, name: str) -> bool:
@@ -116,9 +116,9 @@ class Body:
         return self._loop_depth.get(name, 0) > 0
 
     def is_whole(self, name: str) -> bool:
-        """Whether to have one of the node's outputs is to have waited for all that it does.
+        """Whether any one output of the node is ready only after all of the node has run.
 
-        A fed node may not run at all. TensorFlow takes a call, If or While apart, after which a
+        A fed node may not run at all. TensorFlow inlines a call, If or While, after which a
         control edge waits only for its declared effects, and an output only for what computes it.
         """
         return name not in self._fed and not self.effects.is_call(self.nodes[name])
@@ -176,7 +176,7 @@ class Body:
         return current
 
     def rewired(self, node: Node) -> Node:
-        """The node with its edges led to what has replaced their sources."""
+        """The node with each input redirected to the tensor that replaced it."""
         moved = self._moved
         if not moved or moved.keys().isdisjoint(_edges(node)):
             return node

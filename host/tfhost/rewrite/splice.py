@@ -12,7 +12,7 @@ from tfhost.graph.dtypes import DType
 from tfhost.rewrite.body import CONTROL
 from tfhost.rewrite.site import Site
 
-# Control edges that gathered without limit along a chain would take quadratic time.
+# Without a limit, control edges pile up along a chain and rewriting takes quadratic time.
 _MAX_GAINED_CONTROLS = 64
 _MAX_ANCHOR_DISTANCE = 8
 
@@ -104,7 +104,7 @@ def _existing_inputs(site: Site, refs: Sequence[Ref]) -> list[Ref]:
 def _inherited_controls(
     site: Site, refs: Sequence[Ref], inner: Collection[str]
 ) -> tuple[str, ...] | None:
-    """What the root waited for, and a replacement that reads `refs` would not."""
+    """The control edges that a replacement reading `refs` needs, to wait as the root did."""
     body, root = site.body, site.root
     if body.is_free(root.name):
         return ()
@@ -138,7 +138,7 @@ def _inherited_controls(
 
 
 def _implied_by(site: Site, kept: set[Ref]) -> set[Ref]:
-    """Edges that whatever reads the `kept` tensors waits for anyway."""
+    """Control edges that are redundant for a node that reads the `kept` tensors."""
     implied: set[Ref] = set()
     for ref in kept:
         node = site.body.nodes[ref.node]
@@ -171,7 +171,7 @@ def _add_staged(site: Site, refs: Sequence[Ref], controls: Sequence[str]) -> lis
 def _frame_anchor(site: Site) -> str:
     """A node with no inputs runs outside every loop, unless it waits for something inside."""
     body, node = site.body, site.root
-    # The root's own inputs come last, since waiting for one keeps it alive if a rule absorbed it.
+    # Try the root's own inputs last: an edge from one would keep a node that was fused away.
     for _ in range(_MAX_ANCHOR_DISTANCE):
         for candidate in (node, *filter(None, map(body.producer, node.inputs))):
             if candidate.controls:

@@ -16,7 +16,7 @@ from tfhost.plugins.filesystem.reopening import Reopening
 from tfhost.worker.process import WorkerLostError
 from tfhost.worker.remote import RemoteObject, Worker
 
-# Bounds both the copies in flight and the work that must fit in one time limit.
+# Transfers are split, to limit memory and to keep each call within the time limit.
 _CHUNK_SIZE = 16 << 20
 
 
@@ -79,7 +79,7 @@ class RemoteReader(CopyingReader):
 
 
 class RemoteWriter:
-    """Dies with its worker, since nobody knows how much of the file was written."""
+    """Fails for good if its worker is lost, since how much was written is then unknown."""
 
     def __init__(self, remote: RemoteObject, uri: str) -> None:
         self._remote: RemoteObject | None = remote

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class InWorkers:
-    """A `Placement` that has each worker do what `InProcess` would do here."""
+    """A `Placement` that runs `InProcess` inside one worker for each library."""
 
     def __init__(self, *, trace: bool = False) -> None:
         self._trace = trace

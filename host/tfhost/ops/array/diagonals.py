@@ -37,7 +37,7 @@ def _packed_shape(shape: Sequence[int], low: int, high: int) -> tuple[int, ...]:
 
 
 def _places(shape: Sequence[int], low: int, high: int, align: str) -> tuple[Array, Array, Array]:
-    """Which places of the packed band hold an element, and the rows and columns of those."""
+    """A mask of the packed band's entries that are not padding, and their rows and columns."""
     packed = _packed_shape(shape, low, high)
     k = np.arange(high, low - 1, -1)[:, np.newaxis]
     lengths = np.minimum(shape[-2] + np.minimum(k, 0), shape[-1] - np.maximum(k, 0))
@@ -96,7 +96,7 @@ def matrix_set_diag(
 
 
 def _matrix_size(longest: int, low: int, high: int, rows: int, columns: int) -> tuple[int, int]:
-    """Replaces a size of -1 with the least that holds the band; a square, if both are."""
+    """Replaces a size of -1 with the smallest that fits. If both are -1, the matrix is square."""
     least_rows, least_columns = longest - min(high, 0), longest + max(low, 0)
     if rows == columns == -1:
         return (max(least_rows, least_columns),) * 2

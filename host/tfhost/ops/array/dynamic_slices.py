@@ -12,7 +12,7 @@ from tfhost.ops.core.static import unchanged
 
 
 def _region(input: Array, starts: Array, sizes: Sequence[int]) -> tuple[slice, ...]:
-    """A region that would stick out is moved until it fits."""
+    """The slices of the region. As in XLA, start indices are clamped so that it fits."""
     require_shape("the start indices", starts.shape, (input.ndim,))
     if len(sizes) != input.ndim or any(
         not 0 <= size <= whole for size, whole in zip(sizes, input.shape, strict=True)

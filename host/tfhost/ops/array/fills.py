@@ -52,7 +52,7 @@ def _range_length(start: Array, limit: Array, delta: Array) -> int:
     if start.dtype.kind in "iu":
         length: float = -((first - last) // step)
     else:
-        # In the operands' own precision, which decides whether the last step falls short.
+        # Computed in the operands' own precision, since rounding can change the length.
         with np.errstate(all="ignore"):
             length = abs(float(((limit - start) / delta).item()))
     if not length < 2**63:

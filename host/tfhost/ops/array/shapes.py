@@ -98,7 +98,7 @@ def reshape(tensor: Array, shape: Array) -> Array:
     if sizes and min(sizes) < -1:
         raise InvalidArgumentError(f"the shape {sizes} has a negative dimension")
     if not tensor.size and sizes.count(-1) == 1 and 0 in sizes:
-        # Zeros on both sides cancel, and the other dimensions decide the missing one.
+        # For an empty tensor, -1 is inferred from the dimensions that are not zero.
         held = math.prod(size for size in tensor.shape if size)
         sizes[sizes.index(-1)] = held // math.prod(size for size in sizes if size > 0)
     try:

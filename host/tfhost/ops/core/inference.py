@@ -57,7 +57,7 @@ class Inference:
     def of_nodes(self, nodes: Nodes, given: Mapping[Ref, Static]) -> Inferred:
         order = topological_order(nodes)
         loops = [node for node in order if node.op in traits.MERGE and _back_edges(node, nodes)]
-        # A loop variable starts as it enters, and widens until an iteration no longer changes it.
+        # A loop variable's shape starts as its input's, and is relaxed until it stops changing.
         carried: dict[Ref, Static] = {}
         for _ in range(_MAX_LOOP_ROUNDS):
             known = self._sweep(order, nodes, given, carried)

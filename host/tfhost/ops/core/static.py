@@ -122,7 +122,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def merge_shapes(first: Shape, second: Shape) -> Shape:
-    """All that is known of one tensor that has both shapes."""
+    """The most specific shape of a tensor that has both of these shapes."""
     if not shapes_are_compatible(first, second):
         raise InvalidArgumentError(
             f"shapes {format_shape(first)} and {format_shape(second)} do not match"
@@ -133,14 +133,14 @@ def merge_shapes(first: Shape, second: Shape) -> Shape:
 
 
 def common_shape(first: Shape, second: Shape) -> Shape:
-    """What still holds of a tensor that has one shape or the other."""
+    """The most specific shape that covers both of these."""
     if first is None or second is None or len(first) != len(second):
         return None
     return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
 
 
 def either(first: Static, second: Static) -> Static:
-    """What still holds of a tensor that is one or the other. No value survives."""
+    """What is known of a tensor that may be either one, as after a branch. It has no value."""
     content = either(first.content, second.content) if first.content and second.content else None
     dtype = first.dtype or second.dtype
     return Static(dtype, common_shape(first.shape, second.shape), content=content)

@@ -227,7 +227,7 @@ def top_k(ops: Emitter, op: Applied, g: Tensor, _: Tensor) -> Tensor:
 
 @gradient("ExtractImagePatches", "ExtractVolumePatches")
 def patches(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
-    """Extracting from the elements' own numbers shows where each came from. Padding gets -1."""
+    """Runs the op on element indices to find each output's source. Padding gets -1."""
     x = op.inputs[0]
     size = ops.Size(x)
     numbers = reshaped_like(ops, ops.Range(1, size + 1, 1), x)

@@ -59,7 +59,7 @@ def negative(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
 
 
 def _log_of_base(ops: Emitter, x: Tensor) -> Tensor:
-    """Zero where the base has no logarithm, so that a constant exponent stays harmless."""
+    """log(x), or zero where that is undefined, so that the gradient of Pow gets no NaN."""
     return ops.Log(ops.SelectV2(x != 0 if x.dtype.is_complex else x > 0, x, 1))
 
 
@@ -192,7 +192,7 @@ def complex_of(ops: Emitter, op: Applied, g: Tensor) -> list[Tensor]:
     )
 
 
-# For a real y = f(x) of a complex x: the direction in which x raises y, at the rate that it does.
+# For a real y = f(x) of a complex x: dy/dRe(x) + i dy/dIm(x).
 _DIRECTIONS: dict[str, Callable[[Emitter, Tensor], Tensor]] = {
     "Real": lambda ops, x: 1,
     "Imag": lambda ops, x: 1j,
@@ -212,7 +212,7 @@ def real_valued(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
     *("Floor", "Ceil", "Round", "Rint", "FloorDiv", "TruncateDiv"),
 )
 def locally_constant(ops: Emitter, op: Applied, g: Tensor) -> None:
-    """These outputs do not move with their inputs. TensorFlow gives None for them too."""
+    """Piecewise constant ops have no gradient. TensorFlow gives None for them too."""
 
 
 @gradient("PreventGradient")

@@ -62,7 +62,7 @@ def log_softmax(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
 
 @gradient("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
 def cross_entropy(ops: Emitter, op: Applied, of_loss: Tensor, of_backprop: Tensor) -> list[Tensor]:
-    """The op's second output, softmax(logits) - labels, takes part in higher orders."""
+    """Second derivatives flow through the op's second output, softmax(logits) - labels."""
     (logits, labels), (loss, backprop) = op.inputs, op.outputs
     weights = ops.ExpandDims(ops.ZerosLike(loss) if of_loss is None else of_loss, -1)
 
@@ -94,7 +94,7 @@ _FAMILIES = {name: family for family in _CONVOLUTIONS for name in family}
 
 @gradient(*_FAMILIES)
 def convolution(ops: Emitter, op: Applied, g: Tensor) -> list[Tensor]:
-    """The three ops are the derivatives of one trilinear form, and so of each other."""
+    """A convolution and its two backprop ops each have the other two as their gradients."""
     family = _FAMILIES[op.type]
     forward, to_input, to_filter = (getattr(ops, name) for name in family)
     attrs = op.settings()
@@ -170,7 +170,7 @@ def resize_nearest(ops: Emitter, op: Applied, g: Tensor) -> Tensor:
 
 @gradient("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def batch_norm(ops: Emitter, op: Applied, g: Tensor, *of_statistics: Any) -> list[Tensor]:
-    """From elementary ops, so that it has higher orders. As in TensorFlow, only `y` counts."""
+    """Built from simple ops, so it can be differentiated again. Only `y` has a gradient."""
     if g is None:
         raise NoGradientError(f"only the first output of {op.type} has a gradient")
     x, scale, _, mean, variance = op.inputs

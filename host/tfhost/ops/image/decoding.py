@@ -80,7 +80,7 @@ def _pixels(image: Any) -> Array:
 
 
 def _doubled(plane: Array, axis: int) -> Array:
-    """Twice as many samples, each 3 parts its nearest and 1 part the next: four times too large."""
+    """Upsamples by 2 with weights 3 and 1. The caller divides by their sum, 4."""
     x = plane.swapaxes(0, axis)
     result = np.repeat(3 * x, 2, 0)
     result[::2] += np.concatenate([x[:1], x[:-1]])
@@ -106,7 +106,7 @@ def _smooth_rgb(image: Any, ratio: int) -> Array:
     _, luma_across, luma_down, _ = image.layer[0]
     for index, (_, across, down, _) in enumerate(image.layer[1:]):
         across, down = luma_across / across, luma_down / down
-        # When it scales an image down, libjpeg rather decodes such a plane at a larger scale.
+        # When it scales an image down, libjpeg decodes such a plane larger and skips this.
         if ratio == 1 or (ratio < 8 and across != down):
             chroma[index] = _smoothed(chroma[index], across, down)
     blue, red = chroma[0] - 128, chroma[1] - 128
@@ -158,7 +158,7 @@ def _png_samples(image: Any, contents: Array, wants_16_bits: bool) -> Array:
         if wants_16_bits:
             raise UnimplementedError("16-bit gray with alpha can only be decoded to uint8")
         return samples[..., [0, 3]]
-    # Pillow keeps the high byte of each sample. Told the wrong byte order, it keeps the low one.
+    # Pillow keeps the high byte of each sample. Swapping the byte order gets the low one.
     with _opened(contents) as again:
         again.tile = [tile._replace(args=f"{image.mode};16L") for tile in again.tile]
         return np.asarray(samples.astype(np.uint16) << 8 | _pixels(again))

@@ -45,7 +45,7 @@ def _ranked(scores: Array, floor: Any) -> Array:
 
 def _suppress(overlap: Overlap, scores: Array, limit: int, threshold: Any, floor: Any) -> Array:
     ranked, kept = _ranked(scores, floor), list[int]()
-    # The limit is usually reached among the best few, so the rest wait in ever larger blocks.
+    # Boxes are tried in blocks of doubling size, since the best few usually reach the limit.
     start = 0
     while start < len(ranked) and len(kept) < limit:
         block = ranked[start : 2 * start + _BLOCK]
@@ -58,10 +58,10 @@ def _suppress(overlap: Overlap, scores: Array, limit: int, threshold: Any, floor
     return np.array(kept, np.int32)
 
 
-def _suppress_softly(
+def _soft_nms(
     overlap: Overlap, scores: Array, limit: int, sigma: Any, floor: Any
 ) -> tuple[Array, Array]:
-    """Lowers a box's score for each kept box that it overlaps, when it reaches the front."""
+    """Soft-NMS: lowers the best candidate's score for each kept box that it overlaps."""
     queue = [(-scores[box], box, 0) for box in _ranked(scores, floor)]
     kept: list[int] = []
     kept_scores = []
@@ -172,7 +172,7 @@ def non_max_suppression_v5(
         _threshold(iou_threshold)
         limit, floor = _limit("max_output_size", size), _scalar("score_threshold", score_threshold)
         overlap = _overlap_of(boxes, scores)
-        kept, kept_scores = _suppress_softly(overlap, scores, limit, sigma, floor)
+        kept, kept_scores = _soft_nms(overlap, scores, limit, sigma, floor)
     pad = pad_to_max_output_size
     return _padded(kept, size, pad), _padded(kept_scores, size, pad), np.int32(len(kept))
 

@@ -59,7 +59,7 @@ def bucketize(input: Array, *, boundaries: tuple[float, ...]) -> Any:
 
 
 def _groups(x: Array, axis: int) -> tuple[Array, Array, Array]:
-    """The distinct slices in order of appearance: where each first is, each one's group, counts."""
+    """Unique slices in order of appearance: their first indices, the inverse, and counts."""
     codes = np.unique(widened(x).ravel(), return_inverse=True, equal_nan=False)[1]
     if x.ndim > 1:
         slices = np.moveaxis(codes.reshape(x.shape), axis, 0)

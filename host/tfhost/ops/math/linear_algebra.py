@@ -71,14 +71,14 @@ def cholesky(input: Array) -> Array:
     try:
         return np.linalg.cholesky(matrices).astype(input.dtype)
     except np.linalg.LinAlgError:
-        # Only a matrix that is not positive definite is lost: its triangle becomes NaN.
+        # A matrix that is not positive definite gives NaN. The rest of the batch is kept.
         if input.ndim == 2:
             return np.tril(np.full_like(input, np.nan))
         return np.stack([cholesky(matrix) for matrix in input])
 
 
 def _factor_shapes(shape: tuple[Dim, ...], full_matrices: bool) -> tuple[Shape, Shape, Shape]:
-    """Of the singular values, and of the bases for the columns and for the rows."""
+    """The shapes of the singular values, and of the left and right singular vectors."""
     *batch, rows, columns = shape
     least = None if rows is None or columns is None else min(rows, columns)
     left, right = (rows, columns) if full_matrices else (least, least)

@@ -24,7 +24,7 @@ def _product(a: Array, b: Array) -> Array:
             f"matrices of shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied"
         )
     if not a.shape[-1]:
-        # Empty operands can stand for a result of any size.
+        # Empty operands can still have a huge product, as [n, 0] times [0, n] does.
         checked_shape((*a.shape[:-1], *b.shape[:-2], b.shape[-1]), a.dtype)
     if a.itemsize < 4 and (wide := widened(a)) is not a:
         return _product(wide, widened(b)).astype(a.dtype)
@@ -147,13 +147,13 @@ def _einsum_shape(inputs: list[Static], *, equation: str) -> Shape:
 
 
 def _relabelled(x: Array, labels: Labels, wanted: Labels) -> Array:
-    """With the wanted axes, in order. A repeated label is a diagonal; a missing one is summed."""
+    """Transposes to the wanted labels. A repeated label is a diagonal; others are summed."""
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     return np.asarray(np.einsum(x, [numbers[i] for i in labels], [numbers[i] for i in wanted]))
 
 
 def _contracted(a: Array, b: Array, labels: tuple[Labels, ...], output: Labels) -> Array:
-    """Two operands, as one batched matrix product."""
+    """The einsum of two operands, computed as one batched matrix product."""
     left, right = labels
     batch = tuple(label for label in output if label in left and label in right)
     rows = tuple(label for label in output if label not in right)

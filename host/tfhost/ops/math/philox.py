@@ -63,7 +63,7 @@ class Stream:
         return _box_muller(words, dtype)[:count].astype(dtype, copy=False)
 
     def truncated_normal(self, count: int, dtype: np.dtype[Any]) -> Array:
-        """Within two deviations. Each block's worth of outputs draws on a stretch of its own."""
+        """Normal values within two deviations. Each block of outputs has its own counter range."""
         group = 4 // _words_for(dtype)
         result = np.empty((-(-count // group), group), dtype)
         waiting, attempts = np.arange(len(result)), 2

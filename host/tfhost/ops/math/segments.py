@@ -80,7 +80,7 @@ def _unsorted_kernel(ufunc: np.ufunc) -> Callable[..., Array]:
         rows = data.reshape(ids.size, *data.shape[segment_ids.ndim :])
         if ufunc.identity is not None:
             return _reduced(ufunc, rows[order], ids[order], count, ufunc.identity)
-        # The extreme finite value takes part too, so it replaces an infinity beyond it.
+        # TensorFlow starts from the extreme finite value, so max(-inf) is the lowest finite one.
         start = np.array(extremes(data)[ufunc is np.minimum], data.dtype)
         return np.asarray(ufunc(_reduced(ufunc, rows[order], ids[order], count, start), start))
 

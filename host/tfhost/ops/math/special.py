@@ -182,7 +182,7 @@ def bessel_i0(x: Array) -> Any:
 
 
 def _gamma_tails(a: float, x: float) -> tuple[float, float]:
-    """The shares of the gamma distribution below and above x."""
+    """The regularized lower and upper incomplete gamma functions, P(a, x) and Q(a, x)."""
     if not (0 < a < math.inf and x >= 0):
         return math.nan, math.nan
     if x in (0, math.inf):

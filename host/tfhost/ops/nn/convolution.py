@@ -19,7 +19,7 @@ from tfhost.ops.nn.windows import Axis, Ints, Sliding, output_shape, sliding, wi
 
 # Patches are copied out for BLAS this much at a time, which keeps them in the cache.
 _PATCH_BYTES = 2 << 20
-# Fewer rows than this do not repay BLAS for packing the filter.
+# BLAS packs the filter on each call, which is too costly for fewer rows than this.
 _MIN_ROWS = 256
 
 
@@ -106,7 +106,7 @@ def convolve_depthwise(input: Array, filter: Array, slide: Sliding) -> Array:
 
 
 def sliding_of(ctx: KernelContext | RuleContext, rank: int | None = None) -> Sliding:
-    """The window's motion, from the attributes that all convolution ops share."""
+    """The strides, dilations and padding, from the attributes that all convolutions share."""
     attrs = ctx.node.attrs
     return sliding(
         rank or (5 if "3D" in ctx.node.op else 4),

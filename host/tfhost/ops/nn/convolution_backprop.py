@@ -49,7 +49,7 @@ def _to_input(sizes: Sequence[int], filter: Array, out_backprop: Array, slide: S
 
 
 def _spread(grad: Array, weights: Array, groups: int) -> Array:
-    """What one place in the window, with its [depth, filters] weights, sends back to the input."""
+    """The input gradient from one filter position, whose weights are [depth, filters]."""
     if weights.shape == (1, groups):
         return np.asarray(grad * weights[0])
     spread: Array = by_group(grad, groups) @ by_group(weights, groups).transpose(0, 2, 1)

@@ -46,10 +46,10 @@ def greedy_decoder(
     return indices, best[emitted], shape, -logits.max(2).T.sum(1, keepdims=True, where=is_live)
 
 
-def _stunt_evicted(
+def _skip_evicted(
     grown: Array, totals: Array, children: dict[int, list[tuple[int, int]]], width: int
 ) -> None:
-    """TensorFlow grows prefixes in turn, but not one that left the beam by its parent's turn."""
+    """As in TensorFlow, a prefix is not extended if it left the beam while its parent was."""
     beam = totals
     for row, candidates in enumerate(grown):
         for child, label in children.get(row, ()):
@@ -80,7 +80,7 @@ def _beam_search(steps: Array, width: int) -> tuple[list[tuple[int, ...]], Array
                 grown[parent, prefix[-1]] = -np.inf
                 children[parent].append((row, prefix[-1]))
         in_blank = total + step[-1]
-        _stunt_evicted(grown, np.logaddexp(in_blank, in_label), children, width)
+        _skip_evicted(grown, np.logaddexp(in_blank, in_label), children, width)
         in_blank = np.append(in_blank, np.full(grown.size, -np.inf))
         in_label = np.append(in_label, grown)
         total = np.logaddexp(in_blank, in_label)

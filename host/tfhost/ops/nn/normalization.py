@@ -32,7 +32,7 @@ def _image_channel_axis(x: Array, data_format: str) -> int:
 
 
 def _channel_mean(x: Array, axis: int) -> Array:
-    # NumPy sums along outer axes one row after another, which is too rough in float32.
+    # NumPy sums along outer axes one row after another, which loses precision in float32.
     total = x.sum(other_axes(x, axis), np.float64)
     return rounded(total / (x.size // max(total.size, 1)), x)
 

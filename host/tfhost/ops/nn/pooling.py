@@ -87,7 +87,7 @@ def max_pool(input: Array, *given: Array, ctx: KernelContext) -> Array:
     x = widened(pool.slide.to_last(input[..., None] if pool.across_channels else input))
     if pool.across_channels and x.shape[3] % pool.extents[2]:
         raise InvalidArgumentError(f"{pool.extents[2]} does not divide {x.shape[3]} channels")
-    # As in TensorFlow, NaN is passed over, and a 2-D pool starts from the lowest finite value.
+    # As in TensorFlow, NaN is ignored, and a 2-D pool starts from the lowest finite value.
     lowest = -np.inf if input.ndim == 5 else x.dtype.type(extremes(input)[0])
     pooled = rounded(_reduce(x, pool.axes(x.shape), np.fmax, lowest), input)
     return pooled[..., 0] if pool.across_channels else pool.slide.from_last(pooled)
@@ -124,7 +124,7 @@ def average_pool_grad(sizes: Array, gradient: Array, *, ctx: KernelContext) -> A
     return pool.slide.from_last(rounded(result, gradient))
 
 
-def _winners(x: Array, axes: Sequence[Axis]) -> Array:
+def _argmax_indices(x: Array, axes: Sequence[Axis]) -> Array:
     """The flat index into `x` of the first maximum of each window."""
     shape = checked_shape(output_shape(len(x), axes, x.shape[-1]), np.dtype(np.int64))
     best, winners = np.zeros(shape, x.dtype), np.full(shape, -1)
@@ -151,7 +151,7 @@ def max_pool_grad(
     pool = _Pool(ctx, given)
     require_shape("orig_output", output.shape, grad.shape)
     x = widened(pool.slide.to_last(input))
-    winners = _winners(x, pool.axes(x.shape))
+    winners = _argmax_indices(x, pool.axes(x.shape))
     return pool.slide.from_last(_scatter(pool.slide.to_last(grad), winners, x.shape))
 
 
@@ -166,7 +166,7 @@ def max_pool_grad_grad(
     pool = _Pool(ctx, given)
     require_shape("grad", grad.shape, input.shape)
     x = widened(pool.slide.to_last(input))
-    winners = _winners(x, pool.axes(x.shape))
+    winners = _argmax_indices(x, pool.axes(x.shape))
     result = pool.slide.from_last(pool.slide.to_last(grad).ravel()[winners])
     require_shape("orig_output", output.shape, result.shape)
     return result
@@ -187,7 +187,7 @@ def max_pool_with_argmax(
 ) -> tuple[Array, Array]:
     pool = _Pool(ctx)
     x = widened(pool.slide.to_last(input))
-    winners = _winners(x, pool.axes(x.shape))
+    winners = _argmax_indices(x, pool.axes(x.shape))
     argmax = winners if include_batch_in_index else winners - _image_starts(x)
     return input.ravel()[winners], argmax.astype(Targmax.numpy)
 

@@ -40,7 +40,7 @@ class Axis(NamedTuple):
         return max(reach - self.before - self.size, 0)
 
     def taps(self) -> Iterator[tuple[int, slice, slice]]:
-        """For each place in the window: the outputs that see real input there, and that input."""
+        """For each position in the window: the outputs that read no padding, and their input."""
         lowest = (self.before - (self.outputs - 1) * self.stride) // self.dilation
         highest = (self.before + self.size) // self.dilation
         for tap in range(max(lowest, 0), min(highest + 1, self.extent)):

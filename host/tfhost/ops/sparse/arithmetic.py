@@ -113,7 +113,7 @@ def with_dense(
 
 
 def _aligned(a: Sparse, b: Sparse) -> tuple[Array, Array, Array]:
-    """All the indices of two sparse tensors; their [2, n] values there; how many had each."""
+    """The union of two tensors' indices, both values at each, and how many have each index."""
     check_sparse(*a)
     check_sparse(*b)
     require_shape("the second operand", b[2].tolist(), a[2].tolist())

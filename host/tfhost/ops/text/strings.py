@@ -152,7 +152,7 @@ def segment_join(inputs: Array, segment_ids: Array, count: Array, *, separator: 
     used, places = np.unique(targets, return_inverse=True)
     rows: list[list[bytes]] = [[] for _ in used]
     for place, text in zip(places.tolist(), inputs.flat, strict=True):
-        # No separator follows an empty start.
+        # As in TensorFlow, no separator is added while the result is still empty.
         if text or rows[place]:
             rows[place].append(text)
     result = np.full(shape, b"", object)

@@ -19,7 +19,7 @@ from tfhost.rewrite import Replacement, Site, constant, op, rule
 
 
 @rule(op(("Mul", "RealDiv")))
-def gated_by_itself(site: Site) -> Replacement:
+def self_gated(site: Site) -> Replacement:
     """Swish, hard swish and GELU are each `x * gate(x)`."""
     found = product_of(site, site.root) if is_float(site.root) else None
     if found is None or len(found.factors) != 2:
@@ -32,7 +32,7 @@ def gated_by_itself(site: Site) -> Replacement:
 
 
 def _step_with_gate(site: Site, x: Ref, gate: Ref) -> tuple[str | None, float]:
-    """The step that is `x * gate` times some number, and that number."""
+    """The activation that `x * gate` computes up to a constant factor, and that factor."""
     inner, offset = plus_scalar(site, gate)
     node = site.producer(inner)
     if node is None or len(node.inputs) != 1:
@@ -78,4 +78,4 @@ def relu6(site: Site, x: Ref, high: Array, low: Array) -> Replacement:
     return site.emit("Relu6", [x], T=site.root.attrs["T"])
 
 
-RULES = (gated_by_itself, leaky_relu, relu6)
+RULES = (self_gated, leaky_relu, relu6)

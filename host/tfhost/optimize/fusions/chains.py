@@ -1,4 +1,4 @@
-"""Joins elementwise ops into chains, which cross memory once."""
+"""Fuses chains of elementwise ops, so that the data is read and written only once."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ def join(site: Site) -> Replacement:
         node = site.producer(ref)
         if not node or site.body.uses(ref.node) != root.inputs.count(ref):
             continue
-        # What is broadcast would be computed again for each repeat.
+        # An input that is broadcast stays separate: fused, it would be recomputed for each repeat.
         if not _is_link(site, node) or site.static(ref).shape != site.static(root.output()).shape:
             continue
         chain = _Chain(site)
@@ -125,7 +125,7 @@ def join(site: Site) -> Replacement:
 def lone_batch_norm(
     site: Site, x: Ref, gamma: Array, beta: Array, mean: Array, variance: Array
 ) -> Replacement:
-    """One that follows no convolution, as in DenseNet."""
+    """A batch norm with no convolution before it to fold into, as in DenseNet."""
     attrs, shape = site.root.attrs, site.static(x).shape or ()
     if attrs["is_training"] or attrs["data_format"] != "NHWC" or not is_float(site.root):
         return None

@@ -72,15 +72,15 @@ def as_batch_norm(site: Site, norm: Node, sizes: Ref) -> Replacement:
         return None
     if image_shape[:1] + image_shape[2:] != (1, shape[-1], 1):
         return None
-    if (_filling(site, scale), _filling(site, offset)) != (1, 0):
+    if (_fill_value(site, scale), _fill_value(site, offset)) != (1, 0):
         return None
     if not restores_leading_dims(site, x, sizes):
         return None
     return _layer_norm(site, x, norm.attrs["epsilon"])
 
 
-def _filling(site: Site, ref: Ref) -> float | None:
-    """The number that every element of the tensor has."""
+def _fill_value(site: Site, ref: Ref) -> float | None:
+    """The tensor's value, if all of its elements are the same number."""
     if filled := inputs_of(site, ref, "Fill"):
         return scalar(site, filled[1])
     value = site.value(ref)
@@ -105,14 +105,14 @@ def _layer_norm(
 
 
 class _Moments:
-    """Tells the mean and variance of `x` along its last axis from other tensors."""
+    """Recognises the tensors that are the mean or the variance of `x` along its last axis."""
 
     def __init__(self, site: Site, x: Ref) -> None:
         self._site = site
         self._x = x
 
     def averaged(self, ref: Ref) -> Ref | None:
-        """What the tensor is the mean of."""
+        """The input of the mean that computes this tensor, if there is one."""
         node, rank = self._site.producer(ref), self._site.static(self._x).rank
         if not (node and rank and node.op == "Mean" and node.attrs["keep_dims"]):
             return None
@@ -153,7 +153,7 @@ class _Moments:
         return first == self._x == self.averaged(second)
 
     def _squared(self, ref: Ref) -> Ref | None:
-        """What the tensor is the square of."""
+        """The input of the square that computes this tensor, if there is one."""
         site = self._site
         if (power := inputs_of(site, ref, "Pow")) and scalar(site, power[1]) == 2:
             return power[0]

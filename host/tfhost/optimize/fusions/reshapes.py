@@ -12,14 +12,14 @@ _MAX_DEPTH = 6
 
 
 def restores_leading_dims(site: Site, x: Ref, sizes: Ref) -> bool:
-    """Whether the root, a Reshape of one row for each of x's, has x's shape but for the last axis.
+    """Whether the root, a Reshape of flattened rows, gives back x's leading dimensions.
 
-    The caller makes sure of the last axis.
+    The caller checks the last axis.
     """
     before, after = site.static(x).shape, site.static(site.root.output()).shape
     if not before or not after or len(before) != len(after):
         return False
-    # The number of elements settles one unknown size.
+    # With the same number of elements, a single unknown size must be equal too.
     if before[:-1] == after[:-1] and before[:-1].count(None) <= 1 and 0 not in before:
         return True
     return _elements(site, sizes, _MAX_DEPTH)[:-1] == _shape(site, x)[:-1]
@@ -31,7 +31,7 @@ def _shape(site: Site, ref: Ref) -> list[_Size]:
 
 
 def _elements(site: Site, ref: Ref, depth: int) -> list[_Size]:
-    """What a small tensor of integers holds. Empty if not even the length is known."""
+    """The elements of a shape vector, as far as known. Empty if its length is unknown."""
     known: list[_Size] = list(site.static(ref).as_ints() or ())
     node = site.producer(ref)
     if None not in known or node is None or depth == 0:

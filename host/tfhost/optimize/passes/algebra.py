@@ -10,7 +10,7 @@ import numpy as np
 from tfhost.graph import Node, Ref, traits
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import is_repeated_value
-from tfhost.optimize.passes.signed_zeros import nodes_with_unseen_zero_signs
+from tfhost.optimize.passes.signed_zeros import nodes_insensitive_to_zero_sign
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import Replacement, Site, constant, op, rule
 
@@ -39,15 +39,15 @@ def keeps_shape(site: Site, x: Ref, operand: tuple[int | None, ...] | None) -> b
 
 
 @rule(op(("Mul", "Div", "RealDiv", "Pow"), "x", constant("one")))
-def by_one(site: Site, x: Ref, one: Array) -> Replacement:
+def multiply_by_one(site: Site, x: Ref, one: Array) -> Replacement:
     return (
         x if _is_real(site.root) and _is_all(one, 1) and keeps_shape(site, x, one.shape) else None
     )
 
 
 @rule(op((*traits.ADD, "Sub", "BiasAdd"), "x", constant("zero")))
-def with_zero(site: Site, x: Ref, zero: Array) -> Replacement:
-    """-0.0 + 0.0 is 0.0, so the addition stays where something could tell."""
+def add_zero(site: Site, x: Ref, zero: Array) -> Replacement:
+    """-0.0 + 0.0 is 0.0, so the addition stays if a later op depends on the sign of zero."""
     root = site.root
     if not (_is_real(root) and _is_all(zero, 0)):
         return None
@@ -56,19 +56,19 @@ def with_zero(site: Site, x: Ref, zero: Array) -> Replacement:
     if root.attrs["T"].is_floating:
         negative = np.signbit(zero.astype(np.float32))
         is_exact = not negative.any() if root.op == "Sub" else negative.all()
-        if not is_exact and root.name not in site.memo(nodes_with_unseen_zero_signs):
+        if not is_exact and root.name not in site.memo(nodes_insensitive_to_zero_sign):
             return None
     return x
 
 
 @rule(op(("LogicalAnd", "LogicalOr"), "x", constant("other")))
-def neutral_truth(site: Site, x: Ref, other: Array) -> Replacement:
+def logical_identity(site: Site, x: Ref, other: Array) -> Replacement:
     is_neutral = _is_all(other, site.root.op == "LogicalAnd")
     return x if is_neutral and keeps_shape(site, x, other.shape) else None
 
 
 @rule(*(op(name, op(name, "x", shared=True)) for name in ("Neg", "LogicalNot", "Invert", "Conj")))
-def twice_undone(site: Site, x: Ref) -> Replacement:
+def involution(site: Site, x: Ref) -> Replacement:
     return x
 
 
@@ -79,7 +79,7 @@ def twice_undone(site: Site, x: Ref) -> Replacement:
     ),
     op("Relu", op("Relu6", name="inner", shared=True)),
 )
-def done_already(site: Site, inner: Node) -> Replacement:
+def idempotent(site: Site, inner: Node) -> Replacement:
     return inner.output()
 
 
@@ -108,12 +108,12 @@ def squared_difference(site: Site, x: Ref, y: Ref) -> Replacement:
 
 
 def _is_wide_float(node: Node) -> bool:
-    """A rule that brings in another op keeps to the types that every op has a kernel for."""
+    """Rules that introduce a new op are limited to types that every op has a kernel for."""
     return getattr(node.attrs.get("T"), "name", "") in ("float32", "float64")
 
 
 @rule(op("AddN", "x"))
-def sum_of_one(site: Site, x: Ref) -> Replacement:
+def add_n_of_one_input(site: Site, x: Ref) -> Replacement:
     return x if _is_real(site.root) else None
 
 
@@ -124,7 +124,7 @@ def cast_to_same_type(site: Site, x: Ref) -> Replacement:
 
 
 @rule(op("Cast", op("Cast", "x", name="widening", shared=True)))
-def cast_there_and_back(site: Site, x: Ref, widening: Node) -> Replacement:
+def cast_round_trip(site: Site, x: Ref, widening: Node) -> Replacement:
     narrow, wide = widening.attrs["SrcT"], widening.attrs["DstT"]
     if site.root.attrs["DstT"] is not narrow or site.root.attrs["Truncate"]:
         return None
@@ -135,7 +135,7 @@ def cast_there_and_back(site: Site, x: Ref, widening: Node) -> Replacement:
 
 
 @rule(op(("Select", "SelectV2"), constant("condition"), "if_true", "if_false"))
-def constant_choice(site: Site, condition: Array, if_true: Ref, if_false: Ref) -> Replacement:
+def constant_select(site: Site, condition: Array, if_true: Ref, if_false: Ref) -> Replacement:
     if not (_is_all(condition, True) or _is_all(condition, False)):
         return None
     chosen, other = (if_true, if_false) if condition.flat[0] else (if_false, if_true)
@@ -151,19 +151,19 @@ def constant_choice(site: Site, condition: Array, if_true: Ref, if_false: Ref) -
 PASS = RulePass(
     "algebra",
     [
-        by_one,
-        with_zero,
-        neutral_truth,
-        twice_undone,
-        done_already,
+        multiply_by_one,
+        add_zero,
+        logical_identity,
+        involution,
+        idempotent,
         plus_negative,
         minus_negative,
         plus_negative_product,
         squared_difference,
-        sum_of_one,
+        add_n_of_one_input,
         cast_to_same_type,
-        cast_there_and_back,
-        constant_choice,
+        cast_round_trip,
+        constant_select,
     ],
     "Apply identities of arithmetic that hold for every value",
     switch="arithmetic_optimization",

@@ -91,7 +91,7 @@ def _remove_dead_branches(nodes: Nodes, context: PassContext) -> Nodes | None:
         if dead.intersection(node.controls):
             return None
         if len(inputs) < len(node.inputs):
-            # Its second output counts the inputs, and a loop cannot lose its back edge.
+            # Only a Merge may lose inputs, and not if its index is used or it heads a loop.
             is_loop = any(nodes[ref.node].op in traits.NEXT_ITERATION for ref in node.inputs)
             if node.op not in traits.MERGE or node.output(1) in used or is_loop:
                 return None
@@ -121,7 +121,7 @@ def _with_live_inputs(node: Node, inputs: tuple[Ref, ...], is_passing_switch: bo
         inputs, controls = inputs[:1], (*controls, inputs[1].node)
     elif len(inputs) == len(node.inputs):
         return node if inputs == node.inputs else dataclasses.replace(node, inputs=inputs)
-    # A dead control input kills an Identity, but not a Merge.
+    # It must stay a Merge: an Identity with a dead control input would be dead too.
     elif len(inputs) > 1 or controls or node.op == "RefMerge":
         return dataclasses.replace(node, inputs=inputs, attrs={**node.attrs, "N": len(inputs)})
     return make_node(

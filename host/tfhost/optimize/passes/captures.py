@@ -25,7 +25,7 @@ from tfhost.rewrite.driver import is_template
 
 T = TypeVar("T")
 
-# Hints that go by the positions of inputs and outputs.
+# These attributes refer to inputs and outputs by position, so removing one outdates them.
 _POSITIONAL_HINTS = ("_output_shapes", "_read_only_resource_inputs", "_num_original_outputs")
 
 
@@ -43,7 +43,7 @@ def move_constants_in(graph: Graph, context: PassContext) -> Graph | None:
 
 
 class _Constants:
-    """The constants of one body, and how much it uses each tensor."""
+    """The constants of one body, and the number of uses of each tensor."""
 
     def __init__(self, nodes: Nodes, context: PassContext) -> None:
         self._nodes = nodes
@@ -63,7 +63,7 @@ class _Constants:
 
 
 def _into_frames(nodes: Nodes, context: PassContext) -> Nodes | None:
-    """In a TF1 loop, a constant that waits for a loop variable is there in every iteration."""
+    """Moves constants into TF1 loops, with a control edge that runs them in each iteration."""
     pivots = {
         nodes[ref.node].attrs["frame_name"]: node.name
         for node in nodes.values()
@@ -85,7 +85,7 @@ def _into_frames(nodes: Nodes, context: PassContext) -> Nodes | None:
 
 
 class _Mover:
-    """Takes constants from calling nodes, and then gives them to the functions."""
+    """Removes constant arguments from calls, and puts the constants in the function bodies."""
 
     def __init__(self, graph: Graph) -> None:
         self._functions = graph.functions

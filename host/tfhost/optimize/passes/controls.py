@@ -13,7 +13,7 @@ from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import ANY_NODE, Replacement, Site, rule
 from tfhost.rewrite.body import Body
 
-# Wider nodes stay, so that edges cannot pile up along a chain of them.
+# A node with more edges is not bypassed, so that edges cannot pile up along a chain.
 _MAX_BYPASSED_EDGES = 16
 
 
@@ -31,7 +31,7 @@ def needless_controls(site: Site) -> Replacement:
         if name in seen or body.is_free(name):
             continue
         seen.add(name)
-        sources = _stand_ins(body, name, may_vanish=is_direct)
+        sources = _bypass(body, name, may_vanish=is_direct)
         if sources is None:
             kept.append(name)
         else:
@@ -55,7 +55,7 @@ def _awaited_through_inputs(body: Body, node: Node) -> set[str]:
     return awaited
 
 
-def _stand_ins(body: Body, name: str, *, may_vanish: bool) -> Sequence[str] | None:
+def _bypass(body: Body, name: str, *, may_vanish: bool) -> Sequence[str] | None:
     """The nodes to wait for in place of this one, if that loses nothing and adds no work."""
     node = body.producer(Ref(name))
     if node is None:

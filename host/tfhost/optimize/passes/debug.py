@@ -8,13 +8,13 @@ from tfhost.rewrite import Replacement, Site, op, rule
 
 
 @rule(op(traits.DEBUGS))
-def watcher(site: Site) -> Replacement:
+def pass_through(site: Site) -> Replacement:
     return site.root.inputs[0] if site.root.inputs else None
 
 
 @rule(op("PrintV2"))
-def message(site: Site) -> Replacement:
-    """Writing to a file is an effect that something may rely on."""
+def print_op(site: Site) -> Replacement:
+    """A print to a file stays, since something may read the file."""
     if str(site.root.attrs.get("output_stream")).startswith("file://"):
         return None
     return make_node("NoOp", site.root.name)
@@ -30,7 +30,7 @@ def true_assertion(site: Site) -> Replacement:
 
 PASS = RulePass(
     "debug",
-    [watcher, message, true_assertion],
+    [pass_through, print_op, true_assertion],
     "Remove CheckNumerics, Print, and assertions that cannot fail",
     # A session keeps the checks and prints that the graph asks for.
     runs=Runs.IN_OPTIMIZE,

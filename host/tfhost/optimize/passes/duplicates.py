@@ -24,7 +24,7 @@ _SAMPLED_ELEMENTS = 64
 
 
 class _Index:
-    """The first node of each kind that a sweep has met."""
+    """The nodes seen so far in a sweep, keyed by what they compute."""
 
     def __init__(self, body: Body) -> None:
         self.names: dict[Hashable, str] = {}
@@ -51,7 +51,7 @@ class _Index:
         return value
 
     def _array_key(self, array: Array) -> Hashable:
-        """Most arrays differ in a few samples, and are never read in full."""
+        """A key from a few sampled elements, so that most arrays are never compared in full."""
         step = max(1, array.size // _SAMPLED_ELEMENTS)
         sample = array.dtype, array.shape, _bits(array.flat[::step])
         first = self._first_with_sample.setdefault(sample, array)
@@ -85,7 +85,7 @@ def duplicate(site: Site) -> Replacement:
     twin = body.nodes.get(seen.setdefault(key, root.name))
     if twin is None:
         seen[key] = root.name
-    # Left as an identity, a named constant would only be folded again.
+    # A node that must keep its name would become an Identity, which folding would undo.
     if twin is None or twin is root or root.name in body.named:
         return None
     try:

@@ -25,7 +25,7 @@ def identity_n(site: Site) -> Replacement:
 
 @rule(op("Identity", "x"))
 def named_identity(site: Site, x: Ref) -> Replacement:
-    """An identity that must keep its name gives it to the node that it alone reads."""
+    """Removes an identity whose name must stay, by renaming its input if nothing else reads it."""
     source = site.producer(x)
     if source is None or site.root.name not in site.body.named or not site.is_sole_use(x):
         return None
@@ -36,8 +36,8 @@ def named_identity(site: Site, x: Ref) -> Replacement:
 
 
 @rule(ANY_NODE)
-def waiting_identity(site: Site) -> Replacement:
-    """An identity that is there only for its control edges hands them to its one reader."""
+def identity_with_controls(site: Site) -> Replacement:
+    """Removes an identity that has control inputs, by moving them to its only reader."""
     root = site.root
     if site.body.is_free(root.name) or root.op in traits.MERGE or not find_signature(root.op):
         return None
@@ -51,7 +51,7 @@ def waiting_identity(site: Site) -> Replacement:
 
 PASS = RulePass(
     "identities",
-    [identity, identity_n, named_identity, waiting_identity],
+    [identity, identity_n, named_identity, identity_with_controls],
     "Remove Identity, StopGradient and the like",
     runs=Runs.ALWAYS,
     switch="dependency_optimization",

@@ -58,7 +58,7 @@ class _Inliner:
         }
 
     def _count_copies(self, graph: Graph) -> dict[str, int]:
-        """How many paths of calls lead to each function. One that recursion reaches is absent."""
+        """How many paths of calls lead to each function. Recursive ones are left out."""
         calls = {name: self._calls_in(f.nodes.values()) for name, f in graph.functions.items()}
         copies = self._calls_in(graph.nodes.values())
         callers = Counter(callee for callees in calls.values() for callee in callees)
@@ -83,7 +83,7 @@ class _Inliner:
         # resource without a shared name goes by the name of its node.
         if any(node.output_names or node.attrs.get("shared_name") == "" for node in nodes):
             return False
-        # An effect in a dead branch would kill the results that were made to wait for it.
+        # Inlined results wait for the effects, and would be dead if one is in a dead branch.
         if _has_tf1_control_flow(function.nodes) and self._effects.targets_of(function):
             return False
         if copies <= 1:
@@ -129,7 +129,7 @@ class _Inliner:
         renamed = {name: names.fresh(f"{call.name}/{name}") for name in function.nodes}
         start = names.fresh(f"{call.name}/start")
         types = function.signature.input_dtypes({})
-        # Outside TF1 control flow, only a stateful node minds when it runs.
+        # Outside TF1 control flow, only stateful nodes need the call's control inputs.
         gates_all = may_be_dead or _has_tf1_control_flow(function.nodes)
 
         def own(ref: Ref) -> Ref:

@@ -32,7 +32,7 @@ def _composed(first: Array, second: Array) -> list[int] | None:
 
 
 @rule(op("Transpose", "x", constant("axes")))
-def transpose_in_order(site: Site, x: Ref, axes: Array) -> Replacement:
+def identity_transpose(site: Site, x: Ref, axes: Array) -> Replacement:
     return x if _permutation(axes) == list(range(axes.size)) else None
 
 
@@ -84,7 +84,7 @@ def transposed_operand(site: Site) -> Replacement:
 
 
 def _are_same_shape(first: Shape, second: Shape) -> bool:
-    """For tensors with as many elements, which settles one unknown dimension."""
+    """Assumes equal element counts, so a single unknown dimension is equal too."""
     return first == second and reshape_argument(first) is not None
 
 
@@ -121,7 +121,7 @@ def _undoes(site: Site, outer: Node, inner: Node) -> bool:
     op(("Pad", "MirrorPad"), "x", constant("amounts")),
     op("PadV2", "x", constant("amounts"), "_"),
 )
-def pad_by_nothing(site: Site, x: Ref, amounts: Array) -> Replacement:
+def empty_pad(site: Site, x: Ref, amounts: Array) -> Replacement:
     return None if amounts.any() else x
 
 
@@ -145,23 +145,23 @@ def whole_slice(site: Site, x: Ref, begin: Array, size: Array) -> Replacement:
 
 
 @rule(op("Split", "_", "x"))
-def split_in_one(site: Site, x: Ref) -> Replacement:
+def split_into_one(site: Site, x: Ref) -> Replacement:
     return x if site.root.attrs.get("num_split") == 1 else None
 
 
 PASS = RulePass(
     "layout",
     [
-        transpose_in_order,
+        identity_transpose,
         two_transposes,
         transposes_around,
         transposed_operand,
         reshape_to_same_shape,
-        pad_by_nothing,
+        empty_pad,
         tile_once,
         broadcast_to_own_shape,
         whole_slice,
-        split_in_one,
+        split_into_one,
     ],
     "Cancel and merge transposes and reshapes",
     switch="layout_optimizer",

@@ -33,7 +33,7 @@ def pruned_to(graph: Graph, roots: Iterable[str]) -> Graph:
 
 
 def needed_nodes(nodes: Nodes, roots: Iterable[str], fed: Collection[Ref] = ()) -> dict[str, Node]:
-    """The roots and all that leads to them, in the order that they had."""
+    """The roots and every node that they depend on, in their original order."""
     pending = [find_node(nodes, name) for name in roots]
     needed = {node.name for node in pending}
     while pending:
@@ -59,7 +59,7 @@ def _prune_function(function: Function, effects: Effects) -> Function:
 
 
 def _without_idle_control_results(function: Function, effects: Effects) -> Function:
-    """A node need not be made to run if nothing that leads to it has an effect."""
+    """Drops the control results that depend on no op with an effect."""
     idle: set[str] = set()
     for node in topological_order(function.nodes, function.control_results.values()):
         sources = [*(ref.node for ref in node.inputs), *node.controls]
@@ -77,7 +77,7 @@ def _without_idle_control_results(function: Function, effects: Effects) -> Funct
 def _keep_gradients(graph: Graph, functions: dict[str, Function]) -> bytes:
     """TensorFlow refuses a library whose table of gradients names a function that it lacks.
 
-    Adds the gradients of `functions` to them, and returns `graph.extra` with the rest struck out.
+    Adds the gradients of `functions` to them, and returns `graph.extra` without the other entries.
     """
     rest = GraphDef.FromString(graph.extra)
     library = rest.library

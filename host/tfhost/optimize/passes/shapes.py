@@ -22,7 +22,7 @@ _SHAPE_ARITHMETIC_OPS = (
 
 @rule(op(_SHAPE_ARITHMETIC_OPS))
 def known_value(site: Site) -> Replacement:
-    """What is computed from constants alone is left to constant folding."""
+    """A tensor whose value follows from shapes. Constant folding handles all-constant inputs."""
     if all(site.value(ref) is not None for ref in site.root.inputs):
         return None
     known = site.static(site.root.output())

@@ -10,15 +10,15 @@ from tfhost.rewrite.body import Body
 
 # Their results are the same for either zero. For a sum of products, the sign of a zero result
 # depends on the order of summation anyway.
-_BLIND_OPS = frozenset(
+_IGNORES_SIGN = frozenset(
     {"Abs", "Square", "SquaredDifference", "Exp", "Cos", "Cosh", "Sigmoid", "Softplus", "Erfc"}
     | {"Softmax", "LogSoftmax", "Log", "Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"}
     | {"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual", "ArgMax", "ArgMin"}
     | {"MatMul", "BatchMatMul", "BatchMatMulV2", "Conv2D", "Conv3D", "DepthwiseConv2dNative"}
     | {"Conv2DBackpropInput"}
 )
-# At most the sign of a zero result changes. Any op in neither set is taken to tell them apart.
-_PASSING_OPS = traits.DATAFLOW | frozenset(
+# At most the sign of a zero result changes. Any other op may depend on the sign.
+_PASSES_SIGN_ON = traits.DATAFLOW | frozenset(
     {"Add", "AddV2", "AddN", "BiasAdd", "Sub", "Mul", "Neg", "Maximum", "Minimum", "Sqrt", "Erf"}
     | {"Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Tanh", "Sin", "Sum", "Mean", "Max", "Min"}
     | {"MaxPool", "AvgPool", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "Einsum"}
@@ -28,20 +28,20 @@ _PASSING_OPS = traits.DATAFLOW | frozenset(
 )
 
 
-def nodes_with_unseen_zero_signs(body: Body) -> set[str]:
+def nodes_insensitive_to_zero_sign(body: Body) -> set[str]:
     nodes = body.snapshot()
-    # A function's callers are out of sight.
+    # A function's results count as sensitive, since its callers are unknown here.
     results = [body.resolve(ref) for ref in body.results] if body.is_function else []
     pending = [ref.node for ref in results if ref]
     for node in nodes.values():
-        if _is_complex(node) or not (node.op in _BLIND_OPS or node.op in _PASSING_OPS):
+        if _is_complex(node) or not (node.op in _IGNORES_SIGN or node.op in _PASSES_SIGN_ON):
             pending.extend(ref.node for ref in node.inputs[node.op == "RealDiv" :])
     seen = set()
     while pending:
         node = nodes[pending.pop()]
         if node.name not in seen:
             seen.add(node.name)
-            if node.op not in _BLIND_OPS and not _adds_nonzero_constant(body, node):
+            if node.op not in _IGNORES_SIGN and not _adds_nonzero_constant(body, node):
                 pending.extend(ref.node for ref in node.inputs)
     return nodes.keys() - seen
 
