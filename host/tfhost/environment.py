@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tfhost.execute.model import Model
     from tfhost.fs.router import Router
     from tfhost.graph import Graph
+    from tfhost.graph.checkpoint import Checkpoint
     from tfhost.graph.model import ModelDef
     from tfhost.optimize import Pass
     from tfhost.optimize.optimizer import OptimizeResult
@@ -105,11 +106,35 @@ class Environment:
             op in library.provides["kernel"] for library in self.plugins.providing("kernel")
         )
 
-    def read_model(self, uri: Path, tags: Iterable[str] | str | None = None) -> ModelDef:
+    def read_model(
+        self,
+        uri: Path,
+        tags: Iterable[str] | str | None = None,
+        checkpoint: Path | None = None,
+        initialize: bool = False,
+    ) -> ModelDef:
         from tfhost.graph.formats import read_model
 
         chosen = tags.split(",") if isinstance(tags, str) else tags
-        return read_model(self.router, os.fspath(uri), None if chosen is None else list(chosen))
+        return read_model(
+            self.router,
+            os.fspath(uri),
+            None if chosen is None else list(chosen),
+            None if checkpoint is None else os.fspath(checkpoint),
+            initialize,
+        )
+
+    def read_checkpoint(self, uri: Path) -> Checkpoint:
+        from tfhost.graph.checkpoint import Checkpoint
+        from tfhost.graph.locate import absolute, find_checkpoint
+
+        return Checkpoint(self.router, absolute(find_checkpoint(self.router, os.fspath(uri))))
+
+    def save_model(self, model: ModelDef, uri: Path, *, allow_io: bool = False) -> list[str]:
+        """Returns the warnings that it gave."""
+        from tfhost.optimize.export.save import save_model
+
+        return save_model(self.router, model, os.fspath(uri), self.open_model, allow_io=allow_io)
 
     def open_model(
         self,
@@ -139,7 +164,10 @@ class Environment:
 
         return optimize(
             graph,
+            files=self.router,
             open_model=partial(self.open_model, native=False, allow_io=allow_io),
+            can_run=self.can_run,
+            allow_io=allow_io,
             python_passes=self.python_passes,
             plugin_passes=self.plugins.passes(),
             **options,

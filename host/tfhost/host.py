@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tfhost.execute.model import Model
     from tfhost.fs.view.filesystem import HostFileSystem
     from tfhost.graph import Graph
+    from tfhost.graph.dtypes import Array
     from tfhost.optimize import Pass
     from tfhost.optimize.optimizer import OptimizeResult
 
@@ -71,16 +72,33 @@ class Host:
         """Serves a scheme with an fsspec filesystem."""
         self._environment.router.register(scheme, filesystem)
 
-    def load_graph(self, uri: Path, *, tags: Iterable[str] | str | None = None) -> Graph:
-        """The graph of a model in any format. It keeps the model's variables and signatures."""
-        return self._environment.read_model(uri, tags).as_graph()
+    def load_graph(
+        self,
+        uri: Path,
+        *,
+        tags: Iterable[str] | str | None = None,
+        checkpoint: Path | None = None,
+        initialize: bool = False,
+    ) -> Graph:
+        """The graph of a model in any format. It keeps the model's variables and signatures.
 
-    def save_graph(self, graph: Graph, uri: Path) -> None:
-        """Writes a GraphDef to a name that ends in .pb or .pbtxt, and otherwise a SavedModel."""
-        from tfhost.graph.formats import write_model
+        The variables come from `checkpoint`, or else from the one beside the graph. With
+        `initialize`, those that it lacks get their initial, untrained values.
+        """
+        return self._environment.read_model(uri, tags, checkpoint, initialize).as_graph()
+
+    def load_checkpoint(self, uri: Path) -> Mapping[str, Array]:
+        """A checkpoint's tensors by name. Each is read when it is asked for, and is read-only."""
+        return self._environment.read_checkpoint(uri)
+
+    def save_graph(self, graph: Graph, uri: Path, *, allow_io: bool = False) -> None:
+        """Writes a GraphDef to a name that ends in .pb or .pbtxt, and otherwise a SavedModel.
+
+        A link that leads out of the model stays a link, unless `allow_io` lets it be copied.
+        """
         from tfhost.graph.model import ModelDef
 
-        write_model(self._environment.router, ModelDef.of(graph), os.fspath(uri))
+        self._environment.save_model(ModelDef.of(graph), uri, allow_io=allow_io)
 
     def register_pass(self, new: Pass) -> None:
         """Adds a pass to `optimize`. It runs after the built-in ones and before plugins."""
@@ -145,12 +163,17 @@ class Host:
         uri: Path,
         *,
         tags: Iterable[str] | str | None = None,
+        checkpoint: Path | None = None,
+        initialize: bool = False,
         threads: int | None = None,
         native: bool = True,
         allow_io: bool = False,
     ) -> Model:
-        """A model that is ready to call through its `signatures`. The options are `session`'s."""
-        model = self._environment.read_model(uri, tags)
+        """A model that is ready to call through its `signatures`.
+
+        The options are those of `load_graph` and `session`.
+        """
+        model = self._environment.read_model(uri, tags, checkpoint, initialize)
         return self._environment.open_model(
             model, threads=threads, native=native, allow_io=allow_io
         )

@@ -11,7 +11,8 @@ from support.cases import load_case
 from support.graphs import limit_loops
 from tfhost import errors
 from tfhost.execute.summary import summarize
-from tfhost.graph import Graph, make_constant, make_node, serialize_graph, sorted_table
+from tfhost.graph import Graph, make_constant, make_node, serialize_graph
+from tfhost.graph.checkpoint import sorted_table
 from tfhost.graph.model import ModelDef
 from tfhost.graph.protos.graph_pb2 import GraphDef
 from tfhost.ops.core import limits

@@ -72,6 +72,7 @@ def test_a_read_across_partitions(host, training_folder):
     assert_matches(checkpoint.read("table", "9000 3 2990,4000:1,1"), TABLE[2990:6990, 1:2], 0)
 
 
+@pytest.mark.filterwarnings("ignore:.*lacks the graphs with other tags")
 def test_tags_assets_tables_and_sparse_signatures(tf, host, tmp_path):
     tf1, vocabulary = tf.compat.v1, tmp_path / "vocabulary.txt"
     vocabulary.write_text("red\ngreen\nblue\n")
@@ -148,5 +149,4 @@ def test_a_state_file_with_an_escaped_name_and_a_v1_checkpoint(tf, host, tmp_pat
     for path in (tmp_path, tmp_path / "checkpoint"):
         assert host.session(host.load_graph(path)).run("y") == 2
     for path in (old, f"{old}.meta"):
-        with pytest.raises(errors.UnimplementedError, match="V1 checkpoint"):
-            host.load_model(path)
+        assert host.session(host.load_graph(path)).run("y") == 2

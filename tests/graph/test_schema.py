@@ -6,7 +6,7 @@ import pytest
 
 from tfhost import errors
 from tfhost.graph import catalog
-from tfhost.graph.protos import example_pb2, graph_pb2, model_pb2
+from tfhost.graph.protos import checkpoint_pb2, example_pb2, graph_pb2, model_pb2
 from tfhost.graph.protos.graph_pb2 import OpDef
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.spec import parse_signature
@@ -25,9 +25,13 @@ def outline(field):
     return *shape, target and target.name, None if oneof == field.name else oneof
 
 
-@pytest.mark.parametrize("module", [graph_pb2, model_pb2, example_pb2])
+@pytest.mark.parametrize("module", [graph_pb2, model_pb2, checkpoint_pb2, example_pb2])
 def test_every_field_is_tensorflows(tf, module):
-    for name in ("protobuf.tensor_bundle_pb2", "grappler.costs.op_performance_data_pb2"):
+    for name in (
+        "protobuf.tensor_bundle_pb2",
+        "util.saved_tensor_slice_pb2",
+        "grappler.costs.op_performance_data_pb2",
+    ):
         importlib.import_module(f"tensorflow.core.{name}")
     pool = tf.compat.v1.GraphDef.DESCRIPTOR.file.pool
     for ours in messages(module.DESCRIPTOR.message_types_by_name.values()):

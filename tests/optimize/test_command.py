@@ -114,6 +114,7 @@ class Page(HTMLParser):
 
 
 @pytest.mark.filterwarnings("ignore:cannot verify")
+@pytest.mark.filterwarnings("ignore:TensorFlow will reject")
 def test_names_stay_text_in_a_report_that_needs_no_other_file(host):
     name = '"><img src=x onerror=alert(1)></title><script>'
     stray = dataclasses.replace(make_node("NoOp", "stray"), op=f"{name}op", name=f"{name}stray")

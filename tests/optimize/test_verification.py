@@ -113,6 +113,7 @@ def unknown_op(b, x):
         (lambda b, x: b.Reshape(x, [7, 11, 1]), "fails on made-up inputs"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the result has ops")
 def test_what_cannot_be_verified_is_a_warning_with_the_reason(host, build, reason):
     b = Builder()
     x = b.input("x", (None, 4))

@@ -13,7 +13,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from tfhost.cli.options import model_options
+from tfhost.cli.options import checkpoint_option, initialize_option, model_options
 from tfhost.cluster import batch, clients
 from tfhost.host import Host, environment_of
 
@@ -29,6 +29,8 @@ _SECONDS_TO_CONNECT = 30
 @click.option(
     "--progress/--no-progress", default=None, help="Show a progress bar.  [default: on a terminal]"
 )
+@checkpoint_option
+@initialize_option
 @model_options
 @click.pass_obj
 def command(
@@ -43,6 +45,8 @@ def command(
     outputs: list[str] | None,
     signature: str | None,
     tags: list[str] | None,
+    checkpoint: str | None,
+    initialize: bool,
     **session_options: Any,
 ) -> None:
     """Run a model over every file that a glob matches. A rerun skips the finished ones."""
@@ -52,7 +56,15 @@ def command(
         session_options["threads"] = max(1, len(os.sched_getaffinity(0)) // workers)
     model, pattern, output = map(batch.absolute, (model, pattern, output))
     job = batch.Job(
-        model, batch.glob_root(pattern), output, outputs, signature, tags, session_options
+        model,
+        batch.glob_root(pattern),
+        output,
+        outputs,
+        signature,
+        tags,
+        session_options,
+        checkpoint and batch.absolute(checkpoint),
+        initialize,
     )
     files = environment_of(host).router
     sources = batch.find_inputs(files, pattern, job)

@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 
-from tfhost.cli.options import tags_option
-from tfhost.execute.summary import summarize
+from tfhost.cli.options import checkpoint_option, printable, tags_option
+from tfhost.execute.summary import summarize, summarize_checkpoint
+from tfhost.graph.locate import WeightsOnlyError
 from tfhost.graph.tensors import format_shape
 from tfhost.host import Host, environment_of
 
@@ -21,12 +22,31 @@ _MAX_TENSORS_SHOWN = 20
 @click.argument("model")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @tags_option
+@checkpoint_option
 @click.pass_obj
-def command(host: Host, model: str, as_json: bool, tags: list[str] | None) -> None:
-    """Show a model's signatures, inputs, outputs and ops."""
+def command(
+    host: Host, model: str, as_json: bool, tags: list[str] | None, checkpoint: str | None
+) -> None:
+    """Show a model's signatures, inputs, outputs and ops, or a bare checkpoint's tensors."""
     environment = environment_of(host)
-    summary = summarize(environment.read_model(model, tags), environment.can_run)
-    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(_lines(summary)))
+    try:
+        summary = summarize(environment.read_model(model, tags, checkpoint), environment.can_run)
+        lines = _lines(summary)
+    except WeightsOnlyError:
+        summary = summarize_checkpoint(environment.read_checkpoint(model))
+        lines = _checkpoint_lines(summary)
+    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(lines))
+
+
+def _checkpoint_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    tensors = {printable(name): tensor for name, tensor in summary["tensors"].items()}
+    yield (
+        f"A checkpoint with no graph: {len(tensors):,} tensors, "
+        f"{summary['parameter_bytes']:,} bytes of parameters\n"
+    )
+    width = min(max(map(len, tensors), default=0), 70)
+    for name, tensor in tensors.items():
+        yield f"  {name:{width}}  {tensor['dtype']} {format_shape(tensor['shape'])}"
 
 
 def _lines(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -35,6 +55,8 @@ def _lines(summary: Mapping[str, Any]) -> Iterator[str]:
         f"{summary['nodes']:,} nodes, {summary['functions']:,} functions, "
         f"{summary['parameter_bytes']:,} bytes of parameters, producer {summary['producer']}{tags}"
     )
+    if summary["checkpoint"]:
+        yield f"Variables from {printable(summary['checkpoint'])}"
     for name, signature in summary["signatures"].items():
         yield f"\nSignature {name}"
         yield from _interface(signature)
@@ -54,7 +76,7 @@ def _interface(interface: Mapping[str, Any]) -> Iterator[str]:
         tensors = list(interface[f"{role}s"].items())
         for name, tensor in tensors[:_MAX_TENSORS_SHOWN]:
             dtype, shape = tensor["dtype"] or "?", format_shape(tensor["shape"])
-            yield f"  {role:6}  {name:{min(width, 50)}}  {dtype} {shape}"
+            yield f"  {role:6}  {printable(name):{min(width, 50)}}  {dtype} {shape}"
         if len(tensors) > _MAX_TENSORS_SHOWN:
             yield f"  and {len(tensors) - _MAX_TENSORS_SHOWN} more {role}s, which --json lists"
 

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import click
 
-from tfhost.cli.options import comma_separated, model_options
+from tfhost.cli.options import checkpoint_option, comma_separated, initialize_option, model_options
 from tfhost.execute import array_files
-from tfhost.graph.formats import is_graph_file, make_parent, write_model
+from tfhost.graph.formats import is_graph_file, make_parent
+from tfhost.graph.overwrites import check_outputs
 from tfhost.graph.tensors import Shape
 from tfhost.host import Host, environment_of
 from tfhost.optimize.schedule import available_steps
@@ -81,6 +82,8 @@ def _list_passes(context: click.Context, _: click.Parameter, wanted: bool) -> No
 )
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with the original.")
 @click.option("--report", metavar="FILE", help="Write an HTML report.")
+@checkpoint_option
+@initialize_option
 @model_options
 @click.pass_obj
 def command(
@@ -98,13 +101,18 @@ def command(
     outputs: list[str] | None,
     signature: str | None,
     tags: list[str] | None,
+    checkpoint: str | None,
+    initialize: bool,
     allow_io: bool,
     **_: object,
 ) -> None:
     """Make a model smaller and faster, and check that its results stay the same."""
-    files = environment_of(host).router
+    environment = environment_of(host)
+    files = environment.router
+    original = environment.read_model(model, tags, checkpoint, initialize)
+    check_outputs(files, original, {"-o": output, "--report": report}, [inputs], in_place="-o")
     result = host.optimize(
-        host.load_graph(model, tags=tags),
+        original.as_graph(),
         outputs=outputs,
         signature=signature,
         inputs=array_files.read_arrays(files, inputs) if inputs else None,
@@ -116,13 +124,15 @@ def command(
         graph_def=is_graph_file(output),
         allow_io=allow_io,
     )
-    with contextlib.ExitStack() as stack:
-        # Neither file is replaced unless both can be written.
-        if report:
-            make_parent(files, report)
-            page = result.report.to_html(f"Optimization of {model}")
-            stack.enter_context(files.replacing_file(report)).write(page.encode(errors="replace"))
-        write_model(files, result.model, output)
+    # A frozen graph's old weights would otherwise stay in memory while the new file is checked.
+    del original
+    # Neither file is replaced unless both can be written.
+    if report:
+        make_parent(files, report)
+    with files.replacing_file(report) if report else contextlib.nullcontext() as page:
+        result.report.warnings.extend(environment.save_model(result.model, output))
+        if page:
+            page.write(result.report.to_html(f"Optimization of {model}").encode(errors="replace"))
     click.echo(result.report)
     size = f" ({files.stat(output).size:,} bytes)" if is_graph_file(output) else ""
     click.echo(f"wrote {output}{size}" + (f" and {report}" if report else ""))

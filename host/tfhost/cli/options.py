@@ -1,4 +1,4 @@
-"""The flags that `optimize`, `run` and `batch` share."""
+"""The flags and helpers that the commands for models share."""
 
 from __future__ import annotations
 
@@ -14,6 +14,11 @@ def comma_separated(_: click.Context, __: click.Parameter, text: str | None) -> 
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
+def printable(text: str) -> str:
+    """A name from a model, with what a terminal would act on spelled out."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def _not_both(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
     if value and (context.params.get("outputs") or context.params.get("signature")):
         raise click.UsageError("give --outputs or --signature, not both")
@@ -22,6 +27,15 @@ def _not_both(context: click.Context, parameter: click.Parameter, value: Any) ->
 
 tags_option = click.option(
     "--tags", metavar="A,B", callback=comma_separated, help="Which graph of a SavedModel to use."
+)
+
+checkpoint_option = click.option(
+    "--checkpoint", metavar="PREFIX", help="Take the variables from this checkpoint."
+)
+initialize_option = click.option(
+    "--initialize",
+    is_flag=True,
+    help="Give a variable that no checkpoint holds its initial, untrained value.",
 )
 
 _MODEL_OPTIONS = [

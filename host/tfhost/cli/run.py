@@ -8,7 +8,7 @@ from typing import Any
 import click
 import numpy as np
 
-from tfhost.cli.options import model_options
+from tfhost.cli.options import checkpoint_option, initialize_option, model_options
 from tfhost.environment import Environment
 from tfhost.errors import Error
 from tfhost.execute import array_files
@@ -18,6 +18,7 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.formats import make_parent
 from tfhost.graph.interface import choose_signature
 from tfhost.graph.model import TensorInfo
+from tfhost.graph.overwrites import check_outputs
 from tfhost.host import Host, environment_of
 from tfhost.ops.core.cancellation import run_limits
 
@@ -69,6 +70,8 @@ def _output_file(_: click.Context, __: click.Parameter, uri: str | None) -> str 
     metavar="N",
     help="The most iterations of one loop; 1,000,000 by default.",
 )
+@checkpoint_option
+@initialize_option
 @model_options
 @click.pass_obj
 def command(
@@ -84,11 +87,15 @@ def command(
     outputs: list[str] | None,
     signature: str | None,
     tags: list[str] | None,
+    checkpoint: str | None,
+    initialize: bool,
     **session_options: Any,
 ) -> None:
     """Run a model, and print or save its outputs."""
     environment = environment_of(host)
-    definition = environment.read_model(model, tags)
+    definition = environment.read_model(model, tags, checkpoint, initialize)
+    sources = [inputs, *(text[1:] for text in feeds.values() if text.startswith("@"))]
+    check_outputs(environment.router, definition, {"-o": output, "--profile": profile}, sources)
     values = array_files.read_arrays(environment.router, inputs) if inputs else {}
     chosen = choose_signature(definition, outputs, signature, [*values, *feeds])
     call = Signature(environment.open_model(definition, **session_options), chosen)

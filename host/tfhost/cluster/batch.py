@@ -35,6 +35,8 @@ class Job:
     signature: str | None = None
     tags: Sequence[str] | None = None
     session_options: Mapping[str, Any] = field(default_factory=dict)
+    checkpoint: str | None = None
+    initialize: bool = False
     id: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def output_for(self, source: str) -> str:
@@ -92,7 +94,9 @@ class Runner:
         self._job = job
         environment = environment_of(host)
         self._files = environment.router
-        self._definition = environment.read_model(job.model, job.tags)
+        self._definition = environment.read_model(
+            job.model, job.tags, job.checkpoint, job.initialize
+        )
         default = choose_signature(self._definition, job.outputs, job.signature)
         fetches = [info.ref for info in default.outputs.values()]
         self._inputs = list(

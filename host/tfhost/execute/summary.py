@@ -11,15 +11,17 @@ import numpy as np
 
 from tfhost.graph import Node, Ref, traits
 from tfhost.graph.attrs import ShapeAttr
+from tfhost.graph.checkpoint import Checkpoint
 from tfhost.graph.dtypes import DType
-from tfhost.graph.interface import likely_outputs, needed_inputs
+from tfhost.graph.interface import likely_inputs, likely_outputs, needed_inputs
 from tfhost.graph.model import ModelDef, TensorInfo
+from tfhost.graph.restoring import as_in_file
 from tfhost.graph.traversal import called_functions, topological_order
 from tfhost.ops.core.inference import Inferred, infer
 
 
 def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]:
-    graph = model.graph
+    graph = as_in_file(model)
     known = infer(graph)
     bodies = [node for function in graph.functions.values() for node in function.nodes.values()]
     nodes = [node for node in [*graph.nodes.values(), *bodies] if node.op != "_Arg"]
@@ -27,6 +29,7 @@ def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]
     return {
         "producer": graph.producer,
         "tags": list(model.tags),
+        "checkpoint": model.restore.prefix if model.restore else None,
         "signatures": {
             name: {
                 "inputs": _describe(signature.inputs, known),
@@ -46,6 +49,22 @@ def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]
     }
 
 
+def summarize_checkpoint(checkpoint: Checkpoint) -> dict[str, Any]:
+    described = {name: checkpoint.describe(name) for name in checkpoint}
+    return {
+        "checkpoint": checkpoint.prefix,
+        "tensors": {
+            name: {"dtype": dtype.name, "shape": list(shape)}
+            for name, (dtype, shape) in described.items()
+        },
+        "parameter_bytes": sum(
+            math.prod(shape) * dtype.numpy.itemsize
+            for dtype, shape in described.values()
+            if dtype.kind not in "O?" and not dtype.is_handle
+        ),
+    }
+
+
 def _signature_outputs(model: ModelDef) -> list[Ref]:
     refs = [info.ref for each in model.signatures.values() for info in each.outputs.values()]
     return [ref for ref in dict.fromkeys(refs) if ref.node in model.graph.nodes]
@@ -55,9 +74,8 @@ def _likely_interface(model: ModelDef) -> tuple[list[Ref], list[Ref]]:
     graph = model.graph
     if outputs := _signature_outputs(model):
         return needed_inputs(graph, outputs), outputs
-    inputs = [node.output() for node in graph.nodes.values() if node.op in traits.PLACEHOLDER]
     saving = model.restore and model.restore.prefix_input
-    return [ref for ref in inputs if ref != saving], likely_outputs(graph)
+    return [ref for ref in likely_inputs(graph) if ref != saving], likely_outputs(graph)
 
 
 def _ops_in_use(model: ModelDef) -> set[str]:

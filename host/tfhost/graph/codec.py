@@ -15,7 +15,8 @@ from tfhost.graph import dtypes
 from tfhost.graph.attrs import ShapeAttr, decode_attr, encode_attr
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.collector import collector_paused
-from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef, NodeDef
+from tfhost.graph.dtypes import Array
+from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef, NodeDef, TensorProto
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.structure import (
     Function,
@@ -26,10 +27,20 @@ from tfhost.graph.structure import (
     index_nodes,
     make_argument,
 )
-from tfhost.graph.tensors import ImpliedBytes, encode_tensor
-from tfhost.graph.wire import MAX_MESSAGE_BYTES, MAX_VARINT_BYTES, read_varint, varint
+from tfhost.graph.tensors import (
+    ImpliedBytes,
+    byte_chunks,
+    decode_tensor,
+    encode_shape,
+    encode_tensor,
+)
+from tfhost.graph.wire import MAX_MESSAGE_BYTES, field_header, next_varint, read_apart, varint
 
 _NODE_TAG = b"\x0a"
+# From a NodeDef to a constant's bytes: attr, the map entry's value, tensor, tensor_content.
+_CONTENT_PATH = (5, 2, 8, 4)
+# Protobuf would hold three copies of a constant, which matters from about this size.
+_LARGE_BYTES = 1 << 20
 # Up to this producer version, a Placeholder's empty shape meant "unknown", not "scalar".
 LAST_PRODUCER_WITHOUT_SCALAR_SHAPES = 21
 
@@ -46,7 +57,10 @@ def read_graph(stream: BinaryIO, size: int) -> Graph:
     nodes = []
     try:
         while (tag := stream.read(1)) == _NODE_TAG:
-            length = _read_length(stream)
+            length = next_varint(stream)
+            if _LARGE_BYTES < length <= size and (node := _read_large(stream, length, implied)):
+                nodes.append(node)
+                continue
             if length > size or len(data := stream.read(length)) < length:
                 raise DataLossError("the graph is truncated: it ends inside a node")
             nodes.append(_decode_node(NodeDef.FromString(data), implied))
@@ -56,11 +70,22 @@ def read_graph(stream: BinaryIO, size: int) -> Graph:
     return _assemble(nodes, rest, implied)
 
 
-def _read_length(stream: BinaryIO) -> int:
-    encoded = stream.read(1)
-    while encoded[-1:] >= b"\x80" and len(encoded) < MAX_VARINT_BYTES and (byte := stream.read(1)):
-        encoded += byte
-    return read_varint(encoded, 0)[0]
+def _read_large(stream: BinaryIO, length: int, implied: ImpliedBytes) -> Node | None:
+    """Reads a constant's bytes straight into its array. For another node, rewinds the stream."""
+    start = stream.tell()
+    data, contents = read_apart(stream, length, _CONTENT_PATH)
+    proto = NodeDef.FromString(data)
+    tensors = [key for key in proto.attr if proto.attr[key].HasField("tensor")]
+    if proto.op != "Const" or tensors != ["value"] or len(contents) != 1:
+        stream.seek(start)
+        return None
+    try:
+        value = decode_tensor(proto.attr["value"].tensor, implied, contents[0])
+    except Error as error:
+        raise error.within(f"node {proto.name!r} (Const)") from None
+    del proto.attr["value"]
+    node = _decode_node(proto, implied)
+    return dataclasses.replace(node, attrs={**node.attrs, "value": value})
 
 
 def check_message_size(size: int) -> None:
@@ -254,6 +279,9 @@ def _pieces(graph: Graph, with_defaults: bool) -> Iterable[bytes]:
         value = node.attrs.get("value")
         if isinstance(value, np.ndarray) and any(value.strides):
             check_message_size(value.nbytes)
+            if node.op == "Const" and value.nbytes > _LARGE_BYTES and value.dtype != object:
+                yield from _large_constant(node, value)
+                continue
         data = encode_node(node, with_defaults=with_defaults).SerializeToString(deterministic=True)
         yield _NODE_TAG + varint(len(data))
         yield data
@@ -266,6 +294,27 @@ def _pieces(graph: Graph, with_defaults: bool) -> Iterable[bytes]:
             encode_function(function, library, with_defaults=with_defaults)
         )
     yield rest.SerializeToString(deterministic=True)
+
+
+def _large_constant(node: Node, value: Array) -> Iterator[bytes]:
+    """The content is the last field of each message around it, so only their sizes are needed."""
+    attrs = {key: each for key, each in node.attrs.items() if key != "value"}
+    bare = encode_node(dataclasses.replace(node, attrs=attrs))
+    tensor = TensorProto(dtype=(attrs.get("dtype") or dtypes.from_numpy(value.dtype)).number)  # type: ignore[arg-type]
+    encode_shape(value.shape, tensor.tensor_shape)
+    key = field_header(1, len("value")) + b"value"
+    befores = (
+        b"",
+        bare.SerializeToString(deterministic=True),
+        key,
+        b"",
+        tensor.SerializeToString(),
+    )
+    head = b""
+    for before, number in reversed(list(zip(befores, (1, *_CONTENT_PATH), strict=True))):
+        head = before + field_header(number, len(head) + value.nbytes) + head
+    yield head
+    yield from byte_chunks(value)
 
 
 def encode_graph(graph: Graph) -> GraphDef:

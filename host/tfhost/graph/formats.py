@@ -1,4 +1,4 @@
-"""Reads a model in any of TensorFlow's formats, told from its content, and writes one."""
+"""Reads a model in any of TensorFlow's formats, told from its content."""
 
 from __future__ import annotations
 
@@ -6,31 +6,24 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from google.protobuf.message import DecodeError
 
 from tfhost.errors import (
-    AlreadyExistsError,
     DataLossError,
     Error,
-    FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
 )
 from tfhost.fs import uri as uris
-from tfhost.graph import codec, text, traits
-from tfhost.graph.checkpoint import Checkpoint, v1_checkpoint_error
+from tfhost.graph import codec, locate, restoring, text
 from tfhost.graph.foreign import refuse_foreign_format
-from tfhost.graph.interface import guess_outputs, signature_for
-from tfhost.graph.locate import SAVED_MODEL_FILES, checkpoint_beside, find_model_file
-from tfhost.graph.meta_graph import decode_meta_graph, encode_meta_graph
-from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
+from tfhost.graph.meta_graph import decode_meta_graph
+from tfhost.graph.model import ModelDef, Origin
 from tfhost.graph.protos.graph_pb2 import GraphDef
 from tfhost.graph.protos.model_pb2 import MetaGraphDef, SavedModel
-from tfhost.graph.sorted_table import MAGIC
-from tfhost.graph.structure import Graph, Ref
+from tfhost.graph.structure import Graph
 from tfhost.graph.traversal import check_structure
 from tfhost.graph.wire import read_varint
 
@@ -39,26 +32,38 @@ if TYPE_CHECKING:
 
 _HEAD_BYTES = 4096
 _GRAPH_SUFFIXES = (".pb", ".pbtxt")
-# What saving over a SavedModel may remove from its directory.
-_SAVED_MODEL_PARTS = frozenset(
-    {*SAVED_MODEL_FILES, "variables", "assets", "debug", "fingerprint.pb", "keras_metadata.pb"}
-)
 
 
-def read_model(files: Router, uri: str, tags: Collection[str] | None = None) -> ModelDef:
-    """`tags` choose among a SavedModel's graphs; by default the only one, or "serve"."""
-    path = find_model_file(files, uri)
+def read_model(
+    files: Router,
+    uri: str,
+    tags: Collection[str] | None = None,
+    checkpoint: str | None = None,
+    initialize: bool = False,
+) -> ModelDef:
+    """`tags` choose among a SavedModel's graphs; by default the only one, or "serve".
+
+    `checkpoint` replaces the model's own. With `initialize`, a variable that no checkpoint holds
+    starts from its initialiser.
+    """
+    path, named = locate.find_model(files, uri)
+    if checkpoint is not None:
+        named = locate.find_checkpoint(files, checkpoint)
+    content = read_file(files, path)
+    try:
+        model = _as_model(files, locate.absolute(path), content, tags, named)
+        return restoring.with_initial_values(model) if initialize else model
+    except Error as error:
+        raise error.within(path) from None
+
+
+def read_file(files: Router, path: str) -> Graph | MetaGraphDef | SavedModel:
     size = files.stat(path).size
     try:
         with files.open(path, "rb") as stream:
-            content = _parse(stream, size)
-        model = _as_model(files, path, content, tags)
-        check_structure(model.graph)
-        if not model.graph.nodes and not model.graph.functions:
-            raise InvalidArgumentError("it holds no graph: there are no nodes in it")
+            return _parse(stream, size)
     except Error as error:
         raise error.within(path) from None
-    return model
 
 
 def _parse(stream: BinaryIO, size: int) -> Graph | MetaGraphDef | SavedModel:
@@ -68,11 +73,6 @@ def _parse(stream: BinaryIO, size: int) -> Graph | MetaGraphDef | SavedModel:
     stream.seek(0)
     if _starts_with_node(head):
         return codec.read_graph(stream, size)
-    if head.startswith(b"\0"):
-        stream.seek(max(size - len(MAGIC), 0))
-        if stream.read() == MAGIC:
-            raise v1_checkpoint_error()
-        stream.seek(0)
     refuse_foreign_format(head)
     if encoding := text.text_encoding(head):
         return _parse_text(text.decode_text(stream.read(), encoding))
@@ -109,7 +109,7 @@ def _starts_with_node(head: bytes) -> bool:
 
 def _parse_text(source: str) -> Graph | MetaGraphDef | SavedModel:
     field = text.first_field(source)
-    # These two have large parts that are of no use here, such as the Python object graph.
+    # These two have parts that the schema here leaves out.
     if field in SavedModel.DESCRIPTOR.fields_by_name:
         return text.parse_text(source, SavedModel(), skip_unknown=True)
     if field in MetaGraphDef.DESCRIPTOR.fields_by_name:
@@ -127,26 +127,46 @@ def _as_model(
     path: str,
     content: Graph | MetaGraphDef | SavedModel,
     tags: Collection[str] | None,
+    named: str | None,
 ) -> ModelDef:
+    """`named` is the checkpoint that the user chose."""
+    prefix = locate.absolute(named) if named else ""
     if isinstance(content, Graph):
         if tags:
             raise InvalidArgumentError("it is a plain graph, which has no tags")
-        return ModelDef(content)
-    # Variables and assets are read later, when the working directory may be another.
-    if not uris.parse(path)[0]:
-        path = str(Path(path).absolute())
-    if isinstance(content, MetaGraphDef):
-        chosen = _choose([content], tags)
-        model = decode_meta_graph(chosen, checkpoint_beside(files, path), None)
+        model, origin = ModelDef(content), Origin(path)
+    elif isinstance(content, MetaGraphDef):
+        prefix = prefix or locate.checkpoint_beside(files, path)
+        model = decode_meta_graph(_choose([content], tags), prefix, None)
+        origin = Origin(path, has_meta_graph=True)
     else:
-        folder = uris.dirname(path)
-        checkpoint = uris.join(uris.join(folder, "variables"), "variables")
-        chosen = _choose(content.meta_graphs, tags)
-        model = decode_meta_graph(chosen, checkpoint, uris.join(folder, "assets"))
-    has_variables = any(node.op in traits.VARIABLE for node in model.graph.nodes.values())
-    if model.restore and not has_variables and not files.exists(f"{model.restore.prefix}.index"):
-        return replace(model, restore=None)
-    return model
+        folder, chosen = uris.dirname(path), _choose(content.meta_graphs, tags)
+        prefix = prefix or locate.saved_model_checkpoint(folder)
+        model = decode_meta_graph(chosen, prefix, uris.join(folder, "assets"))
+        origin = Origin(
+            path,
+            has_meta_graph=True,
+            is_saved_model=True,
+            tag_sets=tuple(tuple(each.meta_info_def.tags) for each in content.meta_graphs),
+            is_picked_by_tags=tags is not None,
+            meta_info=chosen.meta_info_def.SerializeToString(),
+            objects=chosen.object_graph_def.SerializeToString(),
+        )
+    check_structure(model.graph)
+    if not model.graph.nodes and not model.graph.functions:
+        raise InvalidArgumentError("it holds no graph: there are no nodes in it")
+
+    model = replace(model, origin=origin)
+    if named or restoring.variables_of(model.graph.nodes.values()):
+        prefix = prefix or locate.checkpoint_beside(files, path)
+        model = restoring.connect_checkpoint(files, model, prefix, is_named=bool(named))
+    elif model.restore and not files.exists(f"{prefix}.index"):
+        model = replace(model, restore=None)
+    return replace(
+        model,
+        origin=replace(origin, graph=model.graph if origin.objects else None, checkpoint=prefix),
+        own_files=model.own_files or ((prefix,) if model.restore else ()),
+    )
 
 
 def _choose(graphs: Collection[MetaGraphDef], tags: Collection[str] | None) -> MetaGraphDef:
@@ -167,87 +187,7 @@ def is_graph_file(uri: str) -> bool:
     return uri.lower().endswith(_GRAPH_SUFFIXES)
 
 
-def write_model(files: Router, model: ModelDef, uri: str) -> None:
-    """A failure leaves what was at `uri` whole."""
-    if not is_graph_file(uri):
-        _write_saved_model(files, model, uri)
-        return
-    if model.restore or model.assets:
-        raise FailedPreconditionError(
-            f"{uri}: a GraphDef cannot hold the model's variables or assets; "
-            "optimize the model to freeze them, or save it to a directory"
-        )
-    folder = uris.dirname(uri)
-    if uris.basename(uri) in SAVED_MODEL_FILES and files.exists(uris.join(folder, "variables")):
-        raise AlreadyExistsError(
-            f"{uri} is part of a SavedModel, which a GraphDef in its place would break; "
-            "give the directory to save a SavedModel"
-        )
-    make_parent(files, uri)
-    with files.replacing_file(uri) as stream:
-        if uri.lower().endswith(".pbtxt"):
-            stream.write(text.format_text(codec.encode_graph(model.graph)))
-        else:
-            stream.writelines(codec.serialize_in_pieces(model.graph))
-
-
 def make_parent(files: Router, uri: str) -> None:
     parent = uris.dirname(uri.rstrip("/"))
     if parent and not files.exists(parent):
         files.make_dirs(parent)
-
-
-def _write_saved_model(files: Router, model: ModelDef, uri: str) -> None:
-    _check_replaceable(files, uri)
-    if not model.signatures:
-        signature = signature_for(model.graph, map(Ref.parse, guess_outputs(model)))
-        model = replace(model, signatures={DEFAULT_SIGNATURE: signature})
-    asset_names = _asset_names(model)
-    meta_graph = encode_meta_graph(model, asset_names)
-    saved = SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
-    copies = {f"assets/{name}": model.assets[ref] for ref, name in asset_names.items()}
-    if model.restore:
-        prefix = model.restore.prefix
-        for source in Checkpoint(files, prefix).files():
-            copies[f"variables/variables{source.removeprefix(prefix)}"] = source
-
-    make_parent(files, uri)
-    with files.replacing_directory(uri) as folder:
-        files.make_dirs(uris.join(folder, "variables"))
-        for name, source in copies.items():
-            _copy_tree(files, source, uris.join(folder, name))
-        with files.open(uris.join(folder, SAVED_MODEL_FILES[0]), "wb") as stream:
-            stream.write(saved.SerializeToString(deterministic=True))
-
-
-def _check_replaceable(files: Router, uri: str) -> None:
-    if files.is_directory(uri):
-        names = set(files.children(uri))
-        is_model = not names.isdisjoint(SAVED_MODEL_FILES)
-        if others := sorted(names - _SAVED_MODEL_PARTS if is_model else names):
-            raise AlreadyExistsError(
-                f"{uri} holds other files than a SavedModel, such as {others[0]}; not replacing it"
-            )
-    elif files.exists(uri):
-        raise AlreadyExistsError(
-            f"{uri} is a file; a name that ends in neither .pb nor .pbtxt is saved as a directory"
-        )
-
-
-def _asset_names(model: ModelDef) -> dict[Ref, str]:
-    """Each asset's path below its old assets folder, which keeps equal base names apart."""
-    folder = f"{model.own_files[-1]}/" if model.own_files else None
-    return {
-        ref: uri.removeprefix(folder) if folder and uri.startswith(folder) else uris.basename(uri)
-        for ref, uri in model.assets.items()
-    }
-
-
-def _copy_tree(files: Router, source: str, target: str) -> None:
-    if files.is_directory(source):
-        files.make_dirs(target)
-        for name in files.children(source):
-            _copy_tree(files, uris.join(source, name), uris.join(target, name))
-    else:
-        make_parent(files, target)
-        files.copy(source, target)

@@ -11,11 +11,12 @@ from tfhost.graph.codec import declared_shape
 from tfhost.graph.dtypes import DType
 from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.structure import Graph, Node, Ref
+from tfhost.graph.training import BATCH_OP, PIPELINE_OP, Loss
 from tfhost.graph.traversal import find_node, predecessors, topological_order
 
 _NEVER_OUTPUTS = traits.INPUT | traits.VARIABLE | {"Const"} | traits.SWITCH | traits.NEXT_ITERATION
 _NEVER_OUTPUTS |= {"VarIsInitializedOp", "IsVariableInitialized"}
-_SAVING_NAME = re.compile(r"save(_\d+)?/|saver_filename$")
+_SAVING_NAME = re.compile(r"save(_\d+)?/|saver_filename$|report_uninitialized_\w+/")
 _SAVING_OP = re.compile(r"Save(V2|Slices)?$|Restore(V2|Slice)?$|.*Summary(V2)?$")
 _TRAINING_OP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 _GRADIENT_NAME = re.compile(r"(^|/)gradients(_\d+)?/")
@@ -45,11 +46,14 @@ def find_tensor(graph: Graph, name: str | Ref) -> TensorInfo:
 
 
 def likely_outputs(graph: Graph) -> list[Ref]:
-    """The ends of what the inputs lead to, apart from saving, summaries and training."""
+    """The ends of what the inputs lead to, apart from saving, summaries and training.
+
+    In a training graph, the predictions that the loss is computed from come first.
+    """
     order = topological_order(graph.nodes)
     chores = _chores(order)
     work = [node for node in graph.nodes.values() if node.name not in chores]
-    inputs = {node.name for node in work if node.op in traits.INPUT}
+    inputs = {node.name for node in work if node.op in traits.INPUT or BATCH_OP.match(node.op)}
     computed = _downstream(order, lambda node: node.name in inputs or not inputs)
     incidental = _downstream(order, lambda node: node.op in traits.VARIABLE)
     incidental.update(name for node in order for name in node.controls)
@@ -61,7 +65,57 @@ def likely_outputs(graph: Graph) -> list[Ref]:
     ]
     # If chores consume everything, as they do a loss, the ends are where the chores begin.
     ends = _ends(graph, candidates, order) or _ends(graph, candidates, work)
-    return [ref for node in ends for ref in _results(graph, node)]
+    outputs = [ref for node in ends for ref in _results(graph, node)]
+    if not any(node.op in traits.VARIABLE for node in work) or not _has_loss(order):
+        return outputs
+
+    data = [ref for name in inputs for ref in _results(graph, graph.nodes[name])]
+    loss = Loss([node for node in order if node.name not in chores], set(data))
+    scores = [node.output() for node in _ends(graph, candidates, work) if node.name in loss.nodes]
+    others = [ref for ref in outputs if ref.node not in loss.nodes]
+    return list(dict.fromkeys([*loss.predictions(), *others, *scores]))
+
+
+def is_for_training(nodes: Iterable[Node]) -> bool:
+    return any(_TRAINING_OP.match(node.op) for node in nodes)
+
+
+def _has_loss(nodes: Collection[Node]) -> bool:
+    return is_for_training(nodes) or any("CrossEntropy" in node.op for node in nodes)
+
+
+def likely_inputs(graph: Graph) -> list[Ref]:
+    """The placeholders, but for a saver's or a pipeline's, and the batches that pipelines give."""
+    order = topological_order(graph.nodes)
+    chores, batches = _chores(order), batches_used(graph, graph.nodes)
+    used = {ref for node in order for ref in node.inputs}
+    for_work: set[str] = set()
+    for node in reversed(order):
+        is_end = node.output() not in used and node.op not in traits.PLACEHOLDER
+        is_work = (is_end or node.name in for_work) and not PIPELINE_OP.match(node.op)
+        if is_work and not _SAVING_OP.match(node.op):
+            for_work.update(ref.node for ref in node.inputs)
+    placeholders = [
+        node.output()
+        for node in graph.nodes.values()
+        if node.op in traits.PLACEHOLDER and node.name not in chores
+        if node.name in for_work or node.output() not in used
+    ]
+    return [*batches, *placeholders]
+
+
+def batches_used(graph: Graph, roots: Iterable[str]) -> list[Ref]:
+    """The tensors from a tf.data iterator or a queue that these nodes need."""
+    batches = {
+        ref
+        for node in graph.nodes.values()
+        if BATCH_OP.match(node.op)
+        for ref in _results(graph, node)
+    }
+    starts = [name for name in roots if not PIPELINE_OP.match(graph.nodes[name].op)]
+    nodes = topological_order(graph.nodes, starts, batches) if batches else ()
+    work = (node for node in nodes if not PIPELINE_OP.match(node.op))
+    return sorted({ref for node in work for ref in node.inputs if ref in batches})
 
 
 def guess_outputs(model: ModelDef) -> list[str]:
@@ -131,7 +185,8 @@ def _gives_a_result(graph: Graph, node: Node) -> bool:
         "Switch",
         *traits.VARIABLE,
     }
-    if node.op in _NEVER_OUTPUTS or is_leftover:
+    is_plumbing = PIPELINE_OP.match(node.op) and not node.op.endswith(("Element", "ReduceDataset"))
+    if node.op in _NEVER_OUTPUTS or is_leftover or is_plumbing:
         return False
     signature = graph.signature_of(node)
     if signature is None:

@@ -1,4 +1,4 @@
-"""Finds the file that a user means by a path to a model, and the checkpoint beside it."""
+"""Finds the graph and the checkpoint that a user means by a path."""
 
 from __future__ import annotations
 
@@ -8,35 +8,116 @@ from typing import TYPE_CHECKING
 
 from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.fs import uri as uris
+from tfhost.graph.checkpoint import is_checkpoint
+from tfhost.graph.checkpoint.v1 import SHARD_SUFFIX, is_table_file, names_in
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _STATE_FILE = "checkpoint"
+# What Estimator and MonitoredTrainingSession write into a training directory.
+_TRAINING_GRAPH = "graph.pbtxt"
+_MODEL_SUFFIXES = (".meta", ".pb", ".pbtxt")
 _ESCAPE = re.compile(rb"""\\(?:([\\'"])|([0-3][0-7]{2}))""")
-_CHECKPOINT_SUFFIX = re.compile(r"\.(index|data-\d+-of-\d+)$")
+_CHECKPOINT_SUFFIX = re.compile(rf"\.(index|data-\d+-of-\d+)$|{SHARD_SUFFIX.pattern}")
 
 
-def find_model_file(files: Router, uri: str) -> str:
+class WeightsOnlyError(InvalidArgumentError):
+    """The path names a checkpoint with no graph."""
+
+
+def absolute(uri: str) -> str:
+    """Variables and assets are read late, when the working directory may be another."""
+    return uri if uris.parse(uri)[0] or os.path.isabs(uri) else os.path.join(os.getcwd(), uri)
+
+
+def saved_model_checkpoint(folder: str) -> str:
+    return uris.join(folder, "variables", "variables")
+
+
+def find_model(files: Router, uri: str) -> tuple[str, str | None]:
+    """The file with the graph, and the checkpoint's prefix if the path names one."""
     if files.is_directory(uri):
-        return _find_in_directory(files, uri)
-    if uris.basename(uri) == _STATE_FILE and (
-        latest := _latest_checkpoint(files, uris.dirname(uri))
-    ):
-        uri = uris.join(uris.dirname(uri), latest)
-    prefix = _CHECKPOINT_SUFFIX.sub("", uri)
-    if prefix == uri and files.exists(uri):
-        return uri
+        return _find_in_directory(files, uri), None
+    prefix = _prefix_named_by(files, uri)
+    if prefix == uri and files.exists(uri) and not is_table_file(files, uri):
+        return uri, None
+    if is_checkpoint(files, prefix):
+        return _graph_for(files, prefix), prefix
+    if files.exists(f"{prefix}.meta"):
+        return f"{prefix}.meta", None
+    if files.exists(uri):
+        return uri, None
+    raise NotFoundError(f"{uri}: there is no such file or directory")
+
+
+def find_checkpoint(files: Router, uri: str) -> str:
+    """The prefix, given it, one of the checkpoint's files, its directory or its SavedModel."""
+    if not files.is_directory(uri):
+        prefix = _prefix_named_by(files, uri).removesuffix(".meta")
+    elif is_checkpoint(files, uri):
+        prefix = uri
+    elif found := _saved_model_file(files, uri):
+        prefix = saved_model_checkpoint(uris.dirname(found))
+    elif len(prefixes := _checkpoints_in(files, uri)) == 1:
+        prefix = prefixes[0]
+    elif prefixes:
+        names = ", ".join(map(uris.basename, prefixes[:8]))
+        raise InvalidArgumentError(f"{uri}: it holds several checkpoints; name one of: {names}")
+    else:
+        raise NotFoundError(f"{uri}: it holds no checkpoint")
+    if not is_checkpoint(files, prefix):
+        raise NotFoundError(f"{uri}: there is no such checkpoint: {prefix}.index is missing")
+    return prefix
+
+
+def checkpoint_beside(files: Router, path: str) -> str:
+    """The prefix of a graph's checkpoint: the file's own name, or else the folder's latest."""
+    own = re.sub(r"\.(meta|pb|pbtxt)$", "", path)
+    if own != path and is_checkpoint(files, own):
+        return own
+    prefixes = _checkpoints_in(files, uris.dirname(path))
+    return prefixes[0] if len(prefixes) == 1 else own
+
+
+def _prefix_named_by(files: Router, uri: str) -> str:
+    is_state = uris.basename(uri) == _STATE_FILE
+    latest = is_state and _latest_checkpoint(files, uris.dirname(uri))
+    return latest or _CHECKPOINT_SUFFIX.sub("", uri)
+
+
+def _checkpoints_in(files: Router, folder: str) -> list[str]:
+    """The latest, if a state file tells which that is, and otherwise all."""
+    if latest := _latest_checkpoint(files, folder):
+        return [latest]
+    paths = [uris.join(folder, name) for name in names_in(files, folder)]
+    found = [
+        _CHECKPOINT_SUFFIX.sub("", path)
+        for path in paths
+        if path.endswith(".index")
+        or (re.search(r"\.ckpt(-\d+)?(-\d+-of-\d+)?$", path) and is_table_file(files, path))
+    ]
+    return list(dict.fromkeys(found))
+
+
+def _graph_for(files: Router, prefix: str) -> str:
     if files.exists(f"{prefix}.meta"):
         return f"{prefix}.meta"
-    if files.exists(f"{prefix}.index"):
-        raise InvalidArgumentError(
-            f"{uri}: this checkpoint holds only weights; there is no {prefix}.meta with its graph"
-        )
-    if files.exists(uri):
-        return uri
-    raise NotFoundError(f"{uri}: there is no such file or directory")
+    folder = uris.dirname(prefix)
+    names = [name for name in names_in(files, folder) if name.endswith(_MODEL_SUFFIXES)]
+    metas = [name for name in names if name.endswith(".meta")]
+    for choices in ([name for name in names if name == _TRAINING_GRAPH], metas, names):
+        if len(choices) == 1:
+            return uris.join(folder, choices[0])
+    raise _weights_only(prefix)
+
+
+def _weights_only(prefix: str) -> WeightsOnlyError:
+    return WeightsOnlyError(
+        f"{prefix}: this checkpoint holds only weights; there is no {prefix}.meta with its graph. "
+        "Give the graph's file as the model, and this as --checkpoint"
+    )
 
 
 def _saved_model_file(files: Router, folder: str) -> str | None:
@@ -53,19 +134,23 @@ def _find_in_directory(files: Router, folder: str) -> str:
         if files.is_directory(path) and (found := _saved_model_file(files, path)):
             return found
     latest = _latest_checkpoint(files, folder)
-    if latest and f"{latest}.meta" in names:
-        return uris.join(folder, f"{latest}.meta")
-    models = [name for name in names if name.endswith((".meta", ".pb", ".pbtxt"))]
+    if latest and files.exists(f"{latest}.meta"):
+        return f"{latest}.meta"
+    if latest and _TRAINING_GRAPH in names:
+        return uris.join(folder, _TRAINING_GRAPH)
+    models = [name for name in names if name.endswith(_MODEL_SUFFIXES)]
     if len(models) == 1:
         return uris.join(folder, models[0])
     shown = ", ".join((models or names)[:8]) or "nothing"
     if models:
         raise InvalidArgumentError(f"{folder}: it holds several models; name one of: {shown}")
+    if prefixes := _checkpoints_in(files, folder):
+        raise _weights_only(prefixes[-1])
     raise NotFoundError(f"{folder}: it has no saved_model.pb or other model; it holds: {shown}")
 
 
 def _latest_checkpoint(files: Router, folder: str) -> str | None:
-    """Just the name: the state file often records a path on the machine that did the training."""
+    """Only the name counts: the state file often has a path on the training machine."""
     state = uris.join(folder, _STATE_FILE)
     if not files.exists(state) or files.is_directory(state):
         return None
@@ -73,16 +158,4 @@ def _latest_checkpoint(files: Router, folder: str) -> str | None:
     if match is None:
         return None
     path = _ESCAPE.sub(lambda found: found[1] or bytes([int(found[2], 8)]), match[1])
-    return os.fsdecode(re.split(rb"[/\\]", path)[-1])
-
-
-def checkpoint_beside(files: Router, meta_file: str) -> str:
-    """The prefix of a .meta file's checkpoint: its own name, or else the folder's latest."""
-    prefix, folder = meta_file.removesuffix(".meta"), uris.dirname(meta_file)
-    is_v1 = prefix != meta_file and files.exists(prefix) and not files.is_directory(prefix)
-    if is_v1 or files.exists(f"{prefix}.index"):
-        return prefix
-    if latest := _latest_checkpoint(files, folder):
-        return uris.join(folder, latest)
-    indexes = [name for name in files.children(folder or ".") if name.endswith(".index")]
-    return uris.join(folder, indexes[0].removesuffix(".index")) if len(indexes) == 1 else prefix
+    return uris.join(folder, SHARD_SUFFIX.sub("", os.fsdecode(re.split(rb"[/\\]", path)[-1])))

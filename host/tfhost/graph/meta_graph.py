@@ -102,6 +102,10 @@ def _parts(key: str, info: pb.TensorInfo) -> Iterator[tuple[str, TensorInfo]]:
 
 def encode_meta_graph(model: ModelDef, asset_names: Mapping[Ref, str]) -> pb.MetaGraphDef:
     proto = pb.MetaGraphDef()
+    if model.origin:
+        proto.meta_info_def.MergeFromString(model.origin.meta_info)
+        for outdated in ("tags", "stripped_op_list"):
+            proto.meta_info_def.ClearField(outdated)
     proto.meta_info_def.tags.extend(model.tags or ["serve"])
     graph, targets = model.graph, model.init_targets
     if len(targets) > 1:

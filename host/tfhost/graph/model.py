@@ -38,7 +38,29 @@ class Restore:
 
     target: str
     prefix_input: Ref
+    # Empty if the variables only get their initial values.
     prefix: str
+    # The nodes that tfhost added for this, which the model's file does not have.
+    added: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The file that a model was read from, and what it holds that running does not need."""
+
+    path: str
+    has_meta_graph: bool = False
+    is_saved_model: bool = False
+    # A SavedModel's graphs in order, by their tags.
+    tag_sets: tuple[tuple[str, ...], ...] = ()
+    is_picked_by_tags: bool = False
+    # The serialized MetaInfoDef, and the SavedObjectGraph of a TF2 model.
+    meta_info: bytes = b""
+    objects: bytes = b""
+    # The graph as it was read, where `objects` refer to it.
+    graph: Graph | None = None
+    # The prefix of the checkpoint that goes with it.
+    checkpoint: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,6 +77,9 @@ class ModelDef:
     assets: Mapping[Ref, str] = field(default_factory=dict)
     # Where it was read from. Its ops may read files in its own variables and assets folders.
     own_files: tuple[str, ...] = ()
+    origin: Origin | None = None
+    # What the optimizer leaves for `save_graph`: an `optimize.export.Optimized`.
+    optimized: object = None
 
     @classmethod
     def of(cls, graph: Graph) -> ModelDef:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,6 +19,7 @@ Shape = tuple[int | None, ...] | None
 MAX_RANK = 64
 MAX_CONSTANT_BYTES = 2 << 30
 MAX_IMPLIED_BYTES = 4 << 30
+_CHUNK_BYTES = 4 << 20
 
 _VALUE_FIELDS = {
     dtypes.float32: "float_val",
@@ -109,12 +111,44 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def decode_tensor(proto: TensorProto, implied: ImpliedBytes | None = None) -> Array:
-    """A read-only array. One repeated value is broadcast, not copied."""
+def byte_chunks(array: Array) -> Iterator[bytes]:
+    """The bytes of a numeric array in C order, without a copy of the whole."""
+    if array.nbytes <= _CHUNK_BYTES:
+        yield array.tobytes()
+    elif rows := _CHUNK_BYTES * len(array) // array.nbytes:
+        yield from (array[start : start + rows].tobytes() for start in range(0, len(array), rows))
+    else:
+        yield from (chunk for row in array for chunk in byte_chunks(row))
+
+
+def have_same_bits(first: Array, second: Array) -> bool:
+    """Unlike `==`, it tells -0.0 from 0.0 and finds a NaN equal to itself."""
+    if (first.dtype, first.shape) != (second.dtype, second.shape):
+        return False
+    if is_same_memory(first, second):
+        return True
+    if first.dtype == object:
+        return bool(np.array_equal(first, second))
+    return all(map(bytes.__eq__, byte_chunks(first), byte_chunks(second)))
+
+
+def is_same_memory(first: Array, second: Array) -> bool:
+    """Whether two arrays are the same view of one buffer."""
+    layouts = [(x.ctypes.data, x.dtype, x.shape, x.strides) for x in (first, second)]
+    return layouts[0] == layouts[1]
+
+
+def decode_tensor(
+    proto: TensorProto, implied: ImpliedBytes | None = None, content: bytes = b""
+) -> Array:
+    """A read-only array. One repeated value is broadcast, not copied.
+
+    `content` stands for the message's `tensor_content`, where that was read apart.
+    """
     dtype = dtypes.from_number(proto.dtype)
     shape = decode_full_shape(proto.tensor_shape)
     size = math.prod(shape)
-    if content := proto.tensor_content:
+    if content := content or proto.tensor_content:
         return read_only(_decode_content(content, dtype, size).reshape(shape))
 
     values = _decode_values(proto, dtype)
@@ -163,6 +197,8 @@ def _decode_values(proto: TensorProto, dtype: DType) -> Array:
     if proto.float8_val and dtype.numpy.itemsize == 1:
         return np.frombuffer(proto.float8_val, dtype.numpy)
     field = _VALUE_FIELDS.get(dtype, "int_val")
+    if field in ("float_val", "double_val"):
+        return np.array(getattr(proto, field), dtype.numpy)
     values = list(getattr(proto, field))
     if field == "half_val":
         return np.array(values, np.int32).astype(np.uint16).view(dtype.numpy)

@@ -10,6 +10,8 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph import Graph, Node, Ref, make_node, traits
 from tfhost.graph.interface import find_input, find_tensor, guess_outputs, output_dtypes
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, TensorInfo
+from tfhost.graph.restoring import initialiser_of
+from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import find_node
 from tfhost.optimize.passes.prune import needed_nodes
 from tfhost.optimize.protocol import PassContext
@@ -63,10 +65,18 @@ def optional_inputs(model: ModelDef) -> list[Ref]:
     return [Ref(name) for name, node in nodes.items() if node.op in traits.INPUT and name in needed]
 
 
-def initialisers(model: ModelDef) -> list[str]:
-    """In a bare graph, the nodes that fill the tables and variables which its outputs use."""
+def initialisers(model: ModelDef, targets: Iterable[str]) -> list[str]:
+    """In a bare graph, the nodes that fill the tables which its outputs use.
+
+    Those of variables are included only if the user's `targets` run them.
+    """
     nodes = model.graph.nodes
-    every = {name: node.inputs[0].node for name, node in nodes.items() if _initialises(node)}
+    asked = needed_nodes(nodes, targets)
+    every = {
+        name: node.inputs[0].node
+        for name, node in nodes.items()
+        if node.inputs and (_fills_table(nodes, node) or _is_initialiser(asked, node))
+    }
     if not every:
         return []
     needed = needed_names(model.graph, model.signature())
@@ -81,12 +91,14 @@ def initialisers(model: ModelDef) -> list[str]:
     return [name for name in (*wanted, *groups) if name not in needed]
 
 
-def _initialises(node: Node) -> bool:
-    if not node.inputs:
-        return False
-    is_assignment = node.op in ("Assign", "AssignVariableOp")
-    is_own = is_assignment and node.name == f"{node.inputs[0].node}/Assign"
-    return is_own or node.op.startswith(_TABLE_INITIALISERS)
+def _fills_table(nodes: Nodes, node: Node) -> bool:
+    is_restore = any(nodes[ref.node].op == "RestoreV2" for ref in node.inputs)
+    return node.op.startswith(_TABLE_INITIALISERS) and not is_restore
+
+
+def _is_initialiser(nodes: Nodes, node: Node) -> bool:
+    variable = nodes.get(node.inputs[0].node)
+    return variable is not None and initialiser_of(nodes, variable) is node
 
 
 def context_of(model: ModelDef, feeds: Iterable[Ref], targets: Iterable[str]) -> PassContext:

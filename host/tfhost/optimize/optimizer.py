@@ -3,26 +3,39 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfhost.errors import InvalidArgumentError, TfhostWarning
 from tfhost.graph import Graph, Ref, traits
 from tfhost.graph.collector import collector_paused
+from tfhost.graph.interface import batches_used, is_for_training
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
+from tfhost.graph.restoring import as_in_file
 from tfhost.graph.tensors import Shape
+from tfhost.graph.traversal import op_names
 from tfhost.ops.core.inference import infer
-from tfhost.optimize import boundary
+from tfhost.optimize import boundary, repair
 from tfhost.optimize.cuts import apply_cuts
+from tfhost.optimize.export.contents import can_keep_objects
+from tfhost.optimize.export.endpoints import Endpoints, add_endpoints
+from tfhost.optimize.export.record import Optimized
 from tfhost.optimize.manager import Manager, UnportablePluginError
+from tfhost.optimize.passes import prune
 from tfhost.optimize.passes import weights as weight_passes
+from tfhost.optimize.pipeline import run_until_settled
 from tfhost.optimize.protocol import Pass, PassContext
 from tfhost.optimize.report.summary import Report, Size, count_ops
 from tfhost.optimize.schedule import ScheduledPass, available_steps, choose_steps
-from tfhost.optimize.state import OpenModel, without_state
+from tfhost.optimize.state import OpenModel, check_weights, without_state
+from tfhost.optimize.verify.portability import find_problems, missing_kernels
+from tfhost.optimize.verify.saved import Expectation
 from tfhost.optimize.verify.verification import verify as verify_stages
 from tfhost.rewrite.body import facts_of_feeds
+
+if TYPE_CHECKING:
+    from tfhost.fs.router import Router
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,7 @@ class _Job:
     targets: Sequence[str]
     inputs: Mapping[str, Any] | None
     warnings: list[str]
+    endpoints: Endpoints | None = None
 
     def context_of(self, model: ModelDef) -> PassContext:
         return boundary.context_of(model, self.feeds, self.targets)
@@ -54,7 +68,10 @@ class _Job:
 def optimize(
     source: ModelDef | Graph,
     *,
+    files: Router,
     open_model: OpenModel,
+    can_run: Callable[[str], bool],
+    allow_io: bool = False,
     python_passes: Iterable[Pass] = (),
     plugin_passes: Iterable[Pass] = (),
     outputs: Sequence[str] | str | None = None,
@@ -77,29 +94,79 @@ def optimize(
     given = source if isinstance(source, ModelDef) else ModelDef.of(source)
     names = [outputs] if isinstance(outputs, str) else outputs
     job = _prepare(given, names, signature, inputs, _as_shapes(cuts), graph_def)
+    check_weights(job.model, job.context_of(replace(job.model, restore=None)))
+    left_out = _left_out(given, job.model, names, bool(cuts))
+    if graph_def and left_out and not (names or signature or cuts):
+        job.warnings.append(f"a GraphDef holds one signature, so the result lacks {left_out[0]}")
+    if given.signatures and not (names or cuts or graph_def):
+        job = _with_endpoints(job, files, bool(signature), bool(weights))
 
     choice = passes.split(",") if isinstance(passes, str) else passes
     steps = choose_steps(available_steps(python_passes, plugin_passes), choice, given.graph)
+    if repair.is_needed(job.model.graph):
+        first_foreign = next((i for i, x in enumerate(steps) if x.kind != "built-in"), len(steps))
+        steps.insert(first_foreign, ScheduledPass("repair", "built-in", "", repair.PASS))
     manager = _run(job, steps, open_model, keeps_stages=verify)
     if weights:
         manager.run([ScheduledPass("weights", "built-in", "", weight_passes.PASSES[weights])])
         tolerance = weight_passes.TOLERANCES[weights] if tolerance is None else tolerance
-    model = manager.model
+    whole = model = manager.model
     if graph_def and (given.restore or given.init_targets or given.assets):
         model = without_state(model, job.context_of(ModelDef(model.graph, model.signatures)))
+    elif job.endpoints:
+        model = _without_endpoints(model, job.endpoints)
 
-    notes, verification = [*job.warnings, *manager.warnings], None
+    added_ops = op_names(model.graph) - op_names(given.graph)
+    notes = [*job.warnings, *manager.warnings, *find_problems(model, added_ops)]
+    verification, expectations = None, list[Expectation]()
     if verify:
-        verification = verify_stages(job.model, manager.stages, open_model, job.inputs, tolerance)
+        verification, expectations = verify_stages(
+            job.model, manager.stages, open_model, job.inputs, tolerance, bool(weights)
+        )
         notes += verification.failures()
+    else:
+        notes += missing_kernels(model.graph, can_run)
     for note in notes:
-        warnings.warn(note, TfhostWarning, stacklevel=3)
+        warnings.warn(note, TfhostWarning, stacklevel=4)
     if not given.signatures or names:
         model = _with_output_shapes(model)
-    before, after = given.graph, model.graph
+    checks = tuple(each for each in expectations if each.signature in model.signatures)
+    record = Optimized(model.graph, whole.graph, job.endpoints, checks, left_out, allow_io)
+    before, after = as_in_file(given), model.graph
     sizes, ops = (Size.of(before), Size.of(after)), (count_ops(before), count_ops(after))
-    records = list(manager.records.values())
-    return OptimizeResult(model, Report(*sizes, *ops, records, verification, notes))
+    report = Report(*sizes, *ops, list(manager.records.values()), verification, notes)
+    return OptimizeResult(replace(model, optimized=record), report)
+
+
+def _left_out(
+    given: ModelDef, chosen: ModelDef, outputs: Sequence[str] | None, has_cuts: bool
+) -> tuple[str, ...]:
+    """What the options take from the model, which its optimized form therefore cannot replace."""
+    names = [name for name in given.signatures if outputs or name not in chosen.signatures]
+    parts = [f"the signature{'s' * (len(names) > 1)} {', '.join(map(repr, names))}"] * bool(names)
+    if given.restore and given.origin and not given.origin.is_saved_model:
+        parts.append("the variables that its checkpoints are for")
+    return (*parts, *["what comes before the cuts"] * has_cuts)
+
+
+def _with_endpoints(job: _Job, files: Router, has_one_signature: bool, is_lossy: bool) -> _Job:
+    keys = can_keep_objects(files, job.model)
+    if keys is None:
+        return job
+    model, found = add_endpoints(
+        job.model, keys, has_one_signature=has_one_signature, is_lossy=is_lossy
+    )
+    targets = [name for endpoint in found.by_trace.values() for name in endpoint.targets]
+    return replace(job, model=model, feeds=found.resources, targets=targets, endpoints=found)
+
+
+def _without_endpoints(model: ModelDef, endpoints: Endpoints) -> ModelDef:
+    if not endpoints.signatures:
+        return model
+    signatures = {k: v for k, v in model.signatures.items() if k not in endpoints.signatures}
+    model = replace(model, signatures=signatures)
+    graph = run_until_settled(model.graph, boundary.context_of(model, (), ()), [prune.PASS])
+    return replace(model, graph=graph)
 
 
 def _as_shapes(cuts: Mapping[str, Sequence[int | None] | None] | Iterable[str]) -> dict[str, Shape]:
@@ -127,6 +194,11 @@ def _prepare(
         only = next(iter(given.signatures))
         signature = only if len(given.signatures) == 1 else DEFAULT_SIGNATURE
     model, targets = boundary.choose_interface(given, outputs, signature)
+    if not is_by_signature and is_for_training(given.graph.nodes.values()):
+        # The input pipeline is for training. Whoever serves the model feeds its batches.
+        named = [info.ref.node for info in model.signature().outputs.values()]
+        uncut, _ = apply_cuts(model, cuts) if cuts else (model, {})
+        cuts = {**dict.fromkeys(map(str, batches_used(uncut.graph, named))), **cuts}
     keys = {key for each in given.signatures.values() for key in each.inputs}
     model, placeholders = apply_cuts(model, cuts) if cuts else (model, {})
     renames = {
@@ -139,14 +211,15 @@ def _prepare(
         for name, new in renames.items()
         if Ref.parse(name) != Ref(new)
     ]
-    inputs = inputs and {renames.get(key, key): value for key, value in inputs.items()}
+    spellings = {str(Ref.parse(name)): new for name, new in renames.items()}
+    inputs = inputs and {spellings.get(str(Ref.parse(key)), key): x for key, x in inputs.items()}
 
     if is_by_signature:
         return _Job(_named_by_keys(model, notes) if graph_def else model, (), (), inputs, notes)
     inputs = inputs and {str(Ref.parse(key)): value for key, value in inputs.items()}
     model = boundary.with_inputs(model, [*renames.values(), *(inputs or ())])
-    if not (model.restore or model.init_targets):
-        model = replace(model, init_targets=tuple(boundary.initialisers(model)))
+    if not (model.init_targets or (model.restore and model.origin and model.origin.has_meta_graph)):
+        model = replace(model, init_targets=tuple(boundary.initialisers(model, targets)))
     feeds = [ref for ref in boundary.optional_inputs(model) if ref not in model.assets]
     return _Job(model, feeds, targets, inputs, notes)
 

@@ -10,14 +10,19 @@ import numpy as np
 
 from tfhost.errors import FailedPreconditionError, UnimplementedError
 from tfhost.execute.model import Model
-from tfhost.graph import Graph, Node, dtypes, make_constant, make_node, traits
+from tfhost.graph import Graph, Node, dtypes, make_constant, traits
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import ModelDef
-from tfhost.graph.wire import MAX_MESSAGE_BYTES
+from tfhost.graph.restoring import (
+    ASSIGNMENTS,
+    assignment,
+    initialiser_of,
+    state_key,
+    variables_without_value,
+)
 from tfhost.optimize.passes.freeze import ValueOf, freeze
-from tfhost.optimize.passes.prune import prune, pruned_to
-from tfhost.optimize.passes.variable_flow import state_key
+from tfhost.optimize.passes.prune import needed_nodes, prune, pruned_to
 from tfhost.optimize.protocol import PassContext
 from tfhost.optimize.verify.validation import all_nodes, check_nodes
 from tfhost.rewrite.names import Names
@@ -58,9 +63,6 @@ def freeze_model(model: ModelDef, context: PassContext, open_model: OpenModel) -
         nodes |= {each.name: each for each in added}
         targets.append(added[-1].name)
 
-    values = [node.attrs.get("value") for node in nodes.values()]
-    if sum(x.nbytes for x in values if isinstance(x, np.ndarray)) > 0.99 * MAX_MESSAGE_BYTES:
-        raise CannotFreezeError("a graph cannot hold more than 2 GiB")
     return replace(
         model,
         graph=replace(graph, nodes=nodes),
@@ -84,10 +86,41 @@ def _value_reader(model: Model) -> ValueOf:
 def _initialiser(variable: Node, value: Array, names: Names) -> list[Node]:
     dtype = variable.attrs["dtype"]
     first = make_constant(names.fresh(f"{variable.name}/initial_value"), value, dtype)
-    name, inputs = names.fresh(f"{variable.name}/initialize"), [variable.output(), first.output()]
-    if variable.op == "VarHandleOp":
-        return [first, make_node("AssignVariableOp", name, inputs, dtype=dtype)]
-    return [first, make_node("Assign", name, inputs, T=dtype)]
+    return [first, assignment(names.fresh(f"{variable.name}/initialize"), variable, first.output())]
+
+
+def check_weights(model: ModelDef, context: PassContext) -> None:
+    """Raises if the outputs read a variable that has no value but, at most, its initial one."""
+    nodes = model.graph.nodes
+    missing = variables_without_value(model)
+    fed = frozenset(context.feeds)
+    roots = [*(ref.node for ref in context.fetches), *context.targets]
+    needed = needed_nodes(nodes, roots, fed) if missing else {}
+    written = {
+        ref.node for node in needed.values() if node.op in ASSIGNMENTS for ref in node.inputs[:1]
+    }
+    # Without an initialiser, a variable that the run itself assigns may be scratch space.
+    scratch = {
+        state_key(node)
+        for node in missing
+        if node.name in written
+        and ((first := initialiser_of(nodes, node)) is None or first.name in needed)
+    }
+    names = [
+        node.name
+        for node in missing
+        if node.name in needed and node.output() not in fed and state_key(node) not in scratch
+    ]
+    if not names:
+        return
+    others = f" and {len(names) - 1:,} more" * (len(names) > 1)
+    prefix = model.restore and model.restore.prefix
+    reason = f"{prefix} does not hold it" if prefix else "no checkpoint that holds it was found"
+    raise FailedPreconditionError(
+        f"the variable {names[0]!r}{others} has no trained value: {reason}. "
+        "Name a checkpoint with --checkpoint, or pass --initialize to use the initial value "
+        "(`checkpoint` and `initialize` of load_graph in Python)"
+    )
 
 
 def state_behind(graph: Graph, roots: Iterable[str]) -> dict[tuple[str, str], Node]:
@@ -113,4 +146,4 @@ def without_state(model: ModelDef, context: PassContext) -> ModelDef:
             f"a GraphDef cannot hold tables, assets or mutable state, and the model needs "
             f"{needs[0]}; save it as a SavedModel, to a name that does not end in .pb or .pbtxt"
         )
-    return ModelDef(graph, model.signatures, model.tags)
+    return ModelDef(graph, model.signatures, model.tags, origin=model.origin)

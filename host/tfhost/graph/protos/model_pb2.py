@@ -15,7 +15,7 @@ from google.protobuf import any_pb2 as google_dot_protobuf_dot_any__pb2
 from tfhost.graph.protos import graph_pb2 as tfhost_dot_graph_dot_protos_dot_graph__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftfhost/graph/protos/model.proto\x12\x06tfhost\x1a\x19google/protobuf/any.proto\x1a\x1ftfhost/graph/protos/graph.proto\"\x8f\x03\n\nTensorInfo\x12\x0e\n\x04name\x18\x01 \x01(\tH\x00\x12\x32\n\ncoo_sparse\x18\x04 \x01(\x0b\x32\x1c.tfhost.TensorInfo.CooSparseH\x00\x12>\n\x10\x63omposite_tensor\x18\x05 \x01(\x0b\x32\".tfhost.TensorInfo.CompositeTensorH\x00\x12\x1f\n\x05\x64type\x18\x02 \x01(\x0e\x32\x10.tfhost.DataType\x12.\n\x0ctensor_shape\x18\x03 \x01(\x0b\x32\x18.tfhost.TensorShapeProto\x1a\x65\n\tCooSparse\x12\x1a\n\x12values_tensor_name\x18\x01 \x01(\t\x12\x1b\n\x13indices_tensor_name\x18\x02 \x01(\t\x12\x1f\n\x17\x64\x65nse_shape_tensor_name\x18\x03 \x01(\t\x1a\x39\n\x0f\x43ompositeTensor\x12&\n\ncomponents\x18\x02 \x03(\x0b\x32\x12.tfhost.TensorInfoB\n\n\x08\x65ncoding\"\x8c\x03\n\x0cSignatureDef\x12\x30\n\x06inputs\x18\x01 \x03(\x0b\x32 .tfhost.SignatureDef.InputsEntry\x12\x32\n\x07outputs\x18\x02 \x03(\x0b\x32!.tfhost.SignatureDef.OutputsEntry\x12\x13\n\x0bmethod_name\x18\x03 \x01(\t\x12\x34\n\x08\x64\x65\x66\x61ults\x18\x04 \x03(\x0b\x32\".tfhost.SignatureDef.DefaultsEntry\x1a\x41\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.tfhost.TensorInfo:\x02\x38\x01\x1a\x42\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.tfhost.TensorInfo:\x02\x38\x01\x1a\x44\n\rDefaultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.tfhost.TensorProto:\x02\x38\x01\"I\n\x0c\x41ssetFileDef\x12\'\n\x0btensor_info\x18\x01 \x01(\x0b\x32\x12.tfhost.TensorInfo\x12\x10\n\x08\x66ilename\x18\x02 \x01(\t\"\x9a\x02\n\x08SaverDef\x12\x1c\n\x14\x66ilename_tensor_name\x18\x01 \x01(\t\x12\x18\n\x10save_tensor_name\x18\x02 \x01(\t\x12\x17\n\x0frestore_op_name\x18\x03 \x01(\t\x12\x13\n\x0bmax_to_keep\x18\x04 \x01(\x05\x12\x0f\n\x07sharded\x18\x05 \x01(\x08\x12%\n\x1dkeep_checkpoint_every_n_hours\x18\x06 \x01(\x02\x12\x39\n\x07version\x18\x07 \x01(\x0e\x32(.tfhost.SaverDef.CheckpointFormatVersion\"5\n\x17\x43heckpointFormatVersion\x12\n\n\x06LEGACY\x10\x00\x12\x06\n\x02V1\x10\x01\x12\x06\n\x02V2\x10\x02\"\xc3\x03\n\rCollectionDef\x12\x33\n\tnode_list\x18\x01 \x01(\x0b\x32\x1e.tfhost.CollectionDef.NodeListH\x00\x12\x35\n\nbytes_list\x18\x02 \x01(\x0b\x32\x1f.tfhost.CollectionDef.BytesListH\x00\x12\x35\n\nint64_list\x18\x03 \x01(\x0b\x32\x1f.tfhost.CollectionDef.Int64ListH\x00\x12\x35\n\nfloat_list\x18\x04 \x01(\x0b\x32\x1f.tfhost.CollectionDef.FloatListH\x00\x12\x31\n\x08\x61ny_list\x18\x05 \x01(\x0b\x32\x1d.tfhost.CollectionDef.AnyListH\x00\x1a\x19\n\x08NodeList\x12\r\n\x05value\x18\x01 \x03(\t\x1a\x1a\n\tBytesList\x12\r\n\x05value\x18\x01 \x03(\x0c\x1a\x1a\n\tInt64List\x12\r\n\x05value\x18\x01 \x03(\x03\x1a\x1a\n\tFloatList\x12\r\n\x05value\x18\x01 \x03(\x02\x1a.\n\x07\x41nyList\x12#\n\x05value\x18\x01 \x03(\x0b\x32\x14.google.protobuf.AnyB\x06\n\x04kind\"\x97\x05\n\x0cMetaGraphDef\x12\x37\n\rmeta_info_def\x18\x01 \x01(\x0b\x32 .tfhost.MetaGraphDef.MetaInfoDef\x12#\n\tgraph_def\x18\x02 \x01(\x0b\x32\x10.tfhost.GraphDef\x12#\n\tsaver_def\x18\x03 \x01(\x0b\x32\x10.tfhost.SaverDef\x12?\n\x0e\x63ollection_def\x18\x04 \x03(\x0b\x32\'.tfhost.MetaGraphDef.CollectionDefEntry\x12=\n\rsignature_def\x18\x05 \x03(\x0b\x32&.tfhost.MetaGraphDef.SignatureDefEntry\x12,\n\x0e\x61sset_file_def\x18\x06 \x03(\x0b\x32\x14.tfhost.AssetFileDef\x1a\xbd\x01\n\x0bMetaInfoDef\x12\x1a\n\x12meta_graph_version\x18\x01 \x01(\t\x12(\n\x10stripped_op_list\x18\x02 \x01(\x0b\x32\x0e.tfhost.OpList\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x1a\n\x12tensorflow_version\x18\x05 \x01(\t\x12\x1e\n\x16tensorflow_git_version\x18\x06 \x01(\t\x12\x1e\n\x16stripped_default_attrs\x18\x07 \x01(\x08\x1aK\n\x12\x43ollectionDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.tfhost.CollectionDef:\x02\x38\x01\x1aI\n\x11SignatureDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.tfhost.SignatureDef:\x02\x38\x01\"[\n\nSavedModel\x12\"\n\x1asaved_model_schema_version\x18\x01 \x01(\x03\x12)\n\x0bmeta_graphs\x18\x02 \x03(\x0b\x32\x14.tfhost.MetaGraphDef\"\x81\x01\n\x10TensorSliceProto\x12/\n\x06\x65xtent\x18\x01 \x03(\x0b\x32\x1f.tfhost.TensorSliceProto.Extent\x1a<\n\x06\x45xtent\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x10\n\x06length\x18\x02 \x01(\x03H\x00\x42\x11\n\x0fhas_length_hack\"\xa9\x01\n\x11\x42undleHeaderProto\x12\x12\n\nnum_shards\x18\x01 \x01(\x05\x12\x38\n\nendianness\x18\x02 \x01(\x0e\x32$.tfhost.BundleHeaderProto.Endianness\x12#\n\x07version\x18\x03 \x01(\x0b\x32\x12.tfhost.VersionDef\"!\n\nEndianness\x12\n\n\x06LITTLE\x10\x00\x12\x07\n\x03\x42IG\x10\x01\"\xc6\x01\n\x10\x42undleEntryProto\x12\x1f\n\x05\x64type\x18\x01 \x01(\x0e\x32\x10.tfhost.DataType\x12\'\n\x05shape\x18\x02 \x01(\x0b\x32\x18.tfhost.TensorShapeProto\x12\x10\n\x08shard_id\x18\x03 \x01(\x05\x12\x0e\n\x06offset\x18\x04 \x01(\x03\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\x0e\n\x06\x63rc32c\x18\x06 \x01(\x07\x12(\n\x06slices\x18\x07 \x03(\x0b\x32\x18.tfhost.TensorSliceProtob\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftfhost/graph/protos/model.proto\x12\x06tfhost\x1a\x19google/protobuf/any.proto\x1a\x1ftfhost/graph/protos/graph.proto\"\x8f\x03\n\nTensorInfo\x12\x0e\n\x04name\x18\x01 \x01(\tH\x00\x12\x32\n\ncoo_sparse\x18\x04 \x01(\x0b\x32\x1c.tfhost.TensorInfo.CooSparseH\x00\x12>\n\x10\x63omposite_tensor\x18\x05 \x01(\x0b\x32\".tfhost.TensorInfo.CompositeTensorH\x00\x12\x1f\n\x05\x64type\x18\x02 \x01(\x0e\x32\x10.tfhost.DataType\x12.\n\x0ctensor_shape\x18\x03 \x01(\x0b\x32\x18.tfhost.TensorShapeProto\x1a\x65\n\tCooSparse\x12\x1a\n\x12values_tensor_name\x18\x01 \x01(\t\x12\x1b\n\x13indices_tensor_name\x18\x02 \x01(\t\x12\x1f\n\x17\x64\x65nse_shape_tensor_name\x18\x03 \x01(\t\x1a\x39\n\x0f\x43ompositeTensor\x12&\n\ncomponents\x18\x02 \x03(\x0b\x32\x12.tfhost.TensorInfoB\n\n\x08\x65ncoding\"\x8c\x03\n\x0cSignatureDef\x12\x30\n\x06inputs\x18\x01 \x03(\x0b\x32 .tfhost.SignatureDef.InputsEntry\x12\x32\n\x07outputs\x18\x02 \x03(\x0b\x32!.tfhost.SignatureDef.OutputsEntry\x12\x13\n\x0bmethod_name\x18\x03 \x01(\t\x12\x34\n\x08\x64\x65\x66\x61ults\x18\x04 \x03(\x0b\x32\".tfhost.SignatureDef.DefaultsEntry\x1a\x41\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.tfhost.TensorInfo:\x02\x38\x01\x1a\x42\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.tfhost.TensorInfo:\x02\x38\x01\x1a\x44\n\rDefaultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.tfhost.TensorProto:\x02\x38\x01\"I\n\x0c\x41ssetFileDef\x12\'\n\x0btensor_info\x18\x01 \x01(\x0b\x32\x12.tfhost.TensorInfo\x12\x10\n\x08\x66ilename\x18\x02 \x01(\t\"\x9a\x02\n\x08SaverDef\x12\x1c\n\x14\x66ilename_tensor_name\x18\x01 \x01(\t\x12\x18\n\x10save_tensor_name\x18\x02 \x01(\t\x12\x17\n\x0frestore_op_name\x18\x03 \x01(\t\x12\x13\n\x0bmax_to_keep\x18\x04 \x01(\x05\x12\x0f\n\x07sharded\x18\x05 \x01(\x08\x12%\n\x1dkeep_checkpoint_every_n_hours\x18\x06 \x01(\x02\x12\x39\n\x07version\x18\x07 \x01(\x0e\x32(.tfhost.SaverDef.CheckpointFormatVersion\"5\n\x17\x43heckpointFormatVersion\x12\n\n\x06LEGACY\x10\x00\x12\x06\n\x02V1\x10\x01\x12\x06\n\x02V2\x10\x02\"\xc3\x03\n\rCollectionDef\x12\x33\n\tnode_list\x18\x01 \x01(\x0b\x32\x1e.tfhost.CollectionDef.NodeListH\x00\x12\x35\n\nbytes_list\x18\x02 \x01(\x0b\x32\x1f.tfhost.CollectionDef.BytesListH\x00\x12\x35\n\nint64_list\x18\x03 \x01(\x0b\x32\x1f.tfhost.CollectionDef.Int64ListH\x00\x12\x35\n\nfloat_list\x18\x04 \x01(\x0b\x32\x1f.tfhost.CollectionDef.FloatListH\x00\x12\x31\n\x08\x61ny_list\x18\x05 \x01(\x0b\x32\x1d.tfhost.CollectionDef.AnyListH\x00\x1a\x19\n\x08NodeList\x12\r\n\x05value\x18\x01 \x03(\t\x1a\x1a\n\tBytesList\x12\r\n\x05value\x18\x01 \x03(\x0c\x1a\x1a\n\tInt64List\x12\r\n\x05value\x18\x01 \x03(\x03\x1a\x1a\n\tFloatList\x12\r\n\x05value\x18\x01 \x03(\x02\x1a.\n\x07\x41nyList\x12#\n\x05value\x18\x01 \x03(\x0b\x32\x14.google.protobuf.AnyB\x06\n\x04kind\"\xd4\x06\n\x0cMetaGraphDef\x12\x37\n\rmeta_info_def\x18\x01 \x01(\x0b\x32 .tfhost.MetaGraphDef.MetaInfoDef\x12#\n\tgraph_def\x18\x02 \x01(\x0b\x32\x10.tfhost.GraphDef\x12#\n\tsaver_def\x18\x03 \x01(\x0b\x32\x10.tfhost.SaverDef\x12?\n\x0e\x63ollection_def\x18\x04 \x03(\x0b\x32\'.tfhost.MetaGraphDef.CollectionDefEntry\x12=\n\rsignature_def\x18\x05 \x03(\x0b\x32&.tfhost.MetaGraphDef.SignatureDefEntry\x12,\n\x0e\x61sset_file_def\x18\x06 \x03(\x0b\x32\x14.tfhost.AssetFileDef\x12\x32\n\x10object_graph_def\x18\x07 \x01(\x0b\x32\x18.tfhost.SavedObjectGraph\x1a\xc6\x02\n\x0bMetaInfoDef\x12\x1a\n\x12meta_graph_version\x18\x01 \x01(\t\x12(\n\x10stripped_op_list\x18\x02 \x01(\x0b\x32\x0e.tfhost.OpList\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x1a\n\x12tensorflow_version\x18\x05 \x01(\t\x12\x1e\n\x16tensorflow_git_version\x18\x06 \x01(\t\x12\x1e\n\x16stripped_default_attrs\x18\x07 \x01(\x08\x12O\n\x10\x66unction_aliases\x18\x08 \x03(\x0b\x32\x35.tfhost.MetaGraphDef.MetaInfoDef.FunctionAliasesEntry\x1a\x36\n\x14\x46unctionAliasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aK\n\x12\x43ollectionDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.tfhost.CollectionDef:\x02\x38\x01\x1aI\n\x11SignatureDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.tfhost.SignatureDef:\x02\x38\x01\"\xdc\x01\n\x10SavedObjectGraph\x12\"\n\x05nodes\x18\x01 \x03(\x0b\x32\x13.tfhost.SavedObject\x12K\n\x12\x63oncrete_functions\x18\x02 \x03(\x0b\x32/.tfhost.SavedObjectGraph.ConcreteFunctionsEntry\x1aW\n\x16\x43oncreteFunctionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.tfhost.SavedConcreteFunction:\x02\x38\x01\"\xbc\x06\n\x0bSavedObject\x12N\n\x08\x63hildren\x18\x01 \x03(\x0b\x32<.tfhost.TrackableObjectGraph.TrackableObject.ObjectReference\x12R\n\x0c\x64\x65pendencies\x18\x0f \x03(\x0b\x32<.tfhost.TrackableObjectGraph.TrackableObject.ObjectReference\x12Z\n\x0eslot_variables\x18\x03 \x03(\x0b\x32\x42.tfhost.TrackableObjectGraph.TrackableObject.SlotVariableReference\x12.\n\x0buser_object\x18\x04 \x01(\x0b\x32\x17.tfhost.SavedUserObjectH\x00\x12#\n\x05\x61sset\x18\x05 \x01(\x0b\x32\x12.tfhost.SavedAssetH\x00\x12)\n\x08\x66unction\x18\x06 \x01(\x0b\x32\x15.tfhost.SavedFunctionH\x00\x12)\n\x08variable\x18\x07 \x01(\x0b\x32\x15.tfhost.SavedVariableH\x00\x12\x43\n\x16\x62\x61re_concrete_function\x18\x08 \x01(\x0b\x32!.tfhost.SavedBareConcreteFunctionH\x00\x12)\n\x08\x63onstant\x18\t \x01(\x0b\x32\x15.tfhost.SavedConstantH\x00\x12)\n\x08resource\x18\n \x01(\x0b\x32\x15.tfhost.SavedResourceH\x00\x12\x31\n\x0f\x63\x61ptured_tensor\x18\x0c \x01(\x0b\x32\x16.tfhost.CapturedTensorH\x00\x12\x42\n\x10saveable_objects\x18\x0b \x03(\x0b\x32(.tfhost.SavedObject.SaveableObjectsEntry\x12\x18\n\x10registered_saver\x18\x10 \x01(\t\x1aN\n\x14SaveableObjectsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.tfhost.SaveableObject:\x02\x38\x01\x42\x06\n\x04kind\"J\n\x0fSavedUserObject\x12\x12\n\nidentifier\x18\x01 \x01(\t\x12#\n\x07version\x18\x02 \x01(\x0b\x32\x12.tfhost.VersionDef\"*\n\nSavedAsset\x12\x1c\n\x14\x61sset_file_def_index\x18\x01 \x01(\x05\"+\n\rSavedFunction\x12\x1a\n\x12\x63oncrete_functions\x18\x01 \x03(\t\";\n\x19SavedBareConcreteFunction\x12\x1e\n\x16\x63oncrete_function_name\x18\x01 \x01(\t\"-\n\x15SavedConcreteFunction\x12\x14\n\x0c\x62ound_inputs\x18\x02 \x03(\x05\"z\n\rSavedVariable\x12\x1f\n\x05\x64type\x18\x01 \x01(\x0e\x32\x10.tfhost.DataType\x12\'\n\x05shape\x18\x02 \x01(\x0b\x32\x18.tfhost.TensorShapeProto\x12\x11\n\ttrainable\x18\x03 \x01(\x08\x12\x0c\n\x04name\x18\x06 \x01(\t\"\"\n\rSavedConstant\x12\x11\n\toperation\x18\x01 \x01(\t\"\x1f\n\rSavedResource\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\"9\n\x0e\x43\x61pturedTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11\x63oncrete_function\x18\x02 \x01(\t\"A\n\x0eSaveableObject\x12\x15\n\rsave_function\x18\x02 \x01(\x05\x12\x18\n\x10restore_function\x18\x03 \x01(\x05\"\xd9\x04\n\x14TrackableObjectGraph\x12;\n\x05nodes\x18\x01 \x03(\x0b\x32,.tfhost.TrackableObjectGraph.TrackableObject\x1a\x83\x04\n\x0fTrackableObject\x12N\n\x08\x63hildren\x18\x01 \x03(\x0b\x32<.tfhost.TrackableObjectGraph.TrackableObject.ObjectReference\x12Q\n\nattributes\x18\x02 \x03(\x0b\x32=.tfhost.TrackableObjectGraph.TrackableObject.SerializedTensor\x12Z\n\x0eslot_variables\x18\x03 \x03(\x0b\x32\x42.tfhost.TrackableObjectGraph.TrackableObject.SlotVariableReference\x1a\x36\n\x0fObjectReference\x12\x0f\n\x07node_id\x18\x01 \x01(\x05\x12\x12\n\nlocal_name\x18\x02 \x01(\t\x1aK\n\x10SerializedTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tfull_name\x18\x02 \x01(\t\x12\x16\n\x0e\x63heckpoint_key\x18\x03 \x01(\t\x1al\n\x15SlotVariableReference\x12!\n\x19original_variable_node_id\x18\x01 \x01(\x05\x12\x11\n\tslot_name\x18\x02 \x01(\t\x12\x1d\n\x15slot_variable_node_id\x18\x03 \x01(\x05\"[\n\nSavedModel\x12\"\n\x1asaved_model_schema_version\x18\x01 \x01(\x03\x12)\n\x0bmeta_graphs\x18\x02 \x03(\x0b\x32\x14.tfhost.MetaGraphDef\"\x81\x01\n\x10TensorSliceProto\x12/\n\x06\x65xtent\x18\x01 \x03(\x0b\x32\x1f.tfhost.TensorSliceProto.Extent\x1a<\n\x06\x45xtent\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x10\n\x06length\x18\x02 \x01(\x03H\x00\x42\x11\n\x0fhas_length_hack\"\xa9\x01\n\x11\x42undleHeaderProto\x12\x12\n\nnum_shards\x18\x01 \x01(\x05\x12\x38\n\nendianness\x18\x02 \x01(\x0e\x32$.tfhost.BundleHeaderProto.Endianness\x12#\n\x07version\x18\x03 \x01(\x0b\x32\x12.tfhost.VersionDef\"!\n\nEndianness\x12\n\n\x06LITTLE\x10\x00\x12\x07\n\x03\x42IG\x10\x01\"\xc6\x01\n\x10\x42undleEntryProto\x12\x1f\n\x05\x64type\x18\x01 \x01(\x0e\x32\x10.tfhost.DataType\x12\'\n\x05shape\x18\x02 \x01(\x0b\x32\x18.tfhost.TensorShapeProto\x12\x10\n\x08shard_id\x18\x03 \x01(\x05\x12\x0e\n\x06offset\x18\x04 \x01(\x03\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\x0e\n\x06\x63rc32c\x18\x06 \x01(\x07\x12(\n\x06slices\x18\x07 \x03(\x0b\x32\x18.tfhost.TensorSliceProtob\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tfhost.graph.protos.model_pb2', globals())
@@ -28,10 +28,16 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _SIGNATUREDEF_OUTPUTSENTRY._serialized_options = b'8\001'
   _SIGNATUREDEF_DEFAULTSENTRY._options = None
   _SIGNATUREDEF_DEFAULTSENTRY._serialized_options = b'8\001'
+  _METAGRAPHDEF_METAINFODEF_FUNCTIONALIASESENTRY._options = None
+  _METAGRAPHDEF_METAINFODEF_FUNCTIONALIASESENTRY._serialized_options = b'8\001'
   _METAGRAPHDEF_COLLECTIONDEFENTRY._options = None
   _METAGRAPHDEF_COLLECTIONDEFENTRY._serialized_options = b'8\001'
   _METAGRAPHDEF_SIGNATUREDEFENTRY._options = None
   _METAGRAPHDEF_SIGNATUREDEFENTRY._serialized_options = b'8\001'
+  _SAVEDOBJECTGRAPH_CONCRETEFUNCTIONSENTRY._options = None
+  _SAVEDOBJECTGRAPH_CONCRETEFUNCTIONSENTRY._serialized_options = b'8\001'
+  _SAVEDOBJECT_SAVEABLEOBJECTSENTRY._options = None
+  _SAVEDOBJECT_SAVEABLEOBJECTSENTRY._serialized_options = b'8\001'
   _TENSORINFO._serialized_start=104
   _TENSORINFO._serialized_end=503
   _TENSORINFO_COOSPARSE._serialized_start=331
@@ -65,23 +71,63 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _COLLECTIONDEF_ANYLIST._serialized_start=1662
   _COLLECTIONDEF_ANYLIST._serialized_end=1708
   _METAGRAPHDEF._serialized_start=1719
-  _METAGRAPHDEF._serialized_end=2382
-  _METAGRAPHDEF_METAINFODEF._serialized_start=2041
-  _METAGRAPHDEF_METAINFODEF._serialized_end=2230
-  _METAGRAPHDEF_COLLECTIONDEFENTRY._serialized_start=2232
-  _METAGRAPHDEF_COLLECTIONDEFENTRY._serialized_end=2307
-  _METAGRAPHDEF_SIGNATUREDEFENTRY._serialized_start=2309
-  _METAGRAPHDEF_SIGNATUREDEFENTRY._serialized_end=2382
-  _SAVEDMODEL._serialized_start=2384
-  _SAVEDMODEL._serialized_end=2475
-  _TENSORSLICEPROTO._serialized_start=2478
-  _TENSORSLICEPROTO._serialized_end=2607
-  _TENSORSLICEPROTO_EXTENT._serialized_start=2547
-  _TENSORSLICEPROTO_EXTENT._serialized_end=2607
-  _BUNDLEHEADERPROTO._serialized_start=2610
-  _BUNDLEHEADERPROTO._serialized_end=2779
-  _BUNDLEHEADERPROTO_ENDIANNESS._serialized_start=2746
-  _BUNDLEHEADERPROTO_ENDIANNESS._serialized_end=2779
-  _BUNDLEENTRYPROTO._serialized_start=2782
-  _BUNDLEENTRYPROTO._serialized_end=2980
+  _METAGRAPHDEF._serialized_end=2571
+  _METAGRAPHDEF_METAINFODEF._serialized_start=2093
+  _METAGRAPHDEF_METAINFODEF._serialized_end=2419
+  _METAGRAPHDEF_METAINFODEF_FUNCTIONALIASESENTRY._serialized_start=2365
+  _METAGRAPHDEF_METAINFODEF_FUNCTIONALIASESENTRY._serialized_end=2419
+  _METAGRAPHDEF_COLLECTIONDEFENTRY._serialized_start=2421
+  _METAGRAPHDEF_COLLECTIONDEFENTRY._serialized_end=2496
+  _METAGRAPHDEF_SIGNATUREDEFENTRY._serialized_start=2498
+  _METAGRAPHDEF_SIGNATUREDEFENTRY._serialized_end=2571
+  _SAVEDOBJECTGRAPH._serialized_start=2574
+  _SAVEDOBJECTGRAPH._serialized_end=2794
+  _SAVEDOBJECTGRAPH_CONCRETEFUNCTIONSENTRY._serialized_start=2707
+  _SAVEDOBJECTGRAPH_CONCRETEFUNCTIONSENTRY._serialized_end=2794
+  _SAVEDOBJECT._serialized_start=2797
+  _SAVEDOBJECT._serialized_end=3625
+  _SAVEDOBJECT_SAVEABLEOBJECTSENTRY._serialized_start=3539
+  _SAVEDOBJECT_SAVEABLEOBJECTSENTRY._serialized_end=3617
+  _SAVEDUSEROBJECT._serialized_start=3627
+  _SAVEDUSEROBJECT._serialized_end=3701
+  _SAVEDASSET._serialized_start=3703
+  _SAVEDASSET._serialized_end=3745
+  _SAVEDFUNCTION._serialized_start=3747
+  _SAVEDFUNCTION._serialized_end=3790
+  _SAVEDBARECONCRETEFUNCTION._serialized_start=3792
+  _SAVEDBARECONCRETEFUNCTION._serialized_end=3851
+  _SAVEDCONCRETEFUNCTION._serialized_start=3853
+  _SAVEDCONCRETEFUNCTION._serialized_end=3898
+  _SAVEDVARIABLE._serialized_start=3900
+  _SAVEDVARIABLE._serialized_end=4022
+  _SAVEDCONSTANT._serialized_start=4024
+  _SAVEDCONSTANT._serialized_end=4058
+  _SAVEDRESOURCE._serialized_start=4060
+  _SAVEDRESOURCE._serialized_end=4091
+  _CAPTUREDTENSOR._serialized_start=4093
+  _CAPTUREDTENSOR._serialized_end=4150
+  _SAVEABLEOBJECT._serialized_start=4152
+  _SAVEABLEOBJECT._serialized_end=4217
+  _TRACKABLEOBJECTGRAPH._serialized_start=4220
+  _TRACKABLEOBJECTGRAPH._serialized_end=4821
+  _TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT._serialized_start=4306
+  _TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT._serialized_end=4821
+  _TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT_OBJECTREFERENCE._serialized_start=4580
+  _TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT_OBJECTREFERENCE._serialized_end=4634
+  _TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT_SERIALIZEDTENSOR._serialized_start=4636
+  _TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT_SERIALIZEDTENSOR._serialized_end=4711
+  _TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT_SLOTVARIABLEREFERENCE._serialized_start=4713
+  _TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT_SLOTVARIABLEREFERENCE._serialized_end=4821
+  _SAVEDMODEL._serialized_start=4823
+  _SAVEDMODEL._serialized_end=4914
+  _TENSORSLICEPROTO._serialized_start=4917
+  _TENSORSLICEPROTO._serialized_end=5046
+  _TENSORSLICEPROTO_EXTENT._serialized_start=4986
+  _TENSORSLICEPROTO_EXTENT._serialized_end=5046
+  _BUNDLEHEADERPROTO._serialized_start=5049
+  _BUNDLEHEADERPROTO._serialized_end=5218
+  _BUNDLEHEADERPROTO_ENDIANNESS._serialized_start=5185
+  _BUNDLEHEADERPROTO_ENDIANNESS._serialized_end=5218
+  _BUNDLEENTRYPROTO._serialized_start=5221
+  _BUNDLEENTRYPROTO._serialized_end=5419
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfhost.graph import Function, Graph, Node, Ref, dtypes, traits
 from tfhost.graph.attrs import functions_named
+from tfhost.graph.restoring import state_key
 from tfhost.graph.traversal import MAIN, bodies
 from tfhost.optimize.protocol import PassContext
 
@@ -23,11 +24,6 @@ def passes_handle_on(node: Node) -> bool:
         return True
     is_passing = node.op == "Identity" or node.op in traits.DATAFLOW
     return is_passing and node.attrs.get("T") is dtypes.resource
-
-
-def state_key(node: Node) -> tuple[str, str]:
-    """Nodes with the same key name the same variable or table."""
-    return node.attrs.get("container", ""), node.attrs.get("shared_name") or node.name
 
 
 class VariableFlow:

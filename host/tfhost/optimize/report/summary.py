@@ -119,6 +119,9 @@ class OutputCheck:
     # It differs where two floats nearly tie, and `error` is theirs.
     has_near_ties: bool = False
     reason: str = ""
+    # For a classifier with smaller weights: in how many of the examples its top class changed.
+    changed_classes: int = 0
+    examples: int = 0
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,8 @@ class Verification:
         return [
             f"verified {self._name(check)} on {check.inputs} inputs: error {check.error:.2g}, "
             f"tolerance {check.tolerance:g}{', but for near-ties' * check.has_near_ties}"
+            + f"; the top class changed in {check.changed_classes:,} of {check.examples:,} examples"
+            * bool(check.examples)
             for check in self.outputs
             if not check.reason
         ]

@@ -56,3 +56,15 @@ def difference(actual: object, expected: Array) -> Difference:
         return Difference(math.inf, f"is off by {largest:.3g}, where it was all zeros")
     error = largest / scale if largest else 0.0
     return Difference(error, f"is off by {error:.3g} of its largest magnitude")
+
+
+def top_class_changes(actual: Array, expected: Array) -> tuple[int, int]:
+    """For how many examples the class differs, and out of how many. Of none, if not scores."""
+    if not is_inexact(expected):
+        return int(np.count_nonzero(actual != expected)), expected.size
+    if not expected.size or not 1 <= expected.ndim <= 3:
+        return 0, 0
+    if expected.shape[-1] > 1:
+        return top_class_changes(np.asarray(actual.argmax(-1)), np.asarray(expected.argmax(-1)))
+    is_probability = bool(((expected >= 0) & (expected <= 1)).all())
+    return top_class_changes(actual > 0.5, expected > 0.5) if is_probability else (0, 0)

@@ -25,6 +25,7 @@ _GUESSES = (
     (1, 224, (3, 3)),
 )
 _MAX_ELEMENTS = 1 << 26
+_FIRST_LARGE_SEED, _LARGE_SCALE = 4, 16
 _WORDS = (b"0", b"1", b"2", b"3")
 _KEEP_SHAPE = traits.PASSES_THROUGH | traits.ELEMENTWISE
 
@@ -85,7 +86,10 @@ def shape_guesses(inputs: Mapping[str, TensorInfo]) -> Iterator[dict[str, tuple[
 def sample(
     inputs: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[int, ...]], seed: int
 ) -> dict[str, Array]:
-    """Even seeds give numbers of both signs. Odd ones give small ones that no op minds."""
+    """Even seeds give numbers of both signs. Odd ones give small ones that no op minds.
+
+    Later seeds give larger floats, for a model whose output small ones do not move.
+    """
     random = np.random.default_rng(seed)
     values = {}
     for key, info in inputs.items():
@@ -96,6 +100,7 @@ def sample(
             drawn = np.array(_WORDS, object)[random.integers(0, len(_WORDS), shape)]
         elif dtype.kind in "fc":
             drawn = random.uniform(0.1, 0.9, shape) if seed % 2 else random.standard_normal(shape)
+            drawn = drawn * (_LARGE_SCALE if seed >= _FIRST_LARGE_SEED else 1)
         elif dtype is dtypes.uint8 and seed % 2 == 0:
             drawn = random.integers(0, 256, shape)
         else:

@@ -17,8 +17,9 @@ from tfhost.graph.model import SignatureDef, TensorInfo
 from tfhost.graph.traversal import called_functions, predecessors, suggestions, topological_order
 from tfhost.optimize.verify.comparison import difference, is_inexact
 from tfhost.optimize.verify.samples import sample, shape_guesses, with_likely_shapes
+from tfhost.optimize.verify.saved import OutOfMemoryError, reporting_memory
 
-_SEEDS = 4
+_SEEDS = 8
 
 
 @dataclass
@@ -29,7 +30,8 @@ class Trial:
     expected: dict[str, Array]
 
     def run(self, model: Model) -> dict[str, Array]:
-        results = model.run(list(self.fetches.values()), self.feeds)
+        with reporting_memory():
+            results = model.run(list(self.fetches.values()), self.feeds)
         return dict(zip(self.fetches, results, strict=True))
 
 
@@ -100,6 +102,8 @@ class _Planner:
             runs = (
                 self._seeded_runs(keys) if self._given is None else [self._run(self._given, keys)]
             )
+        except OutOfMemoryError:
+            raise
         except Error as error:
             is_misfed = isinstance(error, InvalidArgumentError)
             if is_misfed and self._given is not None:

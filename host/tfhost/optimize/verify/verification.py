@@ -18,12 +18,20 @@ from tfhost.graph.model import ModelDef
 from tfhost.graph.traversal import topological_order
 from tfhost.optimize.report.summary import OutputCheck, Verification
 from tfhost.optimize.state import OpenModel, state_behind
-from tfhost.optimize.verify.comparison import default_tolerance, difference
-from tfhost.optimize.verify.trials import Trial, plan_trials
+from tfhost.optimize.verify.comparison import default_tolerance, difference, top_class_changes
+from tfhost.optimize.verify.saved import Expectation, OutOfMemoryError, reporting_memory
+from tfhost.optimize.verify.trials import Trial, Trials, plan_trials
 from tfhost.rewrite.body import Body
 
 # For each trial, the value of each output.
 Results = list[dict[str, Array]]
+# A signature's name and an output's key.
+Output = tuple[str, str]
+
+# What gives a class, probabilities, or logits: a last layer with no activation, or its pooling.
+_CLASSIFYING_OPS = frozenset(
+    {"ArgMax", "Softmax", "LogSoftmax", "Sigmoid", "MatMul", "BiasAdd", "Add", "AddV2", "Mean"}
+)
 
 
 @dataclass(frozen=True)
@@ -41,42 +49,57 @@ def verify(
     open_model: OpenModel,
     inputs: Mapping[str, Any] | None,
     tolerance: float | None,
-) -> Verification:
-    """Raises VerificationError if the last stage does not give the original's results."""
-    try:
-        model = open_model(original)
-    except Error as error:
-        reason = f"the original cannot run: {error}"
-        return Verification(
-            tuple(
+    counts_classes: bool,
+) -> tuple[Verification, list[Expectation]]:
+    """Raises VerificationError if the last stage does not give the original's results.
+
+    Also returns the runs to repeat once the result is written.
+    """
+    with reporting_memory():
+        try:
+            model = _open(open_model, original)
+        except OutOfMemoryError:
+            raise
+        except Error as error:
+            reason = f"the original cannot run: {error}"
+            checks = [
                 OutputCheck(name, key, reason=reason)
                 for name, signature in original.signatures.items()
                 for key in signature.outputs
-            )
-        )
-    verifier = _Verifier(open_model, model, inputs, tolerance)
-    return verifier.verify([Stage("", original), *stages])
+            ]
+            return Verification(tuple(checks)), []
+        trials = plan_trials(model, inputs)
+        # Its plans may hold weights of their own.
+        del model
+        verifier = _Verifier(open_model, trials, tolerance)
+        actual, expected = verifier.compare([Stage("", original), *stages])
+    classifiers = _classifiers(original) if counts_classes else set()
+    summary = verifier.summary(original, actual, expected, classifiers)
+    return summary, verifier.expectations(actual, expected)
+
+
+def _open(open_model: OpenModel, definition: ModelDef) -> Model:
+    with reporting_memory():
+        return open_model(definition)
 
 
 class _Verifier:
-    def __init__(
-        self,
-        open_model: OpenModel,
-        model: Model,
-        inputs: Mapping[str, Any] | None,
-        tolerance: float | None,
-    ) -> None:
+    def __init__(self, open_model: OpenModel, trials: Trials, tolerance: float | None) -> None:
         self._open_model = open_model
         self._tolerance = tolerance
-        self._trials = plan_trials(model, inputs)
-        self._runs = self._trials.runs
-        self._obstacles = dict(self._trials.obstacles)
-        self._near_ties: dict[tuple[str, str], float] = {}
+        self._trials = trials
+        self._runs = trials.runs
+        self._obstacles = dict(trials.obstacles)
+        self._near_ties: dict[Output, float] = {}
+        # Outputs whose values may differ, each with the reason.
+        self._unsteady = dict.fromkeys(trials.random, "it is random")
+        self._is_runnable = True
 
-    def verify(self, stages: Sequence[Stage]) -> Verification:
+    def compare(self, stages: Sequence[Stage]) -> tuple[Results, Results]:
+        """The results of the last stage, and those of the original."""
         original, final = stages[0].model, stages[-1].model
         if not self._runs:
-            return self._summary(original, [], [])
+            return [], []
         expected = [trial.expected for trial in self._runs]
         # Planning may have changed state, and both models have to go through the same runs.
         if state_behind(final.graph, final.graph.nodes):
@@ -84,15 +107,33 @@ class _Verifier:
         try:
             actual = self._replay(final)
             if not self._mismatches(actual, expected):
-                return self._summary(original, actual, expected)
-        except PluginError:
+                return actual, expected
+        except (PluginError, OutOfMemoryError):
             raise
         except Error:
             pass
-        return self._summary(original, self._walk(stages, expected), expected)
+        # A pass is only to blame where the original agrees with itself.
+        for index, key in self._mismatches(self._replay(original), expected):
+            output = self._runs[index].signature, key
+            self._unsteady[output] = self._obstacles[output] = (
+                "the original gives other results each time that it is loaded and run"
+            )
+        return self._walk(stages, expected), expected
+
+    def expectations(self, actual: Results, expected: Results) -> list[Expectation]:
+        runs = []
+        for trial, found, wanted in zip(self._runs, actual, expected, strict=True):
+            results = {
+                key: (found[key] if output in self._near_ties else value, self._allowed(value))
+                for key, value in wanted.items()
+                if (output := (trial.signature, key)) not in self._unsteady.keys() & self._obstacles
+                and isinstance(value, np.ndarray)
+            }
+            runs.append(Expectation(trial.signature, trial.feeds, trial.fetches, results))
+        return runs if self._is_runnable else []
 
     def _replay(self, definition: ModelDef) -> Results:
-        model = self._open_model(definition)
+        model = _open(self._open_model, definition)
         return [trial.run(model) for trial in self._runs]
 
     def _allowed(self, expected: Array) -> float:
@@ -107,8 +148,8 @@ class _Verifier:
                 error = difference(actual[index][key], wanted).error
                 if error <= self._allowed(wanted):
                     continue
-                if (trial.signature, key) in self._trials.random:
-                    self._obstacles[trial.signature, key] = "it is random"
+                if reason := self._unsteady.get((trial.signature, key)):
+                    self._obstacles[trial.signature, key] = reason
                 else:
                     found.append((index, key))
         return found
@@ -119,7 +160,10 @@ class _Verifier:
         for before, stage in itertools.pairwise(stages):
             try:
                 actual = self._replay(stage.model)
+            except OutOfMemoryError:
+                raise
             except UnimplementedError as error:
+                self._is_runnable = False
                 reason = f"the graph cannot run after {stage.label}, so only the passes before it "
                 for trial in self._runs:
                     for key in trial.fetches:
@@ -175,7 +219,9 @@ class _Verifier:
         limits = [self._allowed(wanted) for _, wanted in pairs]
         return max(errors) if np.less_equal(errors, limits).all() else None
 
-    def _summary(self, model: ModelDef, actual: Results, expected: Results) -> Verification:
+    def summary(
+        self, model: ModelDef, actual: Results, expected: Results, classifiers: set[Output]
+    ) -> Verification:
         checks = {
             (name, key): OutputCheck(name, key, reason=self._obstacles.get((name, key), ""))
             for name, signature in model.signatures.items()
@@ -195,7 +241,39 @@ class _Verifier:
                     inputs="given" if trial.signature in self._trials.given else "seeded",
                     has_near_ties=is_tied,
                 )
+                if place in classifiers:
+                    changed, total = top_class_changes(found[key], wanted[key])
+                    checks[place] = replace(
+                        checks[place],
+                        changed_classes=checks[place].changed_classes + changed,
+                        examples=checks[place].examples + total,
+                    )
         return Verification(tuple(checks.values()))
+
+
+def _classifiers(model: ModelDef) -> set[Output]:
+    """The outputs that look like a class, or like a score for each class."""
+    return {
+        (name, key)
+        for name, signature in model.signatures.items()
+        for key, info in signature.outputs.items()
+        if _producer(model.graph, info.ref).op in _CLASSIFYING_OPS
+    }
+
+
+def _producer(graph: Graph, ref: Ref) -> Node:
+    """The node that computes a tensor, looking through calls and changes of shape or type."""
+    nodes, entered = graph.nodes, set()
+    while True:
+        node = nodes[ref.node]
+        function = graph.functions.get(node.attrs["f"].name) if node.op in traits.CALL else None
+        if function and function.name not in entered:
+            entered.add(function.name)
+            nodes, ref = function.nodes, function.results[ref.port]
+        elif node.op in traits.PASSES_THROUGH | traits.RESHAPES | {"Cast"}:
+            ref = node.inputs[ref.port]
+        else:
+            return node
 
 
 def _deciding_tensors(graph: Graph, fetch: Ref, trial: Trial) -> list[Ref]:

@@ -1,19 +1,20 @@
-"""Reads the sorted key-value table (LevelDB's file format) that indexes a checkpoint."""
+"""Reads and writes the sorted key-value table (LevelDB's file format) that indexes a checkpoint."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from tfhost.errors import DataLossError
-from tfhost.graph.wire import read_varint
+from tfhost.graph.wire import read_varint, varint
 
 MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5
 _MAX_SNAPPY_RATIO = 32
+_ENTRIES_PER_BLOCK = 16
 
 
-def masked_crc32c(*pieces: bytes) -> int:
+def masked_crc32c(pieces: Iterable[bytes]) -> int:
     """The checksum as stored: rotated and offset, since data may itself hold checksums."""
     import google_crc32c
 
@@ -50,7 +51,7 @@ def _block(data: bytes, offset: int, size: int) -> bytes:
     if end + _TRAILER_BYTES > len(data):
         raise DataLossError("it is corrupt: a block lies past the end of the file")
     stored = int.from_bytes(data[end + 1 : end + _TRAILER_BYTES], "little")
-    if masked_crc32c(data[offset : end + 1]) != stored:
+    if masked_crc32c([data[offset : end + 1]]) != stored:
         raise DataLossError("it is corrupt: a block fails its checksum")
     is_compressed = data[end] != 0
     return _decompress(data[offset:end]) if is_compressed else data[offset:end]
@@ -84,3 +85,27 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
         key = key[:shared] + block[position:value_start]
         position = value_start + value_size
         yield key, block[value_start:position]
+
+
+def format_table(table: Mapping[bytes, bytes]) -> bytes:
+    output = bytearray()
+
+    def add_block(entries: Iterable[tuple[bytes, bytes]]) -> bytes:
+        """Returns its handle. No key shares a prefix, so a search can start at any of them."""
+        block, starts = bytearray(), []
+        for key, value in entries:
+            starts.append(len(block))
+            block += varint(0) + varint(len(key)) + varint(len(value)) + key + value
+        for number in (*(starts or [0]), len(starts) or 1):
+            block += number.to_bytes(4, "little")
+        handle = varint(len(output)) + varint(len(block))
+        uncompressed = bytes(block) + b"\0"
+        output.extend(uncompressed + masked_crc32c([uncompressed]).to_bytes(4, "little"))
+        return handle
+
+    items, index = sorted(table.items()), []
+    for start in range(0, len(items), _ENTRIES_PER_BLOCK):
+        entries = items[start : start + _ENTRIES_PER_BLOCK]
+        index.append((entries[-1][0], add_block(entries)))
+    handles = add_block([]) + add_block(index)
+    return bytes(output) + handles.ljust(_FOOTER_BYTES - len(MAGIC), b"\0") + MAGIC

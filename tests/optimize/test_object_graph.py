@@ -1,0 +1,171 @@
+"""An optimized TF2 model reloads as before through tf.saved_model.load and Keras."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from support.builder import normal, ops
+from support.oracle import assert_matches
+from tfhost import errors
+from tfhost.graph.traversal import all_nodes
+
+pytestmark = pytest.mark.filterwarnings("error:.* lacks :tfhost.errors.TfhostWarning")
+
+WIDTH = 144
+X = normal(2, WIDTH)
+
+
+def largest_constant(graph):
+    return max(node.attrs["value"].nbytes for node in all_nodes(graph) if node.op == "Const")
+
+
+def checkpoint_bytes(path):
+    return sum(file.stat().st_size for file in (path / "variables").glob("*.data-*"))
+
+
+@pytest.fixture(scope="module")
+def keras_exports(tf, tmp_path_factory):
+    import keras
+
+    folder, layers = tmp_path_factory.mktemp("keras"), keras.layers
+    for name, middle in (("dense", layers.ReLU()), ("normalized", layers.BatchNormalization())):
+        model = keras.Sequential([keras.Input((WIDTH,)), layers.Dense(WIDTH), middle])
+        model.add(layers.Dense(3, activation="softmax"))
+        random = np.random.default_rng(0)
+        model.set_weights([random.uniform(0.01, 0.1, x.shape) for x in model.get_weights()])
+        model.export(folder / name, verbose=False)
+    return folder
+
+
+def check_reloads(tf, before, after, tolerance=1e-4):
+    import keras
+
+    original = tf.saved_model.load(before)
+    expected = original.serve(X)
+    loaded = tf.saved_model.load(after)
+    assert loaded.serve(X).shape == expected.shape
+    assert_matches(loaded.serve(X), expected.numpy(), tolerance)
+    for signature in loaded.signatures.values():
+        assert_matches(signature(tf.constant(X))["output_0"], expected.numpy(), tolerance)
+    layer = keras.layers.TFSMLayer(str(after))
+    assert_matches(layer(X), expected.numpy(), tolerance)
+    assert layer(keras.Input((WIDTH,))).shape == (None, 3)
+    return loaded, layer
+
+
+@pytest.mark.parametrize("signature", [None, "serving_default"])
+def test_a_keras_export_keeps_its_endpoint_and_weights(
+    tf, host, keras_exports, tmp_path, signature
+):
+    before = keras_exports / "dense"
+    host.save_graph(host.optimize(host.load_graph(before), signature=signature).graph, tmp_path)
+    loaded, layer = check_reloads(tf, before, tmp_path)
+    original = tf.saved_model.load(before)
+    assert [x.name for x in loaded.variables] == [x.name for x in original.variables]
+    assert len(layer.trainable_weights) == 4
+    assert checkpoint_bytes(tmp_path) < 1.1 * checkpoint_bytes(before)
+
+
+def test_a_model_that_loses_nothing_is_replaced_in_place_twice(tf, host, keras_exports, tmp_path):
+    model = shutil.copytree(keras_exports / "dense", tmp_path / "model")
+    for _ in range(2):
+        host.save_graph(host.optimize(host.load_graph(model)).graph, model)
+    check_reloads(tf, keras_exports / "dense", model)
+
+
+@pytest.mark.parametrize(("weights", "share"), [(None, 1.1), ("int8", 0.4)])
+def test_folded_weights_are_variables_and_those_they_replace_are_named(
+    tf, host, keras_exports, tmp_path, weights, share
+):
+    before = shutil.copytree(keras_exports / "normalized", tmp_path / "before")
+    graph = host.optimize(host.load_graph(before), weights=weights).graph
+    with pytest.raises(errors.FailedPreconditionError, match=r"not replacing .*/kernel"):
+        host.save_graph(graph, before)
+    with pytest.warns(errors.TfhostWarning, match="lacks variables that were folded.*/kernel"):
+        host.save_graph(graph, tmp_path / "after")
+    check_reloads(tf, before, tmp_path / "after", 1e-2 if weights else 1e-4)
+    written = host.load_graph(tmp_path / "after")
+    assert "Rsqrt" not in ops(written)
+    assert largest_constant(written) < 4096
+    assert checkpoint_bytes(tmp_path / "after") < share * checkpoint_bytes(before)
+
+
+def test_a_copy_keeps_the_objects_and_an_edit_names_them(tf, host, keras_exports, tmp_path):
+    graph = host.load_graph(keras_exports / "dense")
+    host.save_graph(graph, tmp_path)
+    check_reloads(tf, keras_exports / "dense", tmp_path)
+    with pytest.warns(errors.TfhostWarning, match="lacks the Python objects.*TFSMLayer"):
+        host.save_graph(graph.edit().finish(), tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module(tf, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("module")
+    (folder / "words.txt").write_text("zero\none\ntwo\n")
+    spec = tf.TensorSpec((None, WIDTH))
+
+    class Module(tf.Module):
+        def __init__(self):
+            self.kernel = tf.Variable(normal(WIDTH, WIDTH) / 8, name="kernel")
+            self.unused = tf.Variable(normal(WIDTH, 2 * WIDTH))
+            self.calls = tf.Variable(10.0)
+            self.table = tf.constant(normal(40, WIDTH))
+            lines = tf.lookup.TextFileIndex
+            columns = tf.string, lines.WHOLE_LINE, tf.int64, lines.LINE_NUMBER
+            source = tf.lookup.TextFileInitializer(str(folder / "words.txt"), *columns)
+            self.words = tf.lookup.StaticHashTable(source, 3)
+            self.inner = tf.Module()
+            self.inner.embed = tf.function(
+                lambda ids: tf.gather(self.table, ids), [tf.TensorSpec([None], tf.int64)]
+            )
+
+        @tf.function
+        def __call__(self, x, twice=False):
+            for _ in tf.range(2 if twice else 1):
+                x = tf.tanh(x @ self.kernel) if tf.reduce_sum(x) > 0 else x @ self.kernel
+            return {"y": x, "pair": (x[:, 0], x[:, 1])}
+
+        @tf.function(input_signature=[])
+        def count(self):
+            self.calls.assign_add(1.0)
+
+        @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+        def look_up(self, words):
+            return self.inner.embed(self.words.lookup(words)) + self.calls
+
+    root = Module()
+    for twice in (False, True):
+        root.__call__.get_concrete_function(spec, twice)
+    serve = tf.function(lambda x: {"y": root(x)["y"] + root.calls}, [spec])
+    tf.saved_model.save(root, folder / "model", {"serving_default": serve, "text": root.look_up})
+    return folder / "model"
+
+
+def use(tf, path):
+    loaded = tf.saved_model.load(path)
+    results = [loaded(X), loaded(-X, twice=True), loaded.inner.embed([3]), loaded.unused + 0]
+    loaded.count()
+    results += [loaded.look_up(["two", "?"]), loaded.calls + 0, loaded.kernel + 0]
+    return [*results, loaded.signatures["serving_default"](x=tf.constant(X))]
+
+
+@pytest.mark.filterwarnings("ignore:cannot verify")
+@pytest.mark.parametrize("passes", [None, ["prune", "inline", "identities"]])
+def test_functions_share_variables_tables_and_assets_as_before(tf, host, module, tmp_path, passes):
+    source = module
+    for target in (tmp_path / "once", tmp_path / "twice"):
+        host.save_graph(host.optimize(host.load_graph(source), passes=passes).graph, target)
+        actual, expected = use(tf, target), use(tf, module)
+        tf.nest.map_structure(lambda a, b: assert_matches(a, b.numpy()), actual, expected)
+        source = target
+    assert checkpoint_bytes(tmp_path / "once") < checkpoint_bytes(module) + 30_000
+
+
+def test_a_function_that_is_wrongly_optimized_is_caught(host, module):
+    from tfhost.optimize import RulePass
+    from tfhost.rewrite import op, rule
+
+    wrong = RulePass("wrong", [rule(op("Tanh", "x"))(lambda site, x: x)])
+    with pytest.raises(errors.VerificationError, match="'wrong'"):
+        host.optimize(host.load_graph(module), passes=[wrong])
