@@ -19,10 +19,12 @@ os.environ.update(
     TF_ENABLE_ONEDNN_OPTS="0",
 )
 
-# The developer's own plugins and discovery cache stay out of the tests.
+# The developer's own plugins, options and discovery cache stay out of the tests.
 _home = tempfile.TemporaryDirectory(prefix="tfhost-tests-")
 os.environ.update(XDG_CACHE_HOME=f"{_home.name}/cache", XDG_DATA_HOME=f"{_home.name}/data")
-os.environ.pop("TFHOST_PLUGIN_PATH", None)
+os.environ.update(XDG_CONFIG_HOME=f"{_home.name}/config")
+for _name in ("TFHOST_PLUGIN_PATH", "TFHOST_FS_CONFIG"):
+    os.environ.pop(_name, None)
 
 # A shell's background job starts with SIGINT ignored, and its children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -57,7 +57,7 @@ def test_a_registered_filesystem_takes_over_a_scheme_in_use():
 def test_the_user_chooses_and_python_overrides_the_environment(monkeypatch):
     assert server(router(choices={"memory": "fsspec"})) == "fsspec"
     assert server(router(rank="fallback", choices={"memory": "plugin"})) == "plugin"
-    monkeypatch.setenv("TFHOST_FS", "other=plugin,memory=fsspec")
+    monkeypatch.setenv("TFHOST_FS", "gs=plugin,memory=fsspec")
     assert server(router()) == "fsspec"
     assert server(router(choices={"memory": "plugin"})) == "plugin"
 

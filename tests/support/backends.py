@@ -38,10 +38,8 @@ def host_on(name, store, **options):
         yield tfhost.Host()
     elif name.endswith("-plugin"):
         with isolated_host(store) as host:
-            if options:
-                host.fs.set_options(store.scheme, **options)
-            # The plugin starts in its worker now, while the variables are set.
-            host.fs.exists(store.uri("none"))
+            # This also starts the plugin in its worker, while the variables are set.
+            host.fs.set_options(store.scheme, **options)
         yield host
     else:
         needs.module("aiohttp" if name == "http" else name)

@@ -13,11 +13,13 @@ import email.utils
 import fcntl
 import hashlib
 import hmac
+import http.server
 import json
 import os
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 import urllib.parse
 import urllib.request
@@ -149,8 +151,15 @@ class Gcs(Store):
         _request("PATCH", f"{url}/{name}", json.dumps(bucket).encode(), kind)
 
     def put(self, key, data):
-        query = urllib.parse.urlencode({"uploadType": "media", "name": key})
-        _request("POST", f"{self.endpoint}/upload/storage/v1/b/{BUCKET}/o?{query}", data)
+        # The emulator fails on a plain upload that is empty.
+        head = f"--=cut=\nContent-Type: application/json\n\n{json.dumps({'name': key})}\n"
+        head += "--=cut=\nContent-Type: application/octet-stream\n\n"
+        url = f"{self.endpoint}/upload/storage/v1/b/{BUCKET}/o?uploadType="
+        if data:
+            _request("POST", f"{url}media&{urllib.parse.urlencode({'name': key})}", data)
+        else:
+            kind = {"Content-Type": 'multipart/related; boundary="=cut="'}
+            _request("POST", f"{url}multipart", f"{head}\n--=cut=--".encode(), kind)
 
     def get(self, key):
         name = urllib.parse.quote(key, safe="")
@@ -377,6 +386,43 @@ def web():
         (folder / "nginx.conf").write_text(_NGINX_CONFIGURATION.format(folder=folder, port=port))
         with _running([program, "-p", folder, "-e", "stderr", "-c", folder / "nginx.conf"], port):
             yield Web(port, folder)
+
+
+class _Scripted(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+    def reply(self, status, body=b"", headers=()):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def do_GET(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.answer(self)
+
+    do_HEAD = do_PUT = do_POST = do_DELETE = do_GET
+
+
+@contextlib.contextmanager
+def scripted(scheme, answer):
+    """A store of that scheme, where `answer(request)` calls `request.reply(status, ...)`."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Scripted) as server:
+        server.answer, server.handle_error = answer, lambda *_: None
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        port = server.server_address[1]
+        try:
+            if scheme == "http":
+                yield Store(port, f"http://127.0.0.1:{port}")
+            else:
+                yield {"s3": S3, "gs": Gcs, "az": Azure}[scheme](port)
+        finally:
+            server.shutdown()
 
 
 BY_SCHEME = {"s3": s3, "gs": gcs, "az": azure, "http": web}

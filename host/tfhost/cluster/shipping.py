@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import pickle
@@ -86,20 +87,55 @@ class HostPlugin(WorkerPlugin):
             for index, library in enumerate(self._libraries)
         ]
         self.host = Host(directories, **self._options)
-        self._configure(self.host)
-        if not is_client:
-            # The user's own tasks reach the plugins through gfile, default_host() or a new Host.
-            searched = [*directories, os.environ.get(_PATH_VARIABLE, "")]
-            os.environ[_PATH_VARIABLE] = os.pathsep.join(filter(None, searched))
-            self._configure(default_host())
+        self._directories = None if is_client else directories
+        _configure(self.host, environment_of(self.host).router.settings, self._settings)
+        _follow_latest(worker)
 
     def teardown(self, worker: Worker) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _configure(self, host: Host) -> None:
-        for name, shipped in pickle.loads(self._settings)._asdict().items():
-            getattr(environment_of(host).router.settings, name).update(shipped)
-        host.rescan()
+    def become_default(self) -> None:
+        """The user's own tasks reach the plugins through gfile, default_host() or a new Host."""
+        if self._directories is not None:
+            own_path, own_settings = _before_any_host()
+            searched = filter(None, [*self._directories, own_path])
+            os.environ[_PATH_VARIABLE] = os.pathsep.join(searched)
+            _configure(default_host(), own_settings, self._settings)
+
+
+class LatestHost(WorkerPlugin):
+    """Names the host that the workers' `default_host()` follows. Each replaces the one before."""
+
+    name = "tfhost-latest-host"
+
+    def __init__(self, host_name: str) -> None:
+        self.host_name = host_name
+
+    def setup(self, worker: Worker) -> None:
+        _follow_latest(worker)
+
+
+def _follow_latest(worker: Worker) -> None:
+    """A worker that joins later may set up the two plugins in either order."""
+    latest: Any = worker.plugins.get(LatestHost.name)
+    plugin: Any = latest and worker.plugins.get(latest.host_name)
+    if hasattr(plugin, "host"):
+        plugin.become_default()
+
+
+@functools.cache
+def _before_any_host() -> tuple[str, Settings]:
+    settings = environment_of(default_host()).router.settings
+    return os.environ.get(_PATH_VARIABLE, ""), settings.copy()
+
+
+def _configure(host: Host, own: Settings, shipped: bytes) -> None:
+    """Gives `host` the shipped settings over the worker's own, and none from an earlier host."""
+    settings = own.copy()
+    for name, values in pickle.loads(shipped)._asdict().items():
+        getattr(settings, name).update(values)
+    environment_of(host).router.settings = settings
+    host.rescan()
 
 
 def _pickled(settings: Settings) -> bytes:
@@ -116,6 +152,7 @@ def ship(client: Client, host: Host) -> str:
     """Returns the name by which `host_on` finds the host's twin on a worker."""
     plugin = HostPlugin(host)
     register(client, plugin)
+    register(client, LatestHost(plugin.name))
     return plugin.name
 
 

@@ -79,3 +79,5 @@ class SchemeProvider(NamedTuple):
     open: Callable[[], Backend]
     # An installed fsspec back end goes before a "fallback" and after a "plugin".
     rank: Literal["plugin", "fallback"] = "plugin"
+    # Like `open`, but options that are set on the result reach no other user of the plugin.
+    open_private: Callable[[], Backend] | None = None

@@ -40,7 +40,7 @@ def tensorflow_glob(store: Store, pattern: str) -> list[str]:
 
 def fsspec_glob(store: Store, pattern: str, max_depth: int | None = None) -> list[str]:
     """fsspec's rules: `**` spans up to `max_depth` levels, and a final slash means directories."""
-    root, names = _split(pattern, has_wildcard)
+    root, names = split_pattern(store, pattern)
     if not names:
         return [uris.trim(pattern)] if store.path_exists(pattern) else []
     paths = [root]
@@ -59,6 +59,21 @@ def fsspec_glob(store: Store, pattern: str, max_depth: int | None = None) -> lis
     if pattern.endswith("/"):
         paths = [path for path in paths if _is_directory(store, path)]
     return sorted(paths)
+
+
+def split_pattern(store: Store, pattern: str) -> tuple[str, list[str]]:
+    """The directory where matching starts, and the names from there on.
+
+    A directory that exists is never a pattern: the working directory may be called `run[1]`.
+    """
+    root, names = _split(pattern, has_wildcard)
+    while names[1:] and names[0] not in ("*", "**"):
+        if has_wildcard(names[0]) and not _is_directory(store, _prefix(root) + names[0]):
+            break
+        root, names = _prefix(root) + names[0], names[1:]
+    if names and not any(map(has_wildcard, names)):
+        return _prefix(root) + names[0], []
+    return root, names
 
 
 def _split(pattern: str, is_pattern: Callable[[str], bool]) -> tuple[str, list[str]]:

@@ -84,6 +84,7 @@ class Router:
         # Names these settings among all processes, so that one can be told from a copy of itself.
         self.revision = os.urandom(16).hex()
         self._mounts: dict[str, Mount] = {}
+        self._has_checked_names = False
 
     @functools.cached_property
     def cache(self) -> BlockCache:
@@ -94,12 +95,8 @@ class Router:
     def derive(self, settings: Settings) -> Router:
         """A router on the same plugins, with a copy of `settings` and a cache of its own."""
         router = Router(self.providers)
-        router.settings = Settings(
-            dict(settings.choices),
-            dict(settings.options),
-            dict(settings.filesystems),
-            dict(settings.cache),
-        )
+        router.settings = settings.copy()
+        router._has_checked_names = True
         return router
 
     def register(self, scheme: str, filesystem: Any) -> None:
@@ -147,6 +144,10 @@ class Router:
 
     def _mount(self, scheme: str) -> Mount:
         providers = self.providers()
+        # Not sooner, since a program may first register a filesystem or load a plugin.
+        if not self._has_checked_names:
+            self._has_checked_names = True
+            servers.warn_of_unknown(providers, self.settings, scheme)
         server = next(servers.candidates(scheme, providers, self.settings), None)
         if server is None:
             raise servers.unserved(scheme, providers, self.settings)
@@ -158,7 +159,12 @@ class Router:
             scheme not in ("", "file", "ram") and "map_file" not in bare.capabilities
         )
         is_remote = getattr(bare, "is_remote", seems_remote)
-        backend, is_pinned = self._stack(scheme or "file", bare, is_remote)
+        watched = bare
+        if server.kind == "plugin" and scheme in servers.WELL_KNOWN:
+            from tfhost.fs.layers.watchdog import Watchdog
+
+            watched = Watchdog(bare, self.settings.stall_timeout(scheme))
+        backend, is_pinned = self._stack(scheme or "file", watched, is_remote)
         is_object_store = getattr(bare, "is_object_store", scheme in _OBJECT_STORES)
         if server.kind == "plugin" and not is_object_store:
             backend = _SparingTheRoot(backend)

@@ -7,11 +7,13 @@ and a fall-back plugin such as TensorFlow I/O's. The user's choice skips the oth
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from tfhost.errors import InvalidArgumentError, UnimplementedError
+from tfhost.errors import InvalidArgumentError, TfhostWarning, UnimplementedError
 from tfhost.fs.backend import Backend, SchemeProvider
+from tfhost.fs.config import fsspec_options
 from tfhost.fs.layers.fallbacks import WithFallbacks
 from tfhost.fs.settings import Settings, like
 
@@ -37,11 +39,10 @@ def candidates(
     """Best first. Each is found only when asked for, since looking in fsspec is slow."""
     name = scheme or "file"
     choice = settings.choices.get(name)
-    options = settings.store_options(name)
     provider = providers.get(scheme) or providers.get(name)
     plugin = None
     if provider and choice != "fsspec":
-        plugin = Server("plugin", provider.library, lambda: _open_plugin(provider, options))
+        plugin = Server("plugin", provider.library, lambda: _open_plugin(provider, name, settings))
 
     if name in settings.filesystems:
         from tfhost.fs.backends.fsspec import registry as fsspec_registry
@@ -86,9 +87,34 @@ def served_schemes(providers: Mapping[str, SchemeProvider], settings: Settings) 
     return sorted({*plugins, *others, *settings.filesystems, "ram"} - {"", "file"})
 
 
-def _open_plugin(provider: SchemeProvider, options: Mapping[str, object]) -> Backend:
-    backend = provider.open()
-    set_plugin_options(backend, provider.scheme or "file", options)
+def warn_of_unknown(
+    providers: Mapping[str, SchemeProvider], settings: Settings, in_use: str
+) -> None:
+    """Settings for a misspelled scheme would be ignored. The one `in_use` gets an error instead."""
+    known = {*providers, *settings.filesystems, *WELL_KNOWN, "file", "ram"}
+    for scheme in sorted({*settings.options, *settings.choices} - known - {in_use}):
+        from tfhost.fs.backends.fsspec import registry as fsspec_registry
+
+        if not (fsspec_registry.advice(scheme) or fsspec_registry.installed(scheme)):
+            message = f"nothing serves the scheme '{scheme}', so its settings are not used"
+            warnings.warn(message + _suggestion(scheme, known), TfhostWarning, stacklevel=2)
+
+
+def _suggestion(scheme: str, known: set[str]) -> str:
+    from difflib import get_close_matches
+
+    close = scheme not in known and get_close_matches(scheme.lower(), known, 1, 0.7)
+    return f" (did you mean {close[0]}://?)" if close else ""
+
+
+def _open_plugin(provider: SchemeProvider, scheme: str, settings: Settings) -> Backend:
+    open_backend = provider.open_private if scheme in settings.private else None
+    backend = (open_backend or provider.open)()
+    options = settings.store_options(scheme)
+    # fsspec's configuration may be meant for another back end of this scheme.
+    if "get_options" in backend.capabilities and (shared := fsspec_options(scheme)):
+        options = {key: shared[key] for key in shared.keys() & backend.get_options()} | options
+    set_plugin_options(backend, scheme, options)
     return backend
 
 
@@ -109,8 +135,6 @@ def unserved(
     scheme: str, providers: Mapping[str, SchemeProvider], settings: Settings
 ) -> UnimplementedError:
     """The error for a scheme with no candidates, which says what to install."""
-    from difflib import get_close_matches
-
     from tfhost.fs.backends.fsspec import registry as fsspec_registry
 
     scheme = scheme or "file"
@@ -131,6 +155,4 @@ def unserved(
     what = {None: "filesystem", "plugin": "plugin", "fsspec": "fsspec back end"}[choice]
     message = f"no {what} serves the scheme '{scheme}': {'; or '.join(remedies)}"
     known = {*providers, *settings.filesystems, *WELL_KNOWN, "ram"}
-    if scheme not in known and (close := get_close_matches(scheme.lower(), known, 1, 0.7)):
-        message += f" (did you mean {close[0]}://?)"
-    return UnimplementedError(message)
+    return UnimplementedError(message + _suggestion(scheme, known))

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tfhost.errors import InvalidArgumentError
+from tfhost.errors import InvalidArgumentError, redacted
 from tfhost.fs.backend import OptionValue
+from tfhost.fs.config import file_options
 
 CHOICES = ("plugin", "fsspec")
 
@@ -32,13 +33,15 @@ class Settings(NamedTuple):
     options: dict[str, dict[str, object]]
     filesystems: dict[str, Any]
     cache: dict[str, Any]
+    # The schemes whose options are for these settings alone, and not for the process's plugin.
+    private: set[str]
 
     @classmethod
     def gather(
         cls, choices: Mapping[str, str], options: Mapping[str, Mapping[str, object]]
     ) -> Settings:
-        """What is given here, over what the environment gives."""
-        settings = cls({}, {}, {}, {})
+        """What is given here, over what the environment gives, over the configuration file."""
+        settings = cls({}, file_options(), {}, {}, set())
         for word in os.environ.get("TFHOST_FS", "").replace(",", " ").split():
             scheme, _equals, choice = word.partition("=")
             settings.choices[scheme] = _checked_choice(choice, f"TFHOST_FS: {word!r}")
@@ -53,6 +56,12 @@ class Settings(NamedTuple):
             if text := os.environ.get(variable):
                 settings.cache[limit] = count(variable, text)
         return settings
+
+    def copy(self) -> Settings:
+        options = {scheme: dict(each) for scheme, each in self.options.items()}
+        return Settings(
+            dict(self.choices), options, dict(self.filesystems), dict(self.cache), set(self.private)
+        )
 
     def store_options(self, scheme: str) -> dict[str, object]:
         """A scheme's options, less those that are tfhost's own."""
@@ -159,4 +168,4 @@ def _masked(value: object) -> object:
     value = decoded("", value) if isinstance(value, str) and value.startswith("{") else value
     if isinstance(value, Mapping):
         return masked(value)
-    return re.sub(r"://[^/@]*@", "://***@", value) if isinstance(value, str) else value
+    return redacted(re.sub(r"://[^/@]*@", "://***@", value)) if isinstance(value, str) else value

@@ -49,6 +49,7 @@ class PluginSet:
             if not os.path.isdir(folder):
                 raise NotFoundError(f"the plugin directory {folder} does not exist")
         self._isolate = isolate
+        self._new_workers = workers
         self._workers = functools.cache(workers) if workers else None
         self._lock = threading.RLock()
         self._named = list(named)
@@ -114,7 +115,15 @@ class PluginSet:
 
     def _provider(self, path: str, scheme: str) -> SchemeProvider:
         mended = functools.partial(self.open_filesystem, path, scheme, workarounds=True)
-        return SchemeProvider(scheme, path, functools.partial(forks.surviving_forks, mended, path))
+        shared = functools.partial(forks.surviving_forks, mended, path)
+        private = functools.partial(self._open_private, path, scheme)
+        return SchemeProvider(scheme, path, shared, open_private=private)
+
+    def _open_private(self, path: str, scheme: str) -> Backend:
+        """In a new worker: the ABI does not say whether two instances would share their options."""
+        if not self._new_workers:
+            raise PluginError(f"{path}: a worker cannot give {scheme}:// options of its own")
+        return self._new_workers().filesystem(self.vetted(path), scheme, True)
 
     def open_filesystem(self, path: str, scheme: str, *, workarounds: bool = False) -> Backend:
         """Loads any library, whether or not it is in this set, for one of its schemes."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from tfhost.abi import calls
 from tfhost.abi.native import lib
-from tfhost.errors import Code, Error
+from tfhost.errors import Code, Error, redacted
 
 _owners: set[int] = set()
 
@@ -51,4 +51,5 @@ def _print_call(call: calls.Call) -> Iterator[None]:
             outcome = Code(code).name
         returned = f", returned {value}" if isinstance(value, int) else ""
         name = os.path.basename(call.library)
-        sys.stderr.write(f"trace: {name} {call} -> {outcome} [{milliseconds:.3f} ms]{returned}\n")
+        line = f"trace: {name} {call} -> {outcome} [{milliseconds:.3f} ms]{returned}\n"
+        sys.stderr.write(redacted(line))

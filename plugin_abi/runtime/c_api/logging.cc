@@ -1,9 +1,11 @@
 #include "tfhost/logging.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 
 #include "host/library.h"
 
@@ -24,12 +26,25 @@ const char* Label(int level) {
   }
 }
 
+// Hides the user and the query of each URL, where passwords and signatures are.
+std::string Redacted(std::string text) {
+  for (size_t at = 0; (at = text.find("://", at)) != std::string::npos;) {
+    at += 3;
+    const size_t end = std::min(text.find_first_of(" \t\n", at), text.size());
+    if (const size_t query = text.find('?', at); query < end) {
+      text.replace(query + 1, end - query - 1, "***");
+    }
+    const size_t user_end = text.rfind('@', text.find_first_of("/? \t\n", at));
+    if (user_end != std::string::npos && user_end >= at) text.replace(at, user_end - at, "***");
+  }
+  return text;
+}
+
 void WriteLine(const char* label, const char* format, va_list arguments) {
-  flockfile(stderr);
-  std::fprintf(stderr, "plugin %s: ", label);
-  std::vfprintf(stderr, format, arguments);
-  std::fputc('\n', stderr);
-  funlockfile(stderr);
+  char* line = nullptr;
+  if (vasprintf(&line, format, arguments) < 0) return;
+  std::fprintf(stderr, "plugin %s: %s\n", label, Redacted(line).c_str());
+  std::free(line);
 }
 
 }  // namespace

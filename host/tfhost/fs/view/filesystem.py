@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import collections
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import fsspec
 
 from tfhost.fs import schemes
-from tfhost.fs import uri as uris
 from tfhost.fs.layers.blocks import CacheStats
 from tfhost.fs.router import Router
-from tfhost.fs.settings import Settings
+from tfhost.fs.settings import OWN_OPTIONS, Settings
 from tfhost.fs.view.operations import RoutedFileSystem
-
-# Libraries pass these to any fsspec filesystem. They mean nothing to a plugin.
-_FOR_EVERY_FILESYSTEM = {"asynchronous", "listings_expiry_time", "max_paths", "use_listings_cache"}
+from tfhost.fs.view.scheme import scheme_class
 
 
 class HostFileSystem(RoutedFileSystem):
@@ -36,6 +33,24 @@ class HostFileSystem(RoutedFileSystem):
 
     def set_options(self, scheme: str, /, **options: object) -> None:
         self._router.set_options(scheme, options)
+
+    def _with_own_options(self, options: Mapping[str, Mapping[str, object]]) -> HostFileSystem:
+        """A filesystem like this one, with more options that nothing else sees."""
+        if not options:
+            return self
+        key = self._router.revision, {scheme: dict(own) for scheme, own in options.items()}
+        # Libraries make a filesystem for each call, and each may need a worker process.
+        for known, revision, view in list(_recent_views):
+            if known == key and view._router.revision == revision:
+                return view
+        router = self._router.derive(self._router.settings)
+        for scheme, own in options.items():
+            if own.keys() - OWN_OPTIONS:
+                router.settings.private.add(scheme)
+            router.set_options(scheme, own)
+        view = HostFileSystem(router, self._rebuild)
+        _recent_views.append((key, router.revision, view))
+        return view
 
     def configure_cache(
         self,
@@ -60,7 +75,7 @@ class HostFileSystem(RoutedFileSystem):
             self._router.mount(f"{name}://")
         chosen = list(names) or schemes.own_schemes(self._router.providers(), self._router.settings)
         for name in chosen:
-            fsspec.register_implementation(name, _scheme_class(self, name), clobber=True)
+            fsspec.register_implementation(name, scheme_class(self, name), clobber=True)
         return chosen
 
     @property
@@ -78,30 +93,7 @@ class HostFileSystem(RoutedFileSystem):
         return _restore, (self._router.revision, self._rebuild, self._router.settings)
 
 
-def _scheme_class(view: HostFileSystem, scheme: str) -> type[HostFileSystem]:
-    """fsspec's registry holds classes, and calls them with nothing but storage options."""
-
-    class SchemeFileSystem(HostFileSystem):
-        protocol = scheme
-
-        def __init__(self, **options: object) -> None:
-            router = view._router
-            options = {key: options[key] for key in options.keys() - _FOR_EVERY_FILESYSTEM}
-            if options:
-                # Storage options belong to this instance, and leave the host's as they were.
-                router = router.derive(router.settings)
-                router.set_options(scheme, options)
-            super().__init__(router, view._rebuild)
-
-        @classmethod
-        def _strip_protocol(cls, path: Any) -> Any:
-            if isinstance(path, str) and not uris.parse(path)[0]:
-                path = f"{scheme}://{path}"
-            return super()._strip_protocol(path)
-
-    return SchemeFileSystem
-
-
+_recent_views: collections.deque[tuple[object, str, HostFileSystem]] = collections.deque(maxlen=4)
 # A worker unpickles the filesystem with every task, and should load its plugins only once.
 _known_routers: weakref.WeakValueDictionary[str, Router] = weakref.WeakValueDictionary()
 _recent_routers: collections.deque[Router] = collections.deque(maxlen=4)
