@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfhost import cluster, errors, gfile
+    from tfhost import cluster, errors, gfile, tfrecord
     from tfhost.cluster.parallel import ParallelDevice
     from tfhost.eager import (
         Device,
@@ -100,6 +100,7 @@ __all__ = [
     "run_limits",
     "stop_gradient",
     "string",
+    "tfrecord",
     "uint8",
     "uint16",
     "uint32",
@@ -108,7 +109,7 @@ __all__ = [
 ]
 
 # Each name loads on first use, so that file I/O never pays for NumPy or protobuf.
-_MODULES = ("cluster", "errors", "gfile")
+_MODULES = ("cluster", "errors", "gfile", "tfrecord")
 # The other names are element types, or are in `eager`.
 _HOMES = {
     "Graph": "graph",
