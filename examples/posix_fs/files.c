@@ -38,6 +38,12 @@ int write_all(int descriptor, const char* data, size_t size) {
   return 0;
 }
 
+int sync_file(int descriptor) {
+  int error = error_of(TEMP_FAILURE_RETRY(fsync(descriptor)));
+  /* EINVAL is the answer of a pipe or a terminal, which has nothing to make durable. */
+  return error == EINVAL ? 0 : error;
+}
+
 int close_file(int descriptor) {
   /* An interrupted close has released the descriptor, so a retry could hit another thread's. */
   return close(descriptor) < 0 && errno != EINTR ? errno : 0;
@@ -123,9 +129,7 @@ static int64_t writer_tell(const TF_WritableFile* writer, TF_Status* status) {
 
 static void writer_sync(const TF_WritableFile* writer, TF_Status* status) {
   const File* file = writer->plugin_file;
-  int error = error_of(TEMP_FAILURE_RETRY(fsync(file->descriptor)));
-  /* EINVAL is the answer of a pipe or a terminal, which has nothing to make durable. */
-  report(status, error == EINVAL ? 0 : error, file->path);
+  report(status, sync_file(file->descriptor), file->path);
 }
 
 static void writer_close(const TF_WritableFile* writer, TF_Status* status) {

@@ -30,6 +30,7 @@ static inline int error_of(int64_t result) { return result < 0 ? errno : 0; }
 /* These return 0 or an errno value. */
 int open_file(const char* path, int flags, int* descriptor, struct stat* info);
 int write_all(int descriptor, const char* data, size_t size);
+int sync_file(int descriptor);
 int close_file(int descriptor);
 
 /* Each source file fills in the slots that it implements. */
