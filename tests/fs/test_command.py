@@ -117,3 +117,40 @@ def test_a_source_that_ends_in_dots_stays_inside_the_target(folder):
     fs("cp", "-r", "d/sub/..", "out/")
     assert sorted(os.listdir("out")) == ["b.txt", "sub"]
     assert not (folder / "b.txt").exists()
+
+
+@pytest.mark.parametrize("command", ["cp", "mv", "rm"])
+def test_a_missing_source_does_not_stop_the_others(folder, command):
+    target = [] if command == "rm" else ["d"]
+    done = run_tfhost("fs", command, "gone", "*.pb", "a.txt", *target, status=1)
+    assert "gone: no such file" in done.stderr.lower()
+    assert "*.pb: nothing matches" in done.stderr
+    assert (folder / "a.txt").exists() == (command == "cp")
+    assert (folder / "d/a.txt").exists() == (command != "rm")
+
+
+def test_sync_and_du(folder):
+    assert fs("sync", "--dry-run", "d", "e").stdout == "copy e/b.txt\n"
+    assert not (folder / "e").exists()
+    assert "100%" in fs("sync", "--progress", "d", "e").stderr
+    (folder / "e/old").write_bytes(bytes(1534))
+    assert fs("du", "d", "a.txt").stdout == "2\td\n1\ta.txt\n"
+    assert fs("du", "-H", "e").stdout == "1.5 KiB\te\n"
+    assert json.loads(fs("du", "--json").stdout) == {"path": ".", "size": 1539, "files": 4}
+    assert fs("sync", "-v", "--delete", "d", "e").stdout == "delete e/old\n"
+    assert fs("sync", "-v", "a.txt", "e").stdout == "copy e/a.txt\n"
+    for source, target in ("d", "."), ("d", "d/inside"), ("d", "a.txt"), ("", "d"):
+        with pytest.raises(errors.Error):
+            fs("sync", "--delete", source, target)
+    assert fs("ls", "-R").stdout == "a.txt\nd/\nd/b.txt\ne/\ne/a.txt\ne/b.txt\n"
+
+
+def test_a_move_finishes_its_own_copy_and_joins_no_other(folder):
+    (folder / "e").mkdir()
+    (folder / "e/b.txt").write_text("BB")
+    with pytest.raises(OSError, match="not empty"):
+        fs("mv", "-T", "d", "e")
+    (folder / "e/b.txt").write_text("bb")
+    (folder / "d/c.txt").touch()
+    fs("mv", "-T", "d", "e")
+    assert fs("ls", "-R").stdout == "a.txt\ne/\ne/b.txt\ne/c.txt\n"

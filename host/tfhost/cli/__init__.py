@@ -88,9 +88,16 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     click.echo(f"warning: {message}", err=True)
 
 
+def _terminate(number: int, _frame: object) -> None:
+    """Unwinds as Ctrl-C does, which deletes temporary files. A second signal kills at once."""
+    signal.signal(number, signal.SIG_DFL)
+    sys.exit(128 + number)
+
+
 def main() -> None:
     warnings.showwarning = _show_warning
     warnings.simplefilter("default", TfhostWarning)
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         tfhost(prog_name="tfhost")
     except BrokenPipeError:

@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import json
 import os
-import signal
+import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import click
 
-from tfhost.errors import (
-    Error,
-    FailedPreconditionError,
-    InvalidArgumentError,
-    NotFoundError,
-    UnimplementedError,
-)
+from tfhost.errors import Error, InvalidArgumentError, PermissionDeniedError, redacted
 from tfhost.fs import schemes, transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
-from tfhost.fs.backends import local
-from tfhost.fs.failures import IsDirectoryError
-from tfhost.fs.glob import fsspec_glob, has_wildcard
+from tfhost.fs.failures import IsDirectoryError, NotDirectoryError
+from tfhost.fs.glob import fsspec_glob
+from tfhost.fs.patterns import expand
 from tfhost.fs.router import Router
 from tfhost.fs.settings import masked
 from tfhost.host import environment_of
@@ -34,6 +28,22 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.
 _progress_option = click.option(
     "--progress/--no-progress", default=None, help="Show a progress bar.  [default: on a terminal]"
 )
+_connections_option = click.option(
+    "-j",
+    "--connections",
+    type=click.IntRange(1, 256),
+    default=transfer.CONNECTIONS,
+    show_default=True,
+    help="Make up to this many requests to a store at once.",
+)
+_exact_option = click.option(
+    "-T",
+    "--no-target-directory",
+    "exact",
+    is_flag=True,
+    help="Take TARGET as the new name, even if it is a directory.",
+)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 @click.group()
@@ -86,33 +96,105 @@ def cat(router: Router, paths: tuple[str, ...]) -> None:
 @click.argument("sources", nargs=-1, required=True)
 @click.argument("target")
 @click.option("-r", "-R", "--recursive", is_flag=True, help="Copy directories too.")
+@_exact_option
 @_progress_option
+@_connections_option
 @click.pass_obj
 def cp(
-    router: Router, sources: tuple[str, ...], target: str, recursive: bool, progress: bool | None
+    router: Router,
+    sources: tuple[str, ...],
+    target: str,
+    recursive: bool,
+    exact: bool,
+    progress: bool | None,
+    connections: int,
 ) -> None:
     """Copy SOURCES to TARGET, or into it if it is a directory.
 
     A copy that fails or is interrupted leaves the old file whole.
     """
-    found = _expand(router, sources)
-    for source in found:
-        if not recursive and router.is_directory(source):
-            raise IsDirectoryError(f"{source}: is a directory; use -r to copy it")
-    _transfer(router, transfer.copy, found, target, progress)
+
+    def refuse(task: transfer.Task) -> None:
+        raise IsDirectoryError(f"{task.source}: is a directory; use -r to copy it")
+
+    with _job(router, progress, connections) as job:
+        pairs = _pairs(job, sources, target, exact)
+        transfer.copy_all(job, pairs, on_directory=None if recursive else refuse)
 
 
 @command.command()
 @click.argument("sources", nargs=-1, required=True)
 @click.argument("target")
+@_exact_option
 @_progress_option
+@_connections_option
 @click.pass_obj
-def mv(router: Router, sources: tuple[str, ...], target: str, progress: bool | None) -> None:
+def mv(
+    router: Router,
+    sources: tuple[str, ...],
+    target: str,
+    exact: bool,
+    progress: bool | None,
+    connections: int,
+) -> None:
     """Move SOURCES to TARGET, or into it if it is a directory.
 
     A source is deleted only once its copy is complete.
     """
-    _transfer(router, transfer.move, _expand(router, sources), target, progress)
+    with _job(router, progress, connections) as job:
+        transfer.move_all(job, _pairs(job, sources, target, exact), "resume")
+
+
+@command.command()
+@click.argument("source")
+@click.argument("target")
+@click.option("--delete", is_flag=True, help="Delete what TARGET has and SOURCE has not.")
+@click.option("-n", "--dry-run", is_flag=True, help="Print the changes, and make none.")
+@click.option("-c", "--checksum", is_flag=True, help="Compare contents, and never times.")
+@click.option("-v", "--verbose", is_flag=True, help="Print each change.")
+@_progress_option
+@_connections_option
+@click.pass_obj
+def sync(
+    router: Router,
+    source: str,
+    target: str,
+    verbose: bool,
+    progress: bool | None,
+    connections: int,
+    **options: bool,
+) -> None:
+    """Make the directory TARGET like SOURCE, and copy only what differs.
+
+    Run it again to resume. After any failure, nothing more is deleted.
+    """
+    if not (source and target):
+        raise InvalidArgumentError("a path is empty")
+    is_listed = verbose or options["dry_run"]
+
+    def report(action: str, uri: str) -> None:
+        if is_listed:
+            _print(f"{action} {redacted(uri)}")
+
+    with _job(router, bool(progress) if is_listed else progress, connections) as job:
+        transfer.sync(job, source, target, report=report, **options)
+
+
+@command.command()
+@click.argument("paths", nargs=-1)
+@click.option("-H", "--human-readable", is_flag=True, help="Show sizes such as 1.5 GiB.")
+@_json_option
+@click.pass_obj
+def du(router: Router, paths: tuple[str, ...], human_readable: bool, as_json: bool) -> None:
+    """Show the bytes in all the files at or below each path. With --json, their number too."""
+    with transfer.Job(router) as job:
+        for uri in _found(job, paths or (".",)):
+            with job.attempt():
+                size, files = transfer.usage(job, uri)
+                if as_json:
+                    _print(json.dumps({"path": uri, "size": size, "files": files}))
+                else:
+                    _print(f"{_binary_size(size) if human_readable else size}\t{uri}")
 
 
 @command.command()
@@ -122,19 +204,9 @@ def mv(router: Router, sources: tuple[str, ...], target: str, progress: bool | N
 @click.pass_obj
 def rm(router: Router, paths: tuple[str, ...], recursive: bool, force: bool) -> None:
     """Delete files."""
-    for uri in sorted(_expand(router, paths, may_be_empty=force), reverse=True):
-        backend = router.backend(uri)
-        if local.is_link(uris.trim(uri)):
-            backend.delete_file(uris.trim(uri))
-        elif not router.is_directory(uri):
-            if not force or router.exists(uri):
-                backend.delete_file(uri)
-        elif not recursive:
-            raise IsDirectoryError(f"{uri}: is a directory; use -r to delete it")
-        elif uris.basename(uri) in ("", ".", ".."):
-            raise FailedPreconditionError(f"{uri}: refusing to delete a root, '.' or '..'")
-        else:
-            backend.delete_recursively(uri)
+    with transfer.Job(router) as job:
+        found = _found(job, paths, may_be_empty=force)
+        transfer.remove_all(job, found, recursive=recursive, force=force)
 
 
 @command.command()
@@ -185,7 +257,7 @@ def list_schemes(router: Router, as_json: bool) -> None:
     rows = [_describe(router, scheme) for scheme in sorted(names)]
     rows = [row for row in rows if row.kind != "none" or row.scheme in asked_for]
     if as_json:
-        _print(json.dumps([row._asdict() for row in rows], indent=2, default=str))
+        click.echo(json.dumps([row._asdict() for row in rows], indent=2, default=str))
         return
     width = max(len(row.scheme) for row in rows)
     for row in rows:
@@ -226,72 +298,58 @@ def _describe(router: Router, scheme: str) -> _SchemeRow:
     return _SchemeRow(scheme, chosen.kind, chosen.source, shadows, masked(options), problem)
 
 
-def _expand(router: Router, paths: tuple[str, ...], *, may_be_empty: bool = False) -> list[str]:
-    """Patterns as their matches. A name that exists is never a pattern, and neither is a query."""
+def _expand(router: Router, paths: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(uri for path in paths for uri in expand(router, path)))
+
+
+def _found(job: transfer.Job, paths: tuple[str, ...], *, may_be_empty: bool = False) -> list[str]:
+    """As `_expand`, but the job goes on past a pattern that matches nothing."""
     found = []
-    for uri in paths:
-        if not uri:
-            raise InvalidArgumentError("a path is empty")
-        if not has_wildcard(uri) or uris.parse(uri)[0] in ("http", "https") or router.exists(uri):
-            found.append(uri)
-        elif (matches := fsspec_glob(router.backend(uri), uri)) or may_be_empty:
-            found += matches
-        else:
-            raise NotFoundError(f"{uri}: nothing matches")
+    for path in paths:
+        with job.attempt():
+            found += expand(job.router, path, may_be_empty=may_be_empty)
     return list(dict.fromkeys(found))
 
 
-def _transfer(
-    router: Router,
-    operation: Callable[[Router, str, str, transfer.Progress], None],
-    sources: list[str],
-    target: str,
-    progress: bool | None,
-) -> None:
-    # Asking a directory's size is a walk, so it is not done for a bar that nobody sees.
-    shown = sys.stderr.isatty() if progress is None else progress
-    if target.endswith("/") and all(map(router.exists, sources)):
-        router.make_dirs(target)
-    pairs = zip(sources, transfer.destinations(router, sources, target), strict=True)
-    with _tidy_on_termination(), _progress_bar(router, sources, shown) as advance:
-        for source, destination in pairs:
-            operation(router, source, destination, advance)
+def _pairs(
+    job: transfer.Job, paths: tuple[str, ...], target: str, exact: bool
+) -> list[tuple[str, str]]:
+    if not target:
+        raise InvalidArgumentError("a path is empty")
+    router, sources = job.router, _found(job, paths)
+    if exact:
+        if len(paths) > 1 or len(sources) > 1:
+            raise click.UsageError("-T takes one source")
+        return [(source, uris.trim(target)) for source in sources]
+    if len(paths) > 1 and not (target.endswith("/") or transfer.is_directory(router, target)):
+        raise NotDirectoryError.at(target)
+    if target.endswith("/") and any(map(router.exists, sources)):
+        with suppress(*[PermissionDeniedError] * router.mount(target).is_object_store):
+            router.make_dirs(target)
+    return list(zip(sources, transfer.destinations(router, sources, target), strict=True))
 
 
 @contextmanager
-def _progress_bar(router: Router, sources: list[str], shown: bool) -> Iterator[transfer.Progress]:
-    if not shown:
-        yield transfer.no_progress
+def _job(router: Router, progress: bool | None, connections: int) -> Iterator[transfer.Job]:
+    if not (sys.stderr.isatty() if progress is None else progress):
+        with transfer.Job(router, transfer.no_progress, connections=connections) as job:
+            yield job
         return
     from tqdm import tqdm
 
-    total = _total_size(router, sources)
-    with tqdm(total=total, unit="B", unit_scale=True, unit_divisor=1024) as bar:
-        yield bar.update
-        bar.update(max(total - bar.n, 0))
+    with tqdm(total=0, unit="B", unit_scale=True, unit_divisor=1024) as bar:
+
+        def expect(tasks: Sequence[transfer.Task]) -> None:
+            bar.total += sum(task.entry.size for task in tasks)
+            bar.refresh()
+
+        with transfer.Job(router, bar.update, on_found=expect, connections=connections) as job:
+            yield job
 
 
-def _total_size(router: Router, sources: list[str]) -> int:
-    """Zero if a store cannot say, for which the bar just counts."""
-    total = 0
-    for source in sources:
-        try:
-            top = router.stat(source)
-        except UnimplementedError:
-            return 0
-        entries = transfer.tree(router, source).values() if top.is_directory else [top]
-        total += sum(max(entry.size, 0) for entry in entries if not entry.is_directory)
-    return total
-
-
-@contextmanager
-def _tidy_on_termination() -> Iterator[None]:
-    """Turns SIGTERM into an exception, so that the temporary file is deleted."""
-    previous = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+def _binary_size(size: int) -> str:
+    power = min(max(size.bit_length() - 1, 0) // 10, 5)
+    return f"{size / 1024**power:.1f} {' KMGTP'[power]}iB" if power else f"{size} B"
 
 
 def _time(stat: FileStat) -> str | None:
@@ -301,5 +359,7 @@ def _time(stat: FileStat) -> str | None:
 
 
 def _print(line: str) -> None:
+    if sys.stdout.isatty():
+        line = _CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], line)
     # As bytes, since a name need not be UTF-8.
     click.echo(os.fsencode(line))

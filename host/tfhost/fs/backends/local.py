@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
-from tfhost.errors import FailedPreconditionError
+from tfhost import errors
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
-from tfhost.fs.failures import as_os_error
+from tfhost.fs.backends import durable
+from tfhost.fs.failures import IsDirectoryError, NotDirectoryError, NotEmptyError, as_os_error
+
+_ERRORS: dict[int | None, type[errors.OpError]] = {
+    errno.ENOENT: errors.NotFoundError,
+    errno.EEXIST: errors.AlreadyExistsError,
+    errno.EISDIR: IsDirectoryError,
+    errno.ENOTDIR: NotDirectoryError,
+    errno.ENOTEMPTY: NotEmptyError,
+    errno.EFBIG: errors.OutOfRangeError,
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], errors.PermissionDeniedError),
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EMFILE], errors.ResourceExhaustedError),
+    **dict.fromkeys([errno.EINVAL, errno.ENAMETOOLONG], errors.InvalidArgumentError),
+    **dict.fromkeys([errno.EBUSY, errno.ELOOP], errors.FailedPreconditionError),
+}
 
 
 def path_of(uri: str) -> str | None:
@@ -65,7 +80,7 @@ def drain(uri: str) -> Iterator[bytes]:
             while chunk := stream.read(1 << 20):
                 yield chunk
     except OSError as error:
-        raise as_os_error(FailedPreconditionError(f"{uri}: {error.strerror}")) from None
+        raise as_os_error(errors.FailedPreconditionError(f"{uri}: {error.strerror}")) from None
 
 
 def is_read_only(uri: str) -> bool:
@@ -79,3 +94,36 @@ def copy_permissions(source: str, target: str) -> None:
     if source_path and target_path:
         with suppress(OSError):
             os.chmod(target_path, stat.S_IMODE(os.stat(source_path).st_mode) & 0o777)
+
+
+def failure(error: OSError, uri: str) -> errors.OpError:
+    """A system call's error, with a status code."""
+    if isinstance(error, errors.OpError):
+        return error
+    kind = _ERRORS.get(error.errno, errors.UnknownError)
+    return as_os_error(kind(f"{uri}: {(error.strerror or str(error)).lower()}"))
+
+
+@contextmanager
+def reporting(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise failure(error, uri) from error.__cause__
+
+
+def sync(uri: str) -> None:
+    """Returns once a local file, or a directory and all in it, is on the disk."""
+    if path := path_of(uri):
+        with reporting(uri):
+            if os.path.isdir(path):
+                durable.sync_tree(path)
+            else:
+                durable.sync([path])
+
+
+def sync_parents(*changed: str) -> None:
+    """Returns once the renaming of local files, from or to these names, is on the disk."""
+    if parents := {durable.parent(path) for uri in changed if (path := path_of(uri))}:
+        with reporting(changed[0]):
+            durable.sync([parent for parent in parents if os.path.isdir(parent)])

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from typing import Any
 
@@ -23,6 +24,7 @@ from tfhost.fs.backends import local
 from tfhost.fs.failures import ABSENT, NotDirectoryError, already_exists, not_found
 from tfhost.fs.glob import fsspec_glob, has_wildcard
 from tfhost.fs.router import Router
+from tfhost.fs.view import batches
 
 Info = dict[str, Any]
 
@@ -142,7 +144,7 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
         if autocommit or mode == "rb":
             file = self._router.open(uri, mode)
         elif mode == "wb":
-            file = transfer.StagedFile(self._router, uri)
+            file = transfer.staged_file(self._router, uri)
         else:
             raise UnimplementedError(f"{uri}: a transaction cannot open with mode {mode!r}")
         if mode == "rb":
@@ -214,11 +216,70 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
             elif not self._router.children(uri):
                 self.rmdir(uri)
 
-    def copy(self, path1: Any, path2: Any, *arguments: Any, **options: Any) -> None:
-        super().copy(*self._paired(path1, path2, self.isdir), *arguments, **options)
+    def copy(
+        self,
+        path1: Any,
+        path2: Any,
+        recursive: bool = False,
+        maxdepth: int | None = None,
+        on_error: str | None = None,
+        **options: Any,
+    ) -> None:
+        if recursive and maxdepth is None and self._copied_tree(path1, path2, DEFAULT_CALLBACK):
+            return
+        may_be_missing = on_error == "ignore" or (on_error is None and recursive)
+        with batches.batched(self._router, may_be_missing=may_be_missing):
+            paths = self._paired(path1, path2, self.isdir)
+            super().copy(*paths, recursive, maxdepth, on_error, **options)
 
-    def get(self, rpath: Any, lpath: Any, *arguments: Any, **options: Any) -> None:
-        super().get(*self._paired(rpath, lpath, os.path.isdir), *arguments, **options)
+    def get(
+        self,
+        rpath: Any,
+        lpath: Any,
+        recursive: bool = False,
+        callback: Any = DEFAULT_CALLBACK,
+        maxdepth: int | None = None,
+        **options: Any,
+    ) -> None:
+        is_whole = recursive and maxdepth is None and not options
+        if not (is_whole and self._copied_tree(rpath, lpath, callback)):
+            with self._batched(callback):
+                paths = self._paired(rpath, lpath, os.path.isdir)
+                super().get(*paths, recursive, callback, maxdepth, **options)
+
+    def put(
+        self,
+        lpath: Any,
+        rpath: Any,
+        recursive: bool = False,
+        callback: Any = DEFAULT_CALLBACK,
+        maxdepth: int | None = None,
+        **options: Any,
+    ) -> None:
+        is_whole = recursive and maxdepth is None and not options
+        if not (is_whole and self._copied_tree(lpath, rpath, callback)):
+            with self._batched(callback):
+                super().put(lpath, rpath, recursive, callback, maxdepth, **options)
+
+    def _batched(self, callback: Any) -> AbstractContextManager[None]:
+        """A callback follows each file's bytes in turn, so it gets one file at a time."""
+        return batches.batched(self._router) if callback is DEFAULT_CALLBACK else nullcontext()
+
+    def _copied_tree(self, source: Any, target: Any, callback: Any) -> bool:
+        """Copies `source` if it is one directory, by fsspec's rules for slashes at the ends."""
+        source, target = map(stringify_path, (source, target))
+        if not (isinstance(source, str) and isinstance(target, str) and source and target):
+            return False
+        top, place = self._strip_protocol(source), self._strip_protocol(target)
+        if uris.parse(top)[0] in ("http", "https") or not self.isdir(top):
+            return False
+        goes_inside = not source.endswith("/") and (
+            target.endswith("/") or transfer.is_directory(self._router, place)
+        )
+        if goes_inside:
+            (place,) = transfer.destinations(self._router, [top], place.rstrip("/") + "/")
+        batches.copy_tree(self._router, top, place, callback)
+        return True
 
     def _paired(self, source: Any, target: Any, isdir: Callable[[str], bool]) -> tuple[Any, Any]:
         """fsspec takes a file with `?` in its name for a pattern, and `target` for a folder."""
@@ -267,14 +328,15 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
 
     def _copy_entry(self, source: str, target: str, callback: Any) -> None:
         """One step of fsspec's recursive copy: a file, or a directory without its contents."""
+        if (pending := batches.pending.get()) is not None:
+            pending.append((source, target))
+            return
         try:
             stat = self._router.stat(source)
         except UnimplementedError:
             stat = FileStat(0, 0, False)
         if stat.is_directory:
-            if local.path_of(source) is None:
-                self._router.backend(source).scan(source).require_complete()
-            self._router.make_dirs(target)
+            batches.make_directory(self._router, source, target)
             return
         callback.set_size(stat.size)
         self._make_parents(target)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 
-class _InlineAtExit(ThreadPoolExecutor):
+class InlineAtExit(ThreadPoolExecutor):
     """Thread pools refuse work before exit handlers run, and an upload needs the loop's."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -29,4 +29,4 @@ class _InlineAtExit(ThreadPoolExecutor):
 @functools.cache
 def keep_working_at_exit(loop: AbstractEventLoop | None) -> None:
     if loop is not None:
-        loop.set_default_executor(_InlineAtExit())
+        loop.set_default_executor(InlineAtExit())

@@ -21,7 +21,7 @@ from tfhost.fs.settings import Settings, decoded
 
 # The module and class of the `ObjectClient` for each library.
 _CLIENTS = {
-    "s3fs": ("s3", "S3Client"),
+    "s3fs": ("s3_fast", "FastS3Client"),
     "gcsfs": ("gcs", "GcsClient"),
     "adlfs": ("azure", "AzureClient"),
 }
