@@ -33,7 +33,13 @@ class EngineError(Exception):
 
 
 class Engine:
-    def __init__(self, label: str, *arguments: str, libraries: str | None = None) -> None:
+    def __init__(
+        self,
+        label: str,
+        *arguments: str,
+        libraries: str | None = None,
+        python: str = sys.executable,
+    ) -> None:
         self.label = label
         unwanted = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
         environment = {key: value for key, value in os.environ.items() if key not in unwanted}
@@ -41,7 +47,7 @@ class Engine:
         if libraries:
             environment["LD_LIBRARY_PATH"] = libraries
         self._process = subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("inference_engines.py"), *arguments],
+            [python, Path(__file__).with_name("inference_engines.py"), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

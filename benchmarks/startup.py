@@ -74,26 +74,35 @@ class Start(NamedTuple):
     megabytes: float
 
 
-def python(*arguments: object) -> str:
-    command = [sys.executable, *map(str, arguments)]
+def python(*arguments: object, executable: str = sys.executable) -> str:
+    command = [executable, *map(str, arguments)]
     done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr)
     return done.stdout
 
 
-def start(program: str, model: zoo.ZooModel, folder: Path) -> Start:
+def start(
+    program: str, model: zoo.ZooModel, folder: Path, executable: str = sys.executable
+) -> Start:
     began = time.monotonic()
-    report = python("-c", program + REPORT, model.frozen, folder / "x.npy", folder / "y.npy")
+    report = python(
+        "-c",
+        program + REPORT,
+        model.frozen,
+        folder / "x.npy",
+        folder / "y.npy",
+        executable=executable,
+    )
     expected = model.expected[:1]
     np.testing.assert_allclose(np.load(folder / "y.npy"), expected, atol=1e-3 * abs(expected).max())
     finished, kilobytes = report.split()
     return Start(float(finished) - began, int(kilobytes) / 1024)
 
 
-def whole_run(*arguments: object) -> float:
+def whole_run(*arguments: object, executable: str = sys.executable) -> float:
     began = time.monotonic()
-    python(*arguments)
+    python(*arguments, executable=executable)
     return time.monotonic() - began
 
 
@@ -117,16 +126,24 @@ def compare_model(name: str, rounds: int) -> None:
     show(f"{name}: peak memory / TensorFlow's", ours[1], theirs[1], "MB", 0.3)
 
 
-def compare_command(cases: Path, rounds: int) -> None:
+def run_command(cases: Path) -> tuple[object, ...]:
     case = cases / "models/dense-mnist"
-    run = "-m", "tfhost", "run", case / "model.pb", "--inputs", case / "inputs.npz"
+    return "-m", "tfhost", "run", case / "model.pb", "--inputs", case / "inputs.npz"
+
+
+def chain(length: int, executable: str = sys.executable) -> float:
+    return float(python("-c", CHAIN, length, executable=executable))
+
+
+def compare_command(cases: Path, rounds: int) -> None:
+    run = run_command(cases)
     whole_run(*run)
     pairs = [(whole_run(*run), whole_run("-c", "import tensorflow")) for _ in range(rounds)]
     show("tfhost run dense-mnist / import tensorflow", *np.min(pairs, axis=0), "s", 0.125)
 
 
 def compare_chains(rounds: int) -> None:
-    pairs = [[float(python("-c", CHAIN, n)) for n in (100_000, 10_000)] for _ in range(rounds)]
+    pairs = [[chain(n) for n in (100_000, 10_000)] for _ in range(rounds)]
     show("a chain of 100,000 nodes / of 10,000", *np.min(pairs, axis=0), "s", 12)
 
 

@@ -25,6 +25,8 @@ HANDED_OUT = {
     "CacheStats": "bytes_fetched bytes_held bytes_read evictions hits misses",
     "Cluster": "__enter__ close devices variable",
     "ConcreteFunction": "__call__ function_def graph name structured_outputs",
+    "Decision": "action node op reason",
+    "Event": "end is_native node op start",
     "DType": "as_numpy_dtype is_complex is_floating is_integer name",
     "FileStatistics": "is_directory length mtime_nsec",
     "Graph": "edit functions nodes",
@@ -36,6 +38,7 @@ HANDED_OUT = {
     "Operation": "name output_dtypes run",
     "OptimizeResult": "graph report",
     "PassContext": "feeds fetches preserved targets",
+    "Profile": "chrome_trace decisions events numpy_share results seconds_by_op",
     "Ref": "node port",
     "Report": "to_html verified warnings",
     "Session": "__enter__ close graph profile run",
@@ -195,6 +198,7 @@ def _samples():
     model = host.load_model("ram://public-surface", native=False)
     host.fs.rm("ram://public-surface", recursive=True)
     signature = model.signatures["serving_default"]
+    profile = host.session(graph).profile("digit", {"pixels": [[[0] * 8] * 8]})
     tensor = tfhost.constant([1.0])
     traced = tfhost.function(lambda x: x)
     with tfhost.device(Recording()):
@@ -205,6 +209,9 @@ def _samples():
         "CacheStats": host.fs.cache_stats(),
         "ConcreteFunction": traced.get_concrete_function(tensor),
         "DType": tensor.dtype,
+        "Decision": profile.decisions[0],
+        "Event": profile.events[0],
+        "Profile": profile,
         "FileStatistics": tfhost.gfile.stat(path),
         "Graph": graph,
         "GraphEditor": graph.edit(),

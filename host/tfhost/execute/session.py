@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -143,7 +144,9 @@ class Session:
         with self._lock(), collector_paused():
             state, compile = self._parts()
             request = Request(self.graph, state, *spelling)
-            executable = self._current_plan(request.key) or compile(request, state, None)
+            executable = self._current_plan(request.key) or _plan_or_refusal(
+                compile, request, state
+            )
             if len(self._calls) >= _MAX_CACHED_PLANS:
                 del self._calls[next(iter(self._calls))]
             call = self._calls[spelling] = _Call(spelling, request, executable, state)
@@ -157,6 +160,19 @@ class Session:
                     return call.executable
                 del self._calls[spelling]
         return None
+
+
+def _plan_or_refusal(compile: Compile, request: Request, state: SessionState) -> Executable:
+    """A malformed graph stays so: its plan is one that raises, and is kept like any other."""
+    try:
+        return compile(request, state, None)
+    except InvalidArgumentError as error:
+        refusal = copy.copy(error)
+
+    def refuse(*_: Value) -> NoReturn:
+        raise copy.copy(refusal)
+
+    return Executable(refuse, [])
 
 
 class _Call:

@@ -92,7 +92,9 @@ class Replay:
             case op if op in traits.IF:
                 if_true = partial(self.call, attrs["then_branch"], inputs[1:])
                 if_false = partial(self.call, attrs["else_branch"], inputs[1:])
-                return list(control_flow.cond(inputs[0], if_true, if_false))
+                is_boolean = inputs[0].dtype is dtypes.bool_ and inputs[0].shape == ()
+                condition = inputs[0] if is_boolean else raw_ops.ToBool(inputs[0])
+                return list(control_flow.cond(condition, if_true, if_false))
             case op if op in traits.CASE:
                 return list(self._case(attrs["branches"], inputs[0], inputs[1:]))
             case op if op in traits.WHILE:
