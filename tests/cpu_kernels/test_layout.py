@@ -233,12 +233,21 @@ def dynamic_update_slice(c):
     return "XlaDynamicUpdateSlice", (x, tensor(c, sizes, x.dtype), starts), {}
 
 
+def segment_sum(c):
+    """Of small whole numbers, whose sums are exact in any order."""
+    rows = c.pick(0, 1, 4, 9)
+    data = c.random.integers(-9, 9, (rows, *c.pick((), (3,), (2, 0), (2, 5)))).astype(np.float32)
+    ids = c.random.integers(-int(c.chance(0.1)), 4, rows + c.chance(0.1), np.int32)
+    ids = ids if c.chance(0.1) else np.sort(ids)
+    return "SegmentSumV2", (data, ids, np.array(c.pick(-1, 3, 4, 6), np.int32)), {}
+
+
 @pytest.mark.parametrize(
     "draw",
     [
         *(reshape, expand_dims, squeeze, shape, fill, transpose, pad, concat, pack, unpack),
         *(split, split_v, slice_, strided_slice, gather, batched_gather, like, broadcast_to, tile),
-        *(reverse, select, select_v2, dynamic_slice, dynamic_update_slice),
+        *(reverse, select, select_v2, dynamic_slice, dynamic_update_slice, segment_sum),
     ],
 )
 def test_agrees_with_numpy(exact, draw):

@@ -151,6 +151,7 @@ CASES = [
         for op in ("Cumsum", "Cumprod")
         for exclusive, reverse in FLAG_PAIRS
     ),
+    Case("SegmentSumV2", real(4, 2), IDS, 5, peer=False),
     *(Case(f"Segment{kind}", real(4, 2), IDS) for kind in ("Sum", "Mean", "Max", "Min")),
     *(
         Case(f"UnsortedSegment{kind}", real(4, 2), [1, -1, 0, 1], 2)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from support.operands import FLOATS, INTEGERS, check_each_type, no_ints, sample
-from support.oracle import OpCall, check_invalid, check_op
+from support.oracle import OpCall, assert_matches, check_invalid, check_op
+from tfhost import errors
 
 REDUCTIONS = ["Sum", "Prod", "Mean", "Max", "Min", "EuclideanNorm"]
 WITH_NAN = np.array(
@@ -179,3 +180,13 @@ def test_unsorted_segments(op):
     check_invalid(op, sample(2), [0, 2], 2, match="not in")
     check_invalid(op, sample(2), [0, 0], -1)
     check_invalid(op, sample(3), [0, 0], 1)
+
+
+def test_counted_segments(tf):
+    """TensorFlow has only an XLA kernel for this op."""
+    inputs = {"data": sample(5, 2), "segment_ids": [1, 1, 3, 3, 4], "num_segments": 7}
+    compiled = tf.function(lambda: tf.raw_ops.SegmentSumV2(**inputs), jit_compile=True)
+    (actual,) = OpCall("SegmentSumV2", *inputs.values()).in_tfhost()
+    assert_matches(actual, compiled().numpy())
+    with pytest.raises(errors.InvalidArgumentError, match="need 3 segments"):
+        OpCall("SegmentSumV2", sample(2), [0, 2], 2).in_tfhost()

@@ -141,9 +141,41 @@ class LayerNorm : public Kernel {
   Floats scale_, bias_;
 };
 
+class SegmentSum : public Kernel {
+ public:
+  explicit SegmentSum(const Node&) {}
+
+  void Compute(const Context& context) const override {
+    const Tensor data = context.Input(0), ids = context.Input(1);
+    const Index count = context.Input(2).OneInt("num_segments");
+    Require(ids.rank() == 1 && data.rank() >= 1 && data.shape()[0] == ids.size(),
+            "it needs one segment id for each row");
+    Index last = -1;
+    for (Index row = 0; row < ids.size(); ++row) {
+      Require(ids.IntAt(row) >= std::max<Index>(last, 0),
+              "segment ids must be sorted, and not negative");
+      last = ids.IntAt(row);
+    }
+    Require(last < count, "segment id ", last, " is not less than ", count);
+    const Tensor output = context.Output(Dims{count}.Then(data.shape().From(1)));
+    std::fill_n(output.floats(), output.size(), 0.0f);
+    const Index width = data.shape().From(1).Elements();
+    for (Index begin = 0, end = 0; begin < ids.size() && width > 0; begin = end) {
+      const Index id = ids.IntAt(begin);
+      while (end < ids.size() && ids.IntAt(end) == id) ++end;
+      ReduceMiddle(sum_, data.floats() + begin * width, 1, end - begin, width,
+                   output.floats() + id * width);
+    }
+  }
+
+ private:
+  const Reducer& sum_ = ChooseRoutines().sum;
+};
+
 }  // namespace
 
 void RegisterReductions() {
+  REGISTER_KERNEL("SegmentSumV2", SegmentSum, Types::kFloat);
   REGISTER_KERNEL("Sum", Reduction, Types::kFloat);
   REGISTER_KERNEL("Mean", Reduction, Types::kFloat);
   REGISTER_KERNEL("Max", Reduction, Types::kFloat);

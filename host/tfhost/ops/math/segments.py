@@ -69,6 +69,14 @@ def _counted_shape(data: Static, segment_ids: Static, num_segments: Static) -> S
     return (*(num_segments.as_shape() or (None,)), *data.shape[segment_ids.rank :])
 
 
+@op("SegmentSumV2", shape=_counted_shape)
+def counted_segment_sum(data: Array, segment_ids: Array, num_segments: Array) -> Array:
+    count, needed = one_int(num_segments, "num_segments"), _sorted_count(data, segment_ids)
+    if count < needed:
+        raise InvalidArgumentError(f"the ids need {needed} segments, and there are {count}")
+    return _reduced(np.add, data, segment_ids, count, 0)
+
+
 def _unsorted_kernel(ufunc: np.ufunc) -> Callable[..., Array]:
     def kernel(data: Array, segment_ids: Array, num_segments: Array) -> Array:
         require_prefix(data, segment_ids, "segment_ids")
