@@ -14,8 +14,7 @@ pytestmark = pytest.mark.native
 X = np.ones(100, np.float32)
 
 FAULTS = """
-extern "C" void TF_GetInputTensorFromVariable(Context*, int, bool, bool, bool, void*, TF_Tensor**,
-                                              TF_Status*);
+#include <tfhost/kernels_experimental.h>
 static void Allocate(Context* context, int index, TF_DataType dtype, int64_t size) {
   TF_DeleteTensor(TF_AllocateOutput(context, index, dtype, &size, 1, 0, status));
   TF_OpKernelContext_Failure(context, status);
@@ -71,7 +70,7 @@ def faulty(tmp_path_factory):
         ("Negative", errors.InvalidArgumentError, r"no float32 tensor of shape \[-2\]"),
         ("Greedy", errors.ResourceExhaustedError, "the limit is 8 GiB"),
         ("Declines", errors.UnimplementedError, "libfaults.so declined it: not today"),
-        ("WantsVariables", errors.UnimplementedError, "TF_GetInputTensorFromVariable is not"),
+        ("WantsVariables", errors.InvalidArgumentError, "input 0 is not a variable"),
     ],
 )
 def test_a_fault_names_its_node(faulty, op, error, message):

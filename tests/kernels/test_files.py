@@ -60,7 +60,7 @@ def copier(host):
     return lambda uri: session.run("y", {"path": np.array(uri.encode(), object)})
 
 
-@pytest.mark.parametrize("isolate", [True])
+@pytest.mark.parametrize("isolate", [False, True])
 def test_each_session_has_its_own_hosts_filesystems(plugins, tmp_path, isolate):
     copiers = {}
     for name in ("older", "newer"):

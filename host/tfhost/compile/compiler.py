@@ -1,4 +1,4 @@
-"""Takes a request through each stage: cut out, simplify, fuse and plan."""
+"""Takes a request through each stage: cut out, simplify, the user's passes, fuse and plan."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from functools import cache, partial
 from tfhost.compile.arguments import describe_arguments
 from tfhost.compile.fusion import fuse_supported
 from tfhost.compile.loops import raise_loops
+from tfhost.compile.passes import SessionPasses
 from tfhost.compile.subgraph import cut_out
 from tfhost.compile.variables import Snapshot, VariableHistory
 from tfhost.errors import Error, InvalidArgumentError, TfhostWarning
@@ -17,16 +18,23 @@ from tfhost.execute.record import Decision, Event
 from tfhost.execute.request import Request
 from tfhost.execute.runtime import Executable, SessionRuntime, SessionState
 from tfhost.execute.session import plan_as_written
+from tfhost.graph import Graph
 from tfhost.graph.traversal import needed_nodes
 from tfhost.ops.core.context import Value
 from tfhost.ops.core.registry import BoundKernel
 from tfhost.optimize.pipeline import simplify
+from tfhost.optimize.schedule import ScheduledPass
 
 
 class Compiler:
-    """The `tfhost.execute.session.Compile` of one session."""
+    """The `tfhost.execute.session.Compile` of one session.
 
-    def __init__(self) -> None:
+    Unless it `optimizes`, only the `passes` change the graph.
+    """
+
+    def __init__(self, passes: Sequence[ScheduledPass] = (), *, optimizes: bool = True) -> None:
+        self._optimizes = optimizes
+        self._passes = SessionPasses(passes, folds_batch_norms=optimizes) if passes else None
         self._history = VariableHistory()
 
     def __call__(
@@ -49,6 +57,8 @@ class Compiler:
             run = _naming_original_nodes(optimized.run, request, state)
             return dataclasses.replace(optimized, run=run)
         plain = plan_as_written(request, state, events)
+        if self._passes:
+            warnings.warn(f"no pass is applied: {reason}", TfhostWarning, stacklevel=5)
         plain.decisions.append(Decision("unoptimized", "", "", reason))
         return plain
 
@@ -57,12 +67,32 @@ class Compiler:
     ) -> Executable:
         graph, context = cut_out(request)
         snapshot = Snapshot(graph, context, SessionRuntime(graph, state), self._history)
-        graph = raise_loops(graph, context.preserved)
-        graph = simplify(graph, context, value_of=snapshot.value_of)
-        runtime = fuse_supported(describe_arguments(graph), context, state, events)
-        runtime.decisions += snapshot.decisions
-        order = needed_nodes(runtime.graph.nodes, context.feeds, context.fetches, context.targets)
-        executable = runtime.plan(order, context.feeds, context.fetches)
+        if self._optimizes:
+            skip = self._passes.switched_off if self._passes else ()
+            graph = raise_loops(graph, context.preserved)
+            graph = simplify(graph, context, value_of=snapshot.value_of, skip=skip)
+
+        def finish(graph: Graph) -> Executable:
+            if self._optimizes:
+                runtime = fuse_supported(describe_arguments(graph), context, state, events)
+            else:
+                runtime = SessionRuntime(graph, state, events)
+            runtime.decisions += snapshot.decisions
+            nodes = runtime.graph.nodes
+            order = needed_nodes(nodes, context.feeds, context.fetches, context.targets)
+            return runtime.plan(order, context.feeds, context.fetches)
+
+        def check_and_finish(graph: Graph) -> Executable:
+            # Raises if a pass has added an op that has no kernel, or that the session refuses.
+            Request(graph, state, context.fetches, context.feeds, context.targets)
+            return finish(graph)
+
+        if not self._passes:
+            executable = finish(graph)
+        elif request.has_effects:
+            executable = self._passes.plan(graph, context, check_and_finish)
+        else:
+            executable = self._passes.checked_plan(graph, context, check_and_finish)
         return dataclasses.replace(executable, is_stale=snapshot.staleness_check())
 
 

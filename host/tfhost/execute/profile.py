@@ -12,6 +12,7 @@ from tfhost.execute.record import Decision, Event
 _MAX_ROWS = 10
 _HEADINGS = {
     "unoptimized": "not optimized",
+    "pass": "passes",
     "unfused": "not fused",
     "variable": "read on each run",
     "numpy": "on NumPy",

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 class Decision(NamedTuple):
     """One thing that was done to a node, or not done, and why."""
 
-    action: Literal["fused", "unfused", "numpy", "variable", "unoptimized"]
+    action: Literal["pass", "fused", "unfused", "numpy", "variable", "unoptimized"]
     # Both are empty for a decision about the whole plan.
     node: str
     op: str

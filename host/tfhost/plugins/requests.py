@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
@@ -20,6 +20,7 @@ from tfhost.errors import Code, Error, FailedPreconditionError, OpError
 if TYPE_CHECKING:
     from tfhost.fs.files import WriteFile
     from tfhost.fs.router import Router
+    from tfhost.graph import Function
 
 
 class HasFiles(Protocol):
@@ -27,9 +28,26 @@ class HasFiles(Protocol):
     def router(self) -> Router: ...
 
 
+class SessionFacts:
+    def __init__(self, router: Router, functions: Mapping[str, Function], threads: int) -> None:
+        self.router, self._functions, self._threads = router, functions, threads
+
+    def function_library(self) -> bytes:
+        from tfhost.graph.codec import encode_graph
+        from tfhost.graph.structure import Graph
+
+        return encode_graph(Graph({}, self._functions)).library.SerializeToString()
+
+    def config(self) -> bytes:
+        """A ConfigProto with only `intra_op_parallelism_threads`, which is its field 2."""
+        from tfhost.graph.wire import varint
+
+        return b"\x10" + varint(self._threads) if self._threads else b""
+
+
 # Hosts, oldest first, and sessions by the number that their kernels know them by.
 hosts: weakref.WeakKeyDictionary[HasFiles, None] = weakref.WeakKeyDictionary()
-sessions: weakref.WeakValueDictionary[int, HasFiles] = weakref.WeakValueDictionary()
+sessions: weakref.WeakValueDictionary[int, SessionFacts] = weakref.WeakValueDictionary()
 
 # In a worker: has the parent call a function, with what it lends the worker as first argument.
 ask_parent: Callable[..., Any] | None = None
@@ -69,6 +87,12 @@ def _serve(request: CData, operation: str) -> None:
         return _with_files(session.router if session else None, function, *args)
 
     match operation:
+        case "functions":
+            _reply(request, sessions[request.session].function_library())
+        case "config":
+            _reply(request, sessions[request.session].config())
+        case "new_variable":
+            request.handle = _new_variable(to_text(request.path), request.dtype)
         case "create_dir" | "delete_dir" | "delete_file":
             call(_on_path, operation, uri)
         case "delete_recursively":
@@ -94,6 +118,14 @@ def _serve(request: CData, operation: str) -> None:
 
 def _reply(request: CData, data: bytes) -> None:
     request.reply = lib.TF_NewBufferFromString(data, len(data))
+
+
+def _new_variable(name: str, type_number: int) -> CData:
+    from tfhost.graph import dtypes
+    from tfhost.ops.state.variables import Variable
+    from tfhost.plugins.kernels.nodes import lend
+
+    return lend(Variable(name, dtypes.from_number(type_number)), dtypes.resource)
 
 
 def _with_files(router: Router | None, function: Callable[..., Any], *args: object) -> Any:

@@ -14,12 +14,13 @@ from tfhost.errors import AlreadyExistsError
 from tfhost.fs.backend import FileStat, SchemeProvider
 from tfhost.fs.layers.base import CopyingReader, PartialBackend
 from tfhost.fs.router import Router
-from tfhost.graph import Node
-from tfhost.graph.catalog import redefine
+from tfhost.graph import Graph, Node
+from tfhost.graph.catalog import find_signature, redefine
 from tfhost.graph.signature import OpSignature
+from tfhost.graph.traversal import op_names
 from tfhost.ops.core.context import KernelContext, Value
 from tfhost.ops.core.evaluate import evaluate
-from tfhost.ops.core.registry import flatten, register_op
+from tfhost.ops.core.registry import find_op, flatten, register_op
 from tfhost.worker.parent import ask
 
 
@@ -99,6 +100,17 @@ def _read(files: Router, uri: str, offset: int, size: int) -> bytes:
 def _write(files: Router, uri: str, data: bytes, append: bool) -> None:
     with files.open(uri, "ab") if append else files.replacing_file(uri) as stream:
         stream.write(data)
+
+
+def python_ops(graph: Graph) -> list[OpSignature]:
+    """The graph's ops whose kernels the user registered in this process."""
+    return [
+        signature
+        for name in sorted(op_names(graph))
+        if (found := find_op(name))
+        and not getattr(found.kernel, "__module__", "").startswith("tfhost.")
+        and (signature := find_signature(name)) is not None
+    ]
 
 
 def borrow_op(signature: OpSignature) -> None:

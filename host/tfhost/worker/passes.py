@@ -1,12 +1,17 @@
-"""A plugin's pass in a worker, as a `Pass`."""
+"""A plugin's pass in a worker, and a parent's pass in a worker's session."""
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from tfhost.graph import Graph, parse_graph, serialize_graph
+from tfhost.graph.signature import OpSignature
 from tfhost.optimize.protocol import Pass, PassContext
+from tfhost.worker.borrowed import borrow_op, python_ops
+from tfhost.worker.parent import ask
 from tfhost.worker.remote import RecreatedObject, RemoteObject, Worker
 
 
@@ -22,8 +27,55 @@ class RemotePass:
         vars(self).update(self._remote.call(_public_attributes))
 
     def run(self, graph: Graph, context: PassContext) -> Graph | None:
-        result = self._remote.call(_run, serialize_graph(graph), context)
+        result = self.run_serialized(serialize_graph(graph), context)
         return None if result is None else parse_graph(result)
+
+    def run_serialized(self, graph: bytes, context: PassContext) -> bytes | None:
+        result: bytes | None = self._remote.call(_run, graph, context)
+        return result
+
+
+class LentPass:
+    """Pickles as a pass that asks this process to run `work`, for as long as this object lives.
+
+    A Python pass may be no more than an object in memory, and a plugin's keeps its own worker, so
+    that its crash does not end the session.
+    """
+
+    def __init__(self, work: Pass) -> None:
+        self.name, self.run = work.name, work.run
+        self.work = work
+        _lent[id(self)] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _BorrowedPass, (id(self), self.name, getattr(self.work, "switched_off", ()))
+
+
+_lent: weakref.WeakValueDictionary[int, LentPass] = weakref.WeakValueDictionary()
+
+
+@dataclass
+class _BorrowedPass:
+    number: int
+    name: str
+    switched_off: tuple[str, ...]
+
+    def run(self, graph: Graph, context: PassContext) -> Graph | None:
+        result, ops = ask(_run_lent, self.number, serialize_graph(graph), context)
+        for signature in ops:
+            borrow_op(signature)
+        return None if result is None else parse_graph(result)
+
+
+def _run_lent(
+    _: object, number: int, graph: bytes, context: PassContext
+) -> tuple[bytes | None, list[OpSignature]]:
+    """The result, and those of its ops that have their kernels in this process."""
+    work = _lent[number].work
+    if isinstance(work, RemotePass):
+        return work.run_serialized(graph, context), []
+    result = work.run(parse_graph(graph), context)
+    return (None, []) if result is None else (serialize_graph(result), python_ops(result))
 
 
 def _public_attributes(rule: Pass) -> dict[str, Any]:

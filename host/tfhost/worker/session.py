@@ -10,13 +10,10 @@ from tfhost.execute.model import Model
 from tfhost.execute.session import Session
 from tfhost.fs.router import Router
 from tfhost.graph import Graph, parse_graph, serialize_graph
-from tfhost.graph.catalog import find_signature
 from tfhost.graph.model import ModelDef
 from tfhost.graph.signature import OpSignature
-from tfhost.graph.traversal import op_names
 from tfhost.ops.core.cancellation import Limits, current, limited_by
-from tfhost.ops.core.registry import find_op
-from tfhost.worker.borrowed import borrow_op, borrowed_files
+from tfhost.worker.borrowed import borrow_op, borrowed_files, python_ops
 from tfhost.worker.process import WorkerProcess
 from tfhost.worker.remote import RecreatedObject, RemoteObject, Worker
 
@@ -39,7 +36,7 @@ class RemoteSession(Session):
         setup: list[tuple[Any, ...]] = []
 
         def make(process: WorkerProcess) -> RemoteObject:
-            arguments = open_session, serialize_graph(graph), _python_ops(graph)
+            arguments = open_session, serialize_graph(graph), python_ops(graph)
             session = RemoteObject(process, None, _open, *arguments)
             for run in setup:
                 session.call("run", *run)
@@ -83,18 +80,7 @@ def _call_within(session: Session, limits: Limits, method: str, *args: object) -
         return getattr(session, method)(*args)
 
 
-def _python_ops(graph: Graph) -> list[OpSignature]:
-    """The graph's ops whose kernels the user registered in this process."""
-    return [
-        signature
-        for name in sorted(op_names(graph))
-        if (found := find_op(name))
-        and not getattr(found.kernel, "__module__", "").startswith("tfhost.")
-        and (signature := find_signature(name)) is not None
-    ]
-
-
-def _open(open_session: OpenSession, graph: bytes, python_ops: list[OpSignature]) -> Session:
-    for signature in python_ops:
+def _open(open_session: OpenSession, graph: bytes, ops: list[OpSignature]) -> Session:
+    for signature in ops:
         borrow_op(signature)
     return open_session(borrowed_files(), parse_graph(graph))

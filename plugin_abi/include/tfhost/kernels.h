@@ -55,7 +55,7 @@ TF_CAPI_EXPORT void TF_KernelBuilder_TypeConstraint(TF_KernelBuilder* builder,
 TF_CAPI_EXPORT void TF_KernelBuilder_Priority(TF_KernelBuilder* builder, int32_t priority);
 /* Only for nodes whose `_kernel` attribute is `label`. */
 TF_CAPI_EXPORT void TF_KernelBuilder_Label(TF_KernelBuilder* builder, const char* label);
-/* Changes nothing here, where all memory is host memory. */
+/* Changes only what TF_IsHostMemoryInput and TF_IsHostMemoryOutput say. */
 TF_CAPI_EXPORT void TF_KernelBuilder_HostMemory(TF_KernelBuilder* builder, const char* arg_name);
 
 /* Takes the builder, whatever the status. */
@@ -214,27 +214,33 @@ TF_CAPI_EXPORT TF_StringView TF_GetOpKernelName(TF_OpKernelContext* context);
 TF_CAPI_EXPORT TF_StringView TF_GetOpKernelRequestedInput(TF_OpKernelContext* context,
                                                           size_t index);
 TF_CAPI_EXPORT int TF_GetGraphDefVersion(TF_OpKernelContext* context);
-/* Both give a number that differs from one run to the next. */
+/* Both give a number that all kernels of a run share, and that differs in the next run. */
 TF_CAPI_EXPORT int64_t TF_StepId(TF_OpKernelContext* context);
 TF_CAPI_EXPORT int64_t TF_GetStepId(TF_OpKernelContext* context);
-
-/* The innermost loop that the node runs in, and its iteration. Both are 0 outside a loop. */
-TF_CAPI_EXPORT uint64_t TF_GetFrameId(TF_OpKernelContext* context);
-TF_CAPI_EXPORT int64_t TF_GetIterId(TF_OpKernelContext* context);
-/* The container of a variable that names none. */
-TF_CAPI_EXPORT TF_StringView TF_GetResourceMgrDefaultContainerName(TF_OpKernelContext* context);
 
 /* They count work that is queued on a device, and do nothing here. A kernel whose work outlasts
  * `compute` must be asynchronous. */
 TF_CAPI_EXPORT void TF_IncNumDeferredOps(TF_OpKernelContext* context);
 TF_CAPI_EXPORT void TF_DecNumDeferredOps(TF_OpKernelContext* context);
 
-/* There is one device, the CPU, and no input is a reference. */
+/* Each fills a new, empty buffer. The ConfigProto holds the session's number of threads, and the
+ * ResourceHandleProto the device and name of an input that is a variable. */
+TF_CAPI_EXPORT void TF_GetSerializedFunctionDefLibrary(TF_OpKernelContext* context,
+                                                       TF_Buffer* library, TF_Status* status);
+TF_CAPI_EXPORT void TF_GetSerializedConfigProto(TF_OpKernelContext* context, TF_Buffer* config,
+                                                TF_Status* status);
+TF_CAPI_EXPORT void TF_GetSerializedResourceHandleProto(TF_OpKernelContext* context, int input,
+                                                        TF_Buffer* handle, TF_Status* status);
+
+/* There is one device, the CPU. */
 TF_CAPI_EXPORT int TF_GetDeviceId(TF_OpKernelContext* context);
 TF_CAPI_EXPORT TF_StringView TF_GetDeviceName(TF_OpKernelContext* context);
+/* As on TensorFlow's CPU: true of strings, resources, and what TF_KernelBuilder_HostMemory names.
+ */
 TF_CAPI_EXPORT bool TF_IsHostMemoryInput(TF_OpKernelContext* context, int index, TF_Status* status);
 TF_CAPI_EXPORT bool TF_IsHostMemoryOutput(TF_OpKernelContext* context, int index,
                                           TF_Status* status);
+/* See kernels_experimental.h. The type of a reference is its value's plus 100. */
 TF_CAPI_EXPORT bool TF_IsRefInput(TF_OpKernelContext* context, int index, TF_Status* status);
 
 TFHOST_END_C

@@ -20,7 +20,8 @@ typedef struct TF_AllocatorAttributes {
 #define TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE TF_OFFSET_OF_END(TF_AllocatorAttributes, on_host)
 
 /* Wraps `data`, and calls `deallocator` (on any thread) when it is no longer needed. Null if the
- * shape is invalid or needs more than `length` bytes; `deallocator` has then been called. */
+ * shape is invalid or needs more than `length` bytes; `deallocator` has then been called.
+ * Unaligned data, other than strings, is copied, and released at once. */
 TF_CAPI_EXPORT TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims,
                                        void* data, size_t length,
                                        void (*deallocator)(void* data, size_t length, void* arg),
@@ -40,6 +41,8 @@ TF_CAPI_EXPORT TF_DataType TF_TensorType(const TF_Tensor* tensor);
 TF_CAPI_EXPORT int TF_NumDims(const TF_Tensor* tensor);
 TF_CAPI_EXPORT int64_t TF_Dim(const TF_Tensor* tensor, int axis);
 TF_CAPI_EXPORT int64_t TF_TensorElementCount(const TF_Tensor* tensor);
+/* Of the buffer, which is the `length` that a tensor was made with if that is more than it needs.
+ */
 TF_CAPI_EXPORT size_t TF_TensorByteSize(const TF_Tensor* tensor);
 TF_CAPI_EXPORT void* TF_TensorData(const TF_Tensor* tensor);
 
@@ -62,24 +65,12 @@ typedef struct TF_TString {
   uint64_t opaque[3];
 } TF_TString;
 
-/* Where a string's bytes are: inside it, on the heap, at a distance from it, or borrowed. */
-typedef enum TF_TString_Type {
-  TF_TSTR_SMALL = 0,
-  TF_TSTR_LARGE = 1,
-  TF_TSTR_OFFSET = 2,
-  TF_TSTR_VIEW = 3,
-  TF_TSTR_TYPE_MASK = 3
-} TF_TString_Type;
-
 TF_CAPI_EXPORT void TF_StringInit(TF_TString* string);
 TF_CAPI_EXPORT void TF_StringCopy(TF_TString* string, const char* bytes, size_t size);
 /* Borrows `bytes`, which must outlast the string. */
 TF_CAPI_EXPORT void TF_StringAssignView(TF_TString* string, const char* bytes, size_t size);
 TF_CAPI_EXPORT const char* TF_StringGetDataPointer(const TF_TString* string);
 TF_CAPI_EXPORT size_t TF_StringGetSize(const TF_TString* string);
-TF_CAPI_EXPORT TF_TString_Type TF_StringGetType(const TF_TString* string);
-/* The bytes that fit in the string's own memory, which a view has none of. */
-TF_CAPI_EXPORT size_t TF_StringGetCapacity(const TF_TString* string);
 TF_CAPI_EXPORT void TF_StringDealloc(TF_TString* string);
 
 TFHOST_END_C

@@ -123,7 +123,8 @@ static TF_Tensor* lend_array(PyObject* value, Loan* loan) {
     data = TF_TensorData(loan->strings);
     length = TF_TensorByteSize(loan->strings);
   }
-  TF_Tensor* tensor = TF_NewTensor(loan->dtype, dims, view->ndim, data, length, end_loan, loan);
+  TF_Tensor* tensor =
+      tfhost_wrap_tensor(loan->dtype, dims, view->ndim, data, length, end_loan, loan);
   return tensor ? tensor : (TF_Tensor*)PyErr_NoMemory();
 }
 

@@ -1,4 +1,4 @@
-#include "tfhost/buffer.h"
+#include "c_api/buffer.h"
 
 #include <algorithm>
 
@@ -18,3 +18,14 @@ void TF_DeleteBuffer(TF_Buffer* buffer) {
 }
 
 TF_Buffer TF_GetBuffer(TF_Buffer* buffer) { return *buffer; }
+
+void tfhost::Deliver(TF_Buffer* source, TF_Buffer* target, TF_Status* status) {
+  if (source == nullptr) return;
+  if (target == nullptr || target->data != nullptr) {
+    TF_SetStatus(status, TF_INVALID_ARGUMENT, "the TF_Buffer to fill must be a new, empty one");
+  } else {
+    *target = *source;
+    source->data_deallocator = nullptr;
+  }
+  TF_DeleteBuffer(source);
+}

@@ -6,8 +6,11 @@
 #include <map>
 #include <string>
 
+#include "c_api/buffer.h"
 #include "c_api/grappler_item.h"
 #include "c_api/status.h"
+
+using tfhost::Deliver;
 
 struct TF_GraphProperties {
   uint64_t graph_id;
@@ -32,18 +35,6 @@ bool Begin(TF_Status* status) {
   }
   TF_SetStatus(status, TF_OK, "");
   return true;
-}
-
-// Hands the contents of `source` to the plugin's `target`.
-void Deliver(TF_Buffer* source, TF_Buffer* target, TF_Status* status) {
-  if (source == nullptr) return;
-  if (target == nullptr || target->data != nullptr) {
-    TF_SetStatus(status, TF_INVALID_ARGUMENT, "the TF_Buffer to fill must be a new, empty one");
-  } else {
-    *target = *source;
-    source->data_deallocator = nullptr;
-  }
-  TF_DeleteBuffer(source);
 }
 
 tfhost_TensorQuery Query(const TF_GraphProperties& properties, const char* node, bool outputs) {

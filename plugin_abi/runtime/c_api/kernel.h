@@ -16,6 +16,9 @@
 
 namespace tfhost {
 
+// TensorFlow numbers the type Ref(T) as T plus this.
+constexpr int kReferenceOffset = 100;
+
 // What a kernel remembers of its node.
 struct NodeInfo {
   struct Argument {
@@ -25,14 +28,24 @@ struct NodeInfo {
     bool is_list;
   };
 
+  bool IsRefInput(size_t index) const {
+    return index < input_types.size() && declared_types[index] > kReferenceOffset;
+  }
+
   std::string name;
   std::string op;
   std::string library;  // Empty for the runtime's own kernels.
   std::vector<std::string> input_names;
   std::vector<Argument> arguments;
+  std::vector<Argument> results;
+  // A reference is a variable's handle here, and so of type TF_RESOURCE.
   std::vector<TF_DataType> input_types;
   std::vector<TF_DataType> output_types;
+  // Both list the inputs and then the outputs, as a plugin is told of them.
+  std::vector<int> declared_types;
+  std::vector<bool> in_host_memory;
   int producer = 0;
+  uint64_t session = 0;  // See `current_session`.
 };
 
 struct Attribute {
@@ -58,6 +71,12 @@ class Kernel {
   const NodeInfo node;
 };
 
+// The innermost loop, and its iteration.
+struct Frame {
+  uint64_t id = 0;
+  int64_t iteration = 0;
+};
+
 // What the kernels of a run, and of the loops in it, have in common.
 struct Run {
   // Whether the host wants the run to end, in which case it has failed. Asks only now and then.
@@ -68,6 +87,7 @@ struct Run {
   TF_Status* status;
   int depth;  // Of calls.
   int64_t next_check;
+  Frame frame;
 };
 
 inline void SetStatus(TF_Status* status, TF_Code code, const std::string& message) {
@@ -129,6 +149,8 @@ struct TF_OpKernelContext {
   const char* last_uses = nullptr;
   // The last uses whose memory nothing else shared when the call began.
   uint64_t forwardable = 0;
+  // The storage of the variables that the kernel has been given to write to.
+  std::vector<const void*> changing{};
 };
 
 struct TFHost_Executor {

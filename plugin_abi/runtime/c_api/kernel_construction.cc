@@ -152,10 +152,15 @@ TF_OpKernelConstruction* tfhost_new_node(const char* node_def, size_t size, cons
     if (field.number == kAttr) AddAttribute(field.bytes, *result);
   }
   for (int i = 0; i < num_inputs + num_outputs; ++i) {
+    const bool is_reference = types[i] > tfhost::kReferenceOffset;
     (i < num_inputs ? node.input_types : node.output_types)
-        .push_back(static_cast<TF_DataType>(types[i]));
+        .push_back(is_reference ? TF_RESOURCE : static_cast<TF_DataType>(types[i]));
+    node.declared_types.push_back(types[i]);
   }
-  node.arguments = ParseArguments(arguments);
+  const std::string_view names = arguments;
+  const size_t end = std::min(names.find(';'), names.size());
+  node.arguments = ParseArguments(names.substr(0, end));
+  node.results = ParseArguments(names.substr(std::min(end + 1, names.size())));
   node.producer = producer;
   return result;
 }

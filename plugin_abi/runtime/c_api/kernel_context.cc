@@ -1,7 +1,11 @@
 // A node as a kernel's `compute` sees it.
 #include <new>
 
+#include "c_api/buffer.h"
 #include "c_api/kernel.h"
+#include "c_api/request.h"
+#include "executor/variable.h"
+#include "tfhost/kernels_experimental.h"
 
 using tfhost::Dims;
 using tfhost::SetOk;
@@ -48,8 +52,16 @@ const tfhost::NodeInfo::Argument* FindArgument(TF_OpKernelContext* context, cons
   return nullptr;
 }
 
-TF_DataType TypeAt(const std::vector<TF_DataType>& types, int index) {
-  return static_cast<size_t>(index) < types.size() ? types[index] : TF_DataType{};
+// `start` is 0 for an input, and the number of inputs for an output.
+TF_DataType TypeAt(TF_OpKernelContext* context, size_t start, size_t count, size_t index) {
+  return static_cast<TF_DataType>(index < count ? context->node->declared_types[start + index] : 0);
+}
+
+void AskSession(TF_OpKernelContext* context, const char* what, TF_Buffer* answer,
+                TF_Status* status) {
+  tfhost::Request request(what);
+  request.session = context->node->session;
+  if (request.Send(status)) tfhost::Deliver(std::exchange(request.reply, nullptr), answer, status);
 }
 
 TF_StringView ViewOf(std::string_view text) { return {text.data(), text.size()}; }
@@ -101,15 +113,25 @@ int TF_NumInputs(TF_OpKernelContext* context) { return context->node->input_type
 int TF_NumOutputs(TF_OpKernelContext* context) { return context->node->output_types.size(); }
 
 TF_DataType TF_InputDatatype(TF_OpKernelContext* context, int index) {
-  return TypeAt(context->node->input_types, index);
+  return TypeAt(context, 0, TF_NumInputs(context), index);
 }
 
 TF_DataType TF_ExpectedOutputDataType(TF_OpKernelContext* context, int index) {
-  return TypeAt(context->node->output_types, index);
+  return TypeAt(context, TF_NumInputs(context), TF_NumOutputs(context), index);
 }
 
 void TF_GetInput(TF_OpKernelContext* context, int index, TF_Tensor** tensor, TF_Status* status) {
-  if (IsInput(context, index, status)) *tensor = new TF_Tensor(*context->inputs[index]);
+  if (!IsInput(context, index, status)) return;
+  const TF_Tensor* input = context->inputs[index];
+  if (context->node->IsRefInput(index)) {
+    const TFHost_Variable* variable = tfhost::VariableIn(*input);
+    if (variable == nullptr || !variable->value.storage) {
+      return SetStatus(status, TF_FAILED_PRECONDITION,
+                       "input " + std::to_string(index) + " is no variable with a value");
+    }
+    input = &variable->value;
+  }
+  *tensor = new TF_Tensor(*input);
 }
 
 void TF_GetInputByName(TF_OpKernelContext* context, const char* name, TF_Tensor** tensor,
@@ -159,7 +181,7 @@ void TF_SetOutput(TF_OpKernelContext* context, int index, const TF_Tensor* tenso
                   TF_Status* status) {
   if (!IsOutput(context, index, status)) return;
   if (tensor == nullptr) return SetStatus(status, TF_INVALID_ARGUMENT, "the tensor is null");
-  *context->outputs[index] = *tensor;
+  *context->outputs[index] = {tensor->dtype, tensor->dims, tensor->storage};
 }
 
 TF_Tensor* TF_GetMutableOutput(TF_OpKernelContext* context, int index, TF_Status* status) {
@@ -199,9 +221,19 @@ void TF_IncNumDeferredOps(TF_OpKernelContext*) {}
 
 void TF_DecNumDeferredOps(TF_OpKernelContext*) {}
 
-uint64_t TF_GetFrameId(TF_OpKernelContext*) { return 0; }
+uint64_t TF_GetFrameId(TF_OpKernelContext* context) { return context->run.frame.id; }
 
-int64_t TF_GetIterId(TF_OpKernelContext*) { return 0; }
+int64_t TF_GetIterId(TF_OpKernelContext* context) { return context->run.frame.iteration; }
+
+void TF_GetSerializedFunctionDefLibrary(TF_OpKernelContext* context, TF_Buffer* library,
+                                        TF_Status* status) {
+  AskSession(context, "functions", library, status);
+}
+
+void TF_GetSerializedConfigProto(TF_OpKernelContext* context, TF_Buffer* config,
+                                 TF_Status* status) {
+  AskSession(context, "config", config, status);
+}
 
 int TF_GetDeviceId(TF_OpKernelContext*) { return 0; }
 
@@ -210,14 +242,14 @@ TF_StringView TF_GetDeviceName(TF_OpKernelContext*) {
 }
 
 bool TF_IsHostMemoryInput(TF_OpKernelContext* context, int index, TF_Status* status) {
-  return IsInput(context, index, status);
+  return IsInput(context, index, status) && context->node->in_host_memory[index];
 }
 
 bool TF_IsHostMemoryOutput(TF_OpKernelContext* context, int index, TF_Status* status) {
-  return IsOutput(context, index, status);
+  return IsOutput(context, index, status) &&
+         context->node->in_host_memory[TF_NumInputs(context) + index];
 }
 
 bool TF_IsRefInput(TF_OpKernelContext* context, int index, TF_Status* status) {
-  IsInput(context, index, status);
-  return false;
+  return IsInput(context, index, status) && context->node->IsRefInput(index);
 }

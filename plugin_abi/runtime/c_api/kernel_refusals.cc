@@ -1,6 +1,6 @@
-// The parts of TensorFlow's kernel API that reach into its own machinery: variables, variants,
-// devices and resources. Vendors' plugins import them for kernels that never run here, and would
-// not load without them. Each fails, and names itself.
+// The parts of TensorFlow's kernel API that only a device needs: its streams, its transfers, and
+// the tensors inside variants in its memory. Vendors' plugins import them for kernels that never
+// run here, and would not load without them. Each fails through its status, and names itself.
 #include "c_api/kernel.h"
 
 namespace {
@@ -8,12 +8,9 @@ namespace {
 using Context = TF_OpKernelContext;
 using Callback = void (*)();
 
-std::string Refusal(const char* function) {
-  return std::string(function) + " is not available in tfhost";
-}
-
 void Refuse(const char* function, TF_Status* status) {
-  tfhost::SetStatus(status, TF_UNIMPLEMENTED, Refusal(function));
+  tfhost::SetStatus(status, TF_UNIMPLEMENTED,
+                    std::string(function) + " is not available in tfhost");
 }
 
 // The layouts that TensorFlow's tf_rendezvous_c_api.h declares.
@@ -66,49 +63,6 @@ extern "C" {
 // The version whose C API this follows. Intel's plugin looks at it.
 TF_CAPI_EXPORT const char* TF_Version() { return "2.22.0"; }
 
-TF_CAPI_EXPORT void TF_GetInputTensorFromVariable(Context*, int, bool, bool, bool, Callback,
-                                                  TF_Tensor**, TF_Status* status) {
-  Refuse(__func__, status);
-}
-
-TF_CAPI_EXPORT void TF_AssignVariable(Context*, int, int, bool, Callback, TF_Status* status) {
-  Refuse(__func__, status);
-}
-
-TF_CAPI_EXPORT void TF_AssignRefVariable(Context*, int, int, int, bool, bool, Callback,
-                                         TF_Status* status) {
-  Refuse(__func__, status);
-}
-
-TF_CAPI_EXPORT void TF_AssignUpdateVariable(Context*, int, int, int, int, Callback, Callback,
-                                            TF_Status* status) {
-  Refuse(__func__, status);
-}
-
-TF_CAPI_EXPORT void TF_TemporaryVariable(Context*, TF_DataType, const int64_t*, int, TF_StringView*,
-                                         Callback, TF_Status* status) {
-  Refuse(__func__, status);
-}
-
-TF_CAPI_EXPORT void TF_DestroyTemporaryVariable(Context*, int, TF_StringView*, TF_Status* status) {
-  Refuse(__func__, status);
-}
-
-TF_CAPI_EXPORT void TF_MaybeLockVariableInputMutexesInOrder(Context*, bool, bool, const int*,
-                                                            size_t, Callback, void** holder,
-                                                            TF_Status* status) {
-  *holder = nullptr;
-  Refuse(__func__, status);
-}
-
-// The function above gives out no holder.
-TF_CAPI_EXPORT void TF_ReleaseVariableInputLockHolder(void*) {}
-
-TF_CAPI_EXPORT void TF_OpKernelContext_ForwardRefInputToRefOutput(Context* context, int32_t,
-                                                                  int32_t) {
-  context->Fail(TF_UNIMPLEMENTED, Refusal(__func__));
-}
-
 TF_CAPI_EXPORT void TF_AddNVariant(Context*, Callback, TF_Status* status) {
   Refuse(__func__, status);
 }
@@ -125,19 +79,6 @@ TF_CAPI_EXPORT TF_RendezvousThunk TF_GetRendezvous(Context*) {
 TF_CAPI_EXPORT void* TF_GetStream(Context*, TF_Status* status) {
   tfhost::SetStatus(status, TF_FAILED_PRECONDITION, "TF_GetStream: a CPU has no stream");
   return nullptr;
-}
-
-TF_CAPI_EXPORT void TF_GetSerializedFunctionDefLibrary(Context*, TF_Buffer*, TF_Status* status) {
-  Refuse(__func__, status);
-}
-
-TF_CAPI_EXPORT void TF_GetSerializedConfigProto(Context*, TF_Buffer*, TF_Status* status) {
-  Refuse(__func__, status);
-}
-
-TF_CAPI_EXPORT void TF_GetSerializedResourceHandleProto(Context*, int, TF_Buffer*,
-                                                        TF_Status* status) {
-  Refuse(__func__, status);
 }
 
 }  // extern "C"

@@ -165,12 +165,22 @@ size_t TF_DataTypeSize(TF_DataType dtype) {
   return dtype == TF_STRING ? 0 : tfhost::ElementSize(dtype);
 }
 
-TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data,
-                        size_t length, void (*deallocator)(void*, size_t, void*), void* arg) {
+TF_Tensor* tfhost_wrap_tensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data,
+                              size_t length, void (*deallocator)(void*, size_t, void*), void* arg) {
   auto storage = std::make_shared<tfhost::BorrowedStorage>(data, length, deallocator, arg);
   const std::optional<size_t> bytes = ByteSize(dtype, dims, num_dims);
   if (!bytes || *bytes > length) return nullptr;
-  return new TF_Tensor{dtype, Dims(dims, num_dims), std::move(storage)};
+  return new TF_Tensor{dtype, Dims(dims, num_dims), std::move(storage), length - *bytes};
+}
+
+TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data,
+                        size_t length, void (*deallocator)(void*, size_t, void*), void* arg) {
+  TF_Tensor* tensor = tfhost_wrap_tensor(dtype, dims, num_dims, data, length, deallocator, arg);
+  if (tensor == nullptr || dtype == TF_STRING || TF_TensorIsAligned(tensor)) return tensor;
+  TF_Tensor* copy = TF_AllocateTensor(dtype, dims, num_dims, length);
+  if (copy != nullptr) std::copy_n(tensor->data<char>(), length, copy->data<char>());
+  delete tensor;
+  return copy;
 }
 
 TF_Tensor* tfhost_new_handle(TF_DataType dtype, void* data, TFHost_Deallocator deallocator,
@@ -192,8 +202,9 @@ TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int num_dim
   const std::optional<size_t> bytes = ByteSize(dtype, dims, num_dims);
   if (!bytes) return nullptr;
   try {
-    auto storage = tfhost::NewStorage(dtype, std::max(*bytes, length));
-    return new TF_Tensor{dtype, Dims(dims, num_dims), std::move(storage)};
+    const size_t size = std::max(*bytes, length);
+    return new TF_Tensor{dtype, Dims(dims, num_dims), tfhost::NewStorage(dtype, size),
+                         size - *bytes};
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
@@ -215,12 +226,14 @@ int64_t TF_Dim(const TF_Tensor* tensor, int axis) {
 
 int64_t TF_TensorElementCount(const TF_Tensor* tensor) { return tensor->dims.elements(); }
 
-size_t TF_TensorByteSize(const TF_Tensor* tensor) { return tensor->bytes(); }
+size_t TF_TensorByteSize(const TF_Tensor* tensor) { return tensor->bytes() + tensor->spare_bytes; }
 
 void* TF_TensorData(const TF_Tensor* tensor) { return tensor->storage->data; }
 
 void TF_SetShape(TF_Tensor* tensor, const int64_t* dims, int num_dims) {
+  const size_t size = TF_TensorByteSize(tensor);
   tensor->dims = Dims(dims, std::max(num_dims, 0));
+  tensor->spare_bytes = size - std::min(size, tensor->bytes());
 }
 
 void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* to,
@@ -240,5 +253,6 @@ void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* t
 size_t TF_TensorDefaultAlignment() { return tfhost::kAlignment; }
 
 bool TF_TensorIsAligned(const TF_Tensor* tensor) {
+  if (tensor->dtype == TF_RESOURCE || tensor->dtype == TF_VARIANT) return true;
   return reinterpret_cast<uintptr_t>(tensor->storage->data) % tfhost::kAlignment == 0;
 }

@@ -84,6 +84,8 @@ struct TF_Tensor {
   TF_DataType dtype = TF_FLOAT;
   tfhost::Dims dims;
   std::shared_ptr<tfhost::Storage> storage;  // Null where there is no value yet.
+  // What TF_TensorByteSize adds for a handle whose maker asked for more than its shape needs.
+  size_t spare_bytes = 0;
 
   size_t bytes() const { return dims.elements() * tfhost::ElementSize(dtype); }
   bool is_sole_owner() const { return storage->owned && storage.use_count() == 1; }

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "tfhost/tensor.h"
+#include "tfhost/tstring.h"
 
 namespace {
 

@@ -38,9 +38,11 @@ class ControlKernel : public Kernel {
     for (size_t i = has_selector; i < node.input_types.size(); ++i) {
       values.push_back(context.IsLastUse(i) ? std::move(*context.inputs[i]) : *context.inputs[i]);
     }
+    const Frame outer = context.run.frame;
     ++context.run.depth;
     const bool succeeded = control_ == TFHOST_WHILE ? Loop(values, context) : Call(values, context);
     --context.run.depth;
+    context.run.frame = outer;
     if (!succeeded) return;
     for (size_t i = 0; i < values.size(); ++i) *context.outputs[i] = std::move(values[i]);
   }
@@ -67,6 +69,7 @@ class ControlKernel : public Kernel {
     const int64_t limit = context.run.host->max_iterations;
     Values condition;
     for (int64_t iteration = 0; !context.run.IsStopped(); ++iteration) {
+      context.run.frame = {reinterpret_cast<uintptr_t>(this), iteration};
       condition = carried;
       if (!functions_[0]->Execute(condition, context.run)) return false;
       if (!IsTrue(condition[0])) return true;

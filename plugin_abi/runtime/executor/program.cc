@@ -31,8 +31,12 @@ int64_t NextCheck(const TFHost_Host& host) {
 class CurrentRun {
  public:
   CurrentRun(const TFHost_Host* host, TF_Status* status)
-      : run{current_ ? current_->step_id : ++steps_, host, status, current_ ? current_->depth : 0,
-            NextCheck(*host)},
+      : run{current_ ? current_->step_id : ++steps_,
+            host,
+            status,
+            current_ ? current_->depth : 0,
+            NextCheck(*host),
+            current_ ? current_->frame : Frame{}},
         enclosing_(std::exchange(current_, &run)) {}
   ~CurrentRun() { current_ = enclosing_; }
 

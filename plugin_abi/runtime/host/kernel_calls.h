@@ -24,8 +24,8 @@ TF_CAPI_EXPORT TF_Buffer* tfhost_describe_op(const TF_OpDefinitionBuilder* build
 
 /* --- Nodes --- */
 
-/* `types` has the inputs' types and then the outputs'. `arguments` is like "x values:3", for an
- * input and a list of three. */
+/* `types` has the inputs' types and then the outputs'. `arguments` is like "x values:3;y", for an
+ * input, a list of three and an output. */
 TF_CAPI_EXPORT TF_OpKernelConstruction* tfhost_new_node(const char* node_def, size_t size,
                                                         const int* types, int num_inputs,
                                                         int num_outputs, const char* arguments,

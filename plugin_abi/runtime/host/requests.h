@@ -4,7 +4,7 @@
 
 #include "tfhost/buffer.h"
 #include "tfhost/file_statistics.h"
-#include "tfhost/status.h"
+#include "tfhost/tensor.h"
 
 TFHOST_BEGIN_C
 
@@ -16,12 +16,14 @@ typedef struct tfhost_Request {
   uint64_t offset;
   const char* data;
   size_t size;
+  TF_DataType dtype; /* Of a new variable, whose name is `path`. */
 
   /* The host sets these. */
   TF_FileStatistics statistics;
   int64_t undeleted_files;
   int64_t undeleted_directories;
-  TF_Buffer* reply; /* Bytes, or names that each end in a null character. */
+  TF_Tensor* handle; /* Of a new variable. */
+  TF_Buffer* reply;  /* Bytes, or names that each end in a null character. */
 } tfhost_Request;
 
 typedef void (*tfhost_RequestHandler)(tfhost_Request* request, TF_Status* status);

@@ -13,10 +13,15 @@ TF_CAPI_EXPORT TF_Tensor* tfhost_share_tensor(const TF_Tensor* tensor);
 
 typedef void (*TFHost_Deallocator)(void* data, size_t length, void* arg);
 
+/* TF_NewTensor without the copy of unaligned data. */
+TF_CAPI_EXPORT TF_Tensor* tfhost_wrap_tensor(TF_DataType dtype, const int64_t* dims, int num_dims,
+                                             void* data, size_t length,
+                                             TFHost_Deallocator deallocator, void* arg);
+
 /* A scalar that stands for an object. `data` is its TFHost_Variable if it has one, or else null. */
 TF_CAPI_EXPORT TF_Tensor* tfhost_new_handle(TF_DataType dtype, void* data,
                                             TFHost_Deallocator deallocator, void* arg);
-/* The `arg` of a tensor that this or TF_NewTensor made with this deallocator, or else null. */
+/* The `arg` of a tensor that one of these made with this deallocator, or else null. */
 TF_CAPI_EXPORT void* tfhost_deallocator_arg(const TF_Tensor* tensor,
                                             TFHost_Deallocator deallocator);
 

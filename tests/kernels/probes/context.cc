@@ -128,7 +128,11 @@ static TF_KernelBuilder* Marked() {
 
 void RegisterContext() {
   Define("ProbeContext", {"x: float", "many: N * int32"}, {"y: float", "n: int32"}, {"N: int"});
-  Add("ProbeContext", AskContext);
+  TF_KernelBuilder* builder =
+      TF_NewKernelBuilder("ProbeContext", "CPU", nullptr, AskContext, nullptr);
+  TF_KernelBuilder_HostMemory(builder, "many");
+  TF_KernelBuilder_HostMemory(builder, "y");
+  TF_RegisterKernelBuilder("ProbeContext", builder, status);
   Define("ProbeTensors", {}, {"y: float"});
   Add("ProbeTensors", AskTensors);
   Define("ProbeLinker", {}, {"y: float"});
@@ -146,4 +150,5 @@ void TF_InitKernel() {
   RegisterAttributes();
   RegisterContext();
   RegisterEnv();
+  RegisterVariables();
 }

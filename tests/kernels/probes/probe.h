@@ -40,15 +40,6 @@ void Note(const std::string& question, const Values&... values) {
 
 inline std::string Text(TF_StringView view) { return {view.data, view.len}; }
 
-inline std::string Hex(const TF_Buffer* buffer) {
-  std::ostringstream text;
-  for (size_t i = 0; buffer && i < buffer->length; ++i) {
-    const int byte = static_cast<const unsigned char*>(buffer->data)[i];
-    text << std::hex << byte / 16 << byte % 16;
-  }
-  return text.str();
-}
-
 inline float* Floats(const TF_Tensor* tensor) { return static_cast<float*>(TF_TensorData(tensor)); }
 
 inline std::string Describe(const TF_Tensor* tensor) {

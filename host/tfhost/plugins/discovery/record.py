@@ -37,3 +37,8 @@ class Library(NamedTuple):
     needs_worker: bool = False
     reason: str = ""  # Why it was refused or skipped.
     version: Fingerprint | None = None  # Of the file when it was examined.
+
+    @property
+    def name(self) -> str:
+        """What its pass is called: `fuser` for libfuser.so."""
+        return os.path.basename(self.path).removeprefix("lib").partition(".so")[0]

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -98,7 +97,7 @@ class PluginPass:
     def __init__(self, registration: GraphRegistration, library: Library) -> None:
         self._registration = registration
         self.library = library
-        self.name = os.path.basename(library.path).removeprefix("lib").partition(".so")[0]
+        self.name = library.name
         self.device_type = registration.device_type
         self.switched_off = registration.switched_off()
 

@@ -16,11 +16,12 @@ from tfhost.abi import calls, installed
 from tfhost.abi.native import CData, address_of, ffi, lib, to_c, to_text
 from tfhost.errors import Error, PluginError, UnimplementedError, from_code
 from tfhost.execute.native import Program, Recorder, Types
-from tfhost.graph import Node, traits
+from tfhost.graph import Node, dtypes, traits
 from tfhost.graph.dtypes import Array
 from tfhost.graph.signature import OpSignature
 from tfhost.ops.core.context import Value
 from tfhost.ops.core.registry import BoundKernel
+from tfhost.plugins import requests
 from tfhost.plugins.kernels.choice import KernelTable
 from tfhost.plugins.kernels.nodes import NativeNode, bare_node, lend, number_of
 from tfhost.plugins.kernels.registration import KernelEntry
@@ -72,6 +73,10 @@ class KernelSet:
         self._stateful: list[Kernel] = []
         self._handles: weakref.WeakKeyDictionary[Program, CData] = weakref.WeakKeyDictionary()
 
+    def answer_with(self, facts: requests.SessionFacts) -> None:
+        """Serves what the kernels ask about their session, for as long as this set lives."""
+        self._facts = requests.sessions[address_of(self._executor)] = facts
+
     def outside_library(self, node: Node, signature: OpSignature) -> str | None:
         entries = self._table.fitting(node, signature) if node.op in self._outside_ops else ()
         return entries[0].library if entries and not _is_bundled(entries[0].library) else None
@@ -85,12 +90,8 @@ class KernelSet:
             raise UnimplementedError(reason)
         described = NativeNode(node, signature)
         types = described.input_types + described.output_types
-        if any(dtype.is_handle or dtype.kind == "?" for dtype in types) or any(
-            arg.is_ref for arg in signature.inputs + signature.outputs
-        ):
-            raise UnimplementedError(
-                "plugins' kernels cannot take references, resources or variants"
-            )
+        if any(dtype is dtypes.variant or dtype.kind == "?" for dtype in types):
+            raise UnimplementedError("plugins' kernels cannot take variants")
         if not (described.tensors or signature.is_stateful):
             return self._create(node, described, entries)
         key = scope, described.encoded, *map(_identity, sorted(described.tensors.items()))

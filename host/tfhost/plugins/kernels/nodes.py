@@ -14,6 +14,8 @@ from tfhost.graph.protos.graph_pb2 import NodeDef
 from tfhost.graph.signature import OpSignature
 from tfhost.ops.core.context import Value
 
+_REFERENCE_OFFSET = 100
+
 
 class NativeNode:
     """A node with all its attributes. Its tensors stay out of `encoded`, and are never copied."""
@@ -21,14 +23,24 @@ class NativeNode:
     def __init__(self, node: Node, signature: OpSignature) -> None:
         attrs = {**signature.defaults, **node.attrs}
         signature.check_attrs(attrs)
-        self.input_types: list[DType] = []
-        arguments = []
-        for arg in signature.inputs:
-            types = arg.dtypes(attrs)
-            self.input_types += types
-            arguments.append(f"{arg.name}:{len(types)}" if arg.is_list else arg.name)
-        self._arguments = " ".join(arguments)
-        self.output_types = signature.output_dtypes(attrs)
+        inputs, outputs = (
+            [(arg, arg.dtypes(attrs)) for arg in args]
+            for args in (signature.inputs, signature.outputs)
+        )
+        # The executor holds a reference as it holds a resource: as the variable's handle.
+        self.input_types, self.output_types = (
+            [dtypes.resource if arg.is_ref else dtype for arg, types in side for dtype in types]
+            for side in (inputs, outputs)
+        )
+        self._numbers = [
+            dtype.number + _REFERENCE_OFFSET * arg.is_ref
+            for arg, types in inputs + outputs
+            for dtype in types
+        ]
+        self._arguments = ";".join(
+            " ".join(f"{arg.name}:{len(types)}" if arg.is_list else arg.name for arg, types in side)
+            for side in (inputs, outputs)
+        )
         self.tensors: dict[str, Array] = {}
         proto = NodeDef(name=node.name, op=node.op)
         for name, value in attrs.items():
@@ -41,9 +53,8 @@ class NativeNode:
 
     def to_c(self, producer: int) -> CData:
         node_def = self.encoded + NodeDef(input=map(str, self._inputs)).SerializeToString()
-        numbers = [dtype.number for dtype in self.input_types + self.output_types]
         counts = len(self.input_types), len(self.output_types)
-        arguments = to_c(self._arguments)
+        numbers, arguments = self._numbers, to_c(self._arguments)
         handle = ffi.gc(
             lib.tfhost_new_node(node_def, len(node_def), numbers, *counts, arguments, producer),
             lib.tfhost_delete_node,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -17,9 +17,11 @@ from tfhost.graph.codec import decode_function, encode_function
 from tfhost.graph.structure import fill_defaults
 from tfhost.plugins.kernels.choice import KernelTable
 from tfhost.plugins.kernels.kernel_set import KernelSet
+from tfhost.plugins.requests import SessionFacts
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
+    from tfhost.optimize.schedule import ScheduledPass
     from tfhost.plugins import PluginSet
 
 _MAX_THREADS = 1024
@@ -35,6 +37,7 @@ def open_session(
     native: bool,
     allow_io: bool,
     trace: bool,
+    passes: Sequence[ScheduledPass] = (),
 ) -> Session:
     """Without `native`, plugins run only the ops that have no NumPy kernel."""
     if threads is not None and not (isinstance(threads, Integral) and 0 <= threads <= _MAX_THREADS):
@@ -45,12 +48,13 @@ def open_session(
     table = KernelTable(registrations)
     graph = _with_definitions(graph, {op.name for each in registrations for op in each.ops})
     kernels = KernelSet(table, graph.producer, int(threads or 0), trace)
+    kernels.answer_with(SessionFacts(files, graph.functions, int(threads or 0)))
     state = SessionState(FileAccess(files, own_files, allow_io), kernels, native)
-    if not native:
+    if not (native or passes):
         return Session(graph, state)
     from tfhost.compile import Compiler
 
-    return Session(graph, state, Compiler())
+    return Session(graph, state, Compiler(passes, optimizes=native))
 
 
 def _with_definitions(graph: Graph, ops: Collection[str]) -> Graph:
