@@ -7,7 +7,7 @@ import itertools
 import os
 import warnings
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,11 +22,14 @@ if TYPE_CHECKING:
     from tfhost.graph.model import ModelDef
     from tfhost.optimize import Pass
     from tfhost.optimize.optimizer import OptimizeResult
+    from tfhost.optimize.schedule import ScheduledPass
     from tfhost.plugins import PluginSet
     from tfhost.plugins.placement import Placement
     from tfhost.worker.remote import Worker
 
 Path = str | os.PathLike[str]
+
+PASSES_VARIABLE = "TFHOST_PASSES"
 
 
 class PluginConfig(NamedTuple):
@@ -143,14 +146,20 @@ class Environment:
         threads: int | None = None,
         native: bool = True,
         allow_io: bool = False,
+        passes: Iterable[str | Pass] | str | None = (),
     ) -> Model:
+        """With None for `passes`, the environment variable decides."""
         from tfhost.execute.model import Model
 
-        options = _SessionOptions(model.own_files, threads, native, allow_io, self.config.trace)
-        if not self._needs_worker(model.graph):
+        steps = self._session_passes(passes, model.graph)
+        trace = self.config.trace
+        options = _SessionOptions(model.own_files, threads, native, allow_io, trace, steps)
+        if not self._needs_worker(model.graph, steps):
             return Model(model, _open_session(self.plugins, options, self.router, model.graph))
+        from tfhost.worker.passes import lend_passes
         from tfhost.worker.session import open_model
 
+        options = options._replace(passes=lend_passes(steps))
         opener = partial(_open_session_in_worker, self.config, options)
         return open_model(self.session_worker, model, opener)
 
@@ -173,12 +182,24 @@ class Environment:
             **options,
         )
 
-    def _needs_worker(self, graph: Graph) -> bool:
+    def _session_passes(
+        self, passes: Iterable[str | Pass] | str | None, graph: Graph
+    ) -> list[ScheduledPass]:
+        passes = os.environ.get(PASSES_VARIABLE, "") if passes is None else passes
+        if passes in ("", ()):
+            return []
+        from tfhost.compile.choice import choose_passes
+
+        return choose_passes(passes, graph, self.python_passes, self.plugins.passes)
+
+    def _needs_worker(self, graph: Graph, passes: Sequence[ScheduledPass]) -> bool:
         if self.config.isolate:
             return True
         libraries = [each for each in self.plugins.providing("kernel") if each.needs_worker]
         if not libraries:
             return False
+        if any(step.kind == "plugin" for step in passes):
+            return True  # The pass may add ops for those libraries' kernels.
         from tfhost.graph.traversal import op_names
 
         ops = op_names(graph)
@@ -218,6 +239,7 @@ class _SessionOptions(NamedTuple):
     native: bool
     allow_io: bool
     trace: bool
+    passes: Sequence[ScheduledPass]
 
 
 def _open_session(

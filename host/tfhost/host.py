@@ -150,13 +150,17 @@ class Host:
         threads: int | None = None,
         native: bool = True,
         allow_io: bool = False,
+        passes: Iterable[str | Pass] | str | None = None,
     ) -> Session:
         """A session for the graph, with its variables restored if it came with any.
 
         `native=False` leaves every op to its NumPy kernel. `allow_io` lets the graph's ops read
-        and write any file.
+        and write any file. `passes` are applied to each plan: "plugins" for every plugin's, or
+        names, or "none". The default is $TFHOST_PASSES, or else none.
         """
-        return self._environment.session(graph, threads=threads, native=native, allow_io=allow_io)
+        return self._environment.session(
+            graph, threads=threads, native=native, allow_io=allow_io, passes=passes
+        )
 
     def load_model(
         self,
@@ -168,6 +172,7 @@ class Host:
         threads: int | None = None,
         native: bool = True,
         allow_io: bool = False,
+        passes: Iterable[str | Pass] | str | None = None,
     ) -> Model:
         """A model that is ready to call through its `signatures`.
 
@@ -175,7 +180,7 @@ class Host:
         """
         model = self._environment.read_model(uri, tags, checkpoint, initialize)
         return self._environment.open_model(
-            model, threads=threads, native=native, allow_io=allow_io
+            model, threads=threads, native=native, allow_io=allow_io, passes=passes
         )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from tfhost.cli.options import checkpoint_option, initialize_option, model_options
+from tfhost.cli.options import checkpoint_option, initialize_option, model_options, passes_option
 from tfhost.cluster import batch, clients
 from tfhost.host import Host, environment_of
 
@@ -31,6 +31,7 @@ _SECONDS_TO_CONNECT = 30
 )
 @checkpoint_option
 @initialize_option
+@passes_option
 @model_options
 @click.pass_obj
 def command(

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+
+from tfhost.environment import PASSES_VARIABLE
+from tfhost.errors import TfhostWarning
+from tfhost.host import environment_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,6 +41,34 @@ initialize_option = click.option(
     "--initialize",
     is_flag=True,
     help="Give a variable that no checkpoint holds its initial, untrained value.",
+)
+
+
+def _warn_of_unused_passes(context: click.Context, _: click.Parameter, text: str) -> str:
+    """TensorFlow applies every pass that it finds, so its users would expect the same."""
+    names = {name.strip() for name in text.split(",")}
+    if names.isdisjoint({"plugins", "none"}):
+        unused = [
+            library.path
+            for library in environment_of(context.obj).plugins.providing("graph")
+            if library.chosen and library.name not in names and "CPU" in library.provides["graph"]
+        ]
+        if unused:
+            message = (
+                f"the pass of {', '.join(unused)} is not applied; "
+                "give --passes plugins to apply it, or --passes none to run without"
+            )
+            warnings.warn(message, TfhostWarning, stacklevel=1)
+    return text
+
+
+passes_option = click.option(
+    "--passes",
+    metavar="plugins|A,B|none",
+    default="",
+    envvar=PASSES_VARIABLE,
+    callback=_warn_of_unused_passes,
+    help=f"Passes to apply to the graph as it runs.  [default: ${PASSES_VARIABLE}, or none]",
 )
 
 _MODEL_OPTIONS = [

@@ -68,9 +68,9 @@ class Compiler:
         graph, context = cut_out(request)
         snapshot = Snapshot(graph, context, SessionRuntime(graph, state), self._history)
         if self._optimizes:
-            skip = self._passes.switched_off if self._passes else ()
+            off = self._passes.switched_off if self._passes else ()
             graph = raise_loops(graph, context.preserved)
-            graph = simplify(graph, context, value_of=snapshot.value_of, skip=skip)
+            graph = simplify(graph, context, value_of=snapshot.value_of, switched_off=off)
 
         def finish(graph: Graph) -> Executable:
             if self._optimizes:

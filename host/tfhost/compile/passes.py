@@ -21,10 +21,9 @@ from tfhost.execute.record import Decision
 from tfhost.execute.runtime import Executable
 from tfhost.graph import Graph
 from tfhost.ops.core.context import Value
-from tfhost.optimize.passes import batch_norm, built_in, prune
+from tfhost.optimize.passes import batch_norm, prune
 from tfhost.optimize.pipeline import run_until_settled
 from tfhost.optimize.protocol import PassContext
-from tfhost.optimize.rule_pass import Runs
 from tfhost.optimize.schedule import ScheduledPass
 from tfhost.optimize.verify.comparison import default_tolerance, difference
 from tfhost.optimize.verify.validation import check_result
@@ -43,10 +42,9 @@ class SessionPasses:
     def __init__(self, steps: Sequence[ScheduledPass], *, folds_batch_norms: bool) -> None:
         self._steps = steps
         self._left_out: dict[ScheduledPass, str] = {}
-        switches = {name for step in steps for name in getattr(step.work, "switched_off", ())}
-        # The names of the built-in passes that the plugins turn off.
-        self.switched_off = {p.name for p in built_in(Runs.IN_OPTIMIZE) if p.switch in switches}
-        self._folds = folds_batch_norms and batch_norm.PASS.name not in self.switched_off
+        # The fields of TP_OptimizerConfigs with which the plugins turn built-in passes off.
+        self.switched_off = {s for step in steps for s in getattr(step.work, "switched_off", ())}
+        self._folds = folds_batch_norms and batch_norm.PASS.switch not in self.switched_off
 
     def plan(self, graph: Graph, context: PassContext, finish: Finish) -> Executable:
         """For a run with effects, which cannot be repeated for a comparison."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from tfhost.graph import Graph
 from tfhost.graph.collector import collector_paused
@@ -31,17 +31,23 @@ def simplify(
     context: PassContext,
     *,
     value_of: ValueOf | None = None,
+    switched_off: Collection[str] = (),
 ) -> Graph:
     """The built-in passes as a session wants them: unverified, with checks and prints left in.
 
     `value_of` gives the value of a variable's node, or None. Those that the graph only reads become
-    constants, so it must give only values that nothing else will change.
+    constants, so it must give only values that nothing else will change. `switched_off` has
+    fields of TP_OptimizerConfigs.
     """
     graph = prune(graph, context) or graph
     check_nodes(graph)
     if value_of:
         graph = freeze(graph, context, value_of) or graph
-    return run_until_settled(graph, context, built_in(Runs.IN_SESSION))
+    return run_until_settled(
+        graph,
+        context,
+        [each for each in built_in(Runs.IN_SESSION) if each.switch not in switched_off],
+    )
 
 
 def run_until_settled(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tfhost.graph import Graph, parse_graph, serialize_graph
 from tfhost.graph.signature import OpSignature
 from tfhost.optimize.protocol import Pass, PassContext
+from tfhost.optimize.schedule import ScheduledPass
 from tfhost.worker.borrowed import borrow_op, python_ops
 from tfhost.worker.parent import ask
 from tfhost.worker.remote import RecreatedObject, RemoteObject, Worker
@@ -35,7 +36,12 @@ class RemotePass:
         return result
 
 
-class LentPass:
+def lend_passes(steps: Iterable[ScheduledPass]) -> list[ScheduledPass]:
+    """The same steps, in a form that can be sent to a worker."""
+    return [replace(step, work=_LentPass(step.work)) for step in steps if step.work]
+
+
+class _LentPass:
     """Pickles as a pass that asks this process to run `work`, for as long as this object lives.
 
     A Python pass may be no more than an object in memory, and a plugin's keeps its own worker, so
@@ -43,15 +49,17 @@ class LentPass:
     """
 
     def __init__(self, work: Pass) -> None:
-        self.name, self.run = work.name, work.run
-        self.work = work
+        self.name, self.work = work.name, work
         _lent[id(self)] = self
+
+    def run(self, graph: Graph, context: PassContext) -> Graph | None:
+        return self.work.run(graph, context)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _BorrowedPass, (id(self), self.name, getattr(self.work, "switched_off", ()))
 
 
-_lent: weakref.WeakValueDictionary[int, LentPass] = weakref.WeakValueDictionary()
+_lent: weakref.WeakValueDictionary[int, _LentPass] = weakref.WeakValueDictionary()
 
 
 @dataclass
