@@ -176,5 +176,5 @@ def test_a_fusion_inside_a_saved_models_loop(fusing, tf, tmp_path):
     files = ["--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
     command = ["--plugin-dir", fusing, "--trace", "run", tmp_path / "model", *files]
     done = run_tfhost(*command, "--passes", "plugins")
-    assert done.stderr.count("(ScaledTanh)) -> OK") == 5 + 1  # And one create.
+    assert done.stderr.count("(ScaledTanh)) -> OK") == 5
     np.testing.assert_allclose(np.load(tmp_path / "out.npz")["y"], settle(X["x"])["y"], rtol=1e-5)

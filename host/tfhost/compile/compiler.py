@@ -19,7 +19,7 @@ from tfhost.execute.request import Request
 from tfhost.execute.runtime import Executable, SessionRuntime, SessionState
 from tfhost.execute.session import plan_as_written
 from tfhost.graph import Graph
-from tfhost.graph.traversal import needed_nodes
+from tfhost.graph.traversal import called_functions, needed_nodes
 from tfhost.ops.core.context import Value
 from tfhost.ops.core.registry import BoundKernel
 from tfhost.optimize.pipeline import simplify
@@ -42,7 +42,7 @@ class Compiler:
     ) -> Executable:
         """Whatever goes wrong, the graph still runs as written, or says best why it cannot."""
         # Skip optimizing runs with no fetches, such as a restore: they seldom run twice.
-        if not request.fetches or len(request.order) <= 1:
+        if not request.fetches or (_is_one_op(request) and not self._passes):
             return plan_as_written(request, state, events)
         try:
             optimized = self._optimize(request, state, events)
@@ -94,6 +94,11 @@ class Compiler:
         else:
             executable = self._passes.checked_plan(graph, context, check_and_finish)
         return dataclasses.replace(executable, is_stale=snapshot.staleness_check())
+
+
+def _is_one_op(request: Request) -> bool:
+    """A signature with no variables may be a single node too, which calls the whole model."""
+    return len(request.order) <= 1 and not called_functions(request.order, request.graph.functions)
 
 
 def _naming_original_nodes(run: BoundKernel, request: Request, state: SessionState) -> BoundKernel:
