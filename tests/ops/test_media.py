@@ -98,6 +98,20 @@ def test_16_bit_png(tf, stored, channels, dtype):
     check_op("DecodePng", png, channels=channels, dtype=dtype)
 
 
+@pytest.mark.parametrize(
+    "chunk", [b"sRGB\0", *(b"gAMA" + struct.pack(">I", g) for g in (45455, 70000, 98000))]
+)
+@pytest.mark.parametrize(
+    ("stored", "dtype"), [("uint8", "uint8"), ("uint16", "uint16"), ("uint16", "uint8")]
+)
+def test_gray_is_mixed_by_the_files_gamma(tf, chunk, stored, dtype):
+    colors = noise(20, 20, 3, dtype=stored)
+    colors[0] = colors[0, :, :1]
+    png = tf.io.encode_png(colors).numpy()
+    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    check_op("DecodePng", png[:33] + framed + png[33:], channels=1, dtype=dtype)
+
+
 @table(
     *[call("EncodePng", noise(2, 5, 6, channels)) for channels in (1, 2, 3, 4)],
     call("EncodePng", noise(5, 6, 1, dtype=np.uint16), compression=9),

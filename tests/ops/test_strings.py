@@ -191,6 +191,11 @@ RECORDS = ['1,2.5,"a,""b"""', ",, x", "-3,NA,"]
     call("DecodeBase64", ["", "YQ", "YQ==", "YWI=", "-_-_"]),
     call("DecodeCompressed", [zlib.compress(b"abc")], compression_type="ZLIB"),
     call("DecodeCompressed", [gzip.compress(b"abc")], compression_type="GZIP"),
+    call(
+        "DecodeCompressed",
+        [b"".join(gzip.compress(b"%d," % n) for n in range(2000))],
+        compression_type="GZIP",
+    ),
     call("DecodeCSV", RECORDS, [[9], [0.5], ["none"]], na_value="NA"),
     call(
         "DecodeCSV",

@@ -119,6 +119,12 @@ def test_mutable_table(tf, raw, compare, kind):
             True,
         ),
         ("a\n", ("string", "int64"), {"key_index": -2, "value_index": -1, "vocab_size": 2}, False),
+        (
+            "a\r b\r\nc\r\r\n\ré\nd\r",
+            ("string", "int64"),
+            {"key_index": -2, "value_index": -1},
+            True,
+        ),
         ("a\n\nb\n", ("string", "int64"), {"key_index": -2, "value_index": -1}, False),
         ("a\tx\n", ("string", "int64"), {"key_index": 0, "value_index": 1}, False),
         ("a\n", ("string", "int64"), {"key_index": 0, "value_index": 1}, False),

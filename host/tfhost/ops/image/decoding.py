@@ -28,6 +28,7 @@ from tfhost.ops.core.static import Static
 
 # Over all frames. A file of a few bytes can declare any size.
 MAX_PIXELS = 1 << 27
+_SRGB_GAMMA = 0.45455
 
 _MAGIC = {
     "Jpeg": rb"\xff\xd8\xff",
@@ -164,14 +165,34 @@ def _png_samples(image: Any, contents: Array, wants_16_bits: bool) -> Array:
         return np.asarray(samples.astype(np.uint16) << 8 | _pixels(again))
 
 
+def _gray(color: Array, gamma: float, is_narrowed: bool) -> Array:
+    """As libpng mixes: in 15-bit fixed point, and in linear light if the file gives its gamma."""
+    weights, top = np.array([[9797], [19234], [3737]], np.uint32), np.iinfo(color.dtype).max
+    if abs(gamma - 1) <= 0.05:
+        rounding = 16384 if color.itemsize == 2 else 0
+        return np.asarray((color @ weights + rounding) >> 15, color.dtype)
+    # Its tables have 11 bits where 16-bit samples are to become 8-bit ones.
+    shift = 5 if color.itemsize == 2 and is_narrowed else 0
+    levels = np.linspace(0, 1, (top >> shift) + 1)
+    inverse = round(1 / gamma, 5)
+    powers = inverse, round(1 / inverse, 5)
+    to_linear, from_linear = ((top * levels**power + 0.5).astype(np.uint32) for power in powers)
+    mixed = from_linear[(to_linear[color >> shift] @ weights + 16384) >> 15 >> shift]
+    first = color[..., :1]
+    is_gray = (color == first).all(-1, keepdims=True)
+    if shift:
+        bounds = ((np.arange(255) * 257 + 128) * (top >> shift) + 32768) // top
+        first = np.searchsorted(bounds, first >> shift) * 257
+    return np.where(is_gray, first, mixed).astype(color.dtype)
+
+
 def _decode_png(image: Any, contents: Array, channels: int, dtype: DType) -> Array:
     samples = _png_samples(image, contents, dtype is not dtypes.uint8)
     channels = channels or samples.shape[-1]
     color, alpha = np.split(samples, [3 if samples.shape[-1] > 2 else 1], -1)
     if channels < 3 and color.shape[-1] == 3:
-        # libpng's weights in 15-bit fixed point. It rounds only at 16 bits.
-        weighted = color @ np.array([[9797], [19234], [3737]], np.uint32)
-        color = ((weighted + (16384 if color.itemsize == 2 else 0)) >> 15).astype(color.dtype)
+        gamma = _SRGB_GAMMA if "srgb" in image.info else image.info.get("gamma") or 1.0
+        color = _gray(color, gamma, is_narrowed=dtype is dtypes.uint8)
     elif channels >= 3 and color.shape[-1] == 1:
         color = color.repeat(3, -1)
     if channels in (2, 4) and not alpha.size:

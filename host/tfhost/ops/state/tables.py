@@ -230,7 +230,7 @@ def load_text_file(
     ctx: KernelContext,
 ) -> None:
     target, uri = _table(handle), to_text(one_string("filename", filename))
-    text = ctx.runtime.read_file(uri).replace(b"\r", b"")
+    text = ctx.runtime.read_file(uri).replace(b"\r\n", b"\n").removesuffix(b"\r")
     lines = text.removesuffix(b"\n").split(b"\n") if text else []
     if len(lines) < vocab_size:
         raise InvalidArgumentError(f"{uri} has {len(lines)} lines, and vocab_size is {vocab_size}")

@@ -25,6 +25,7 @@ from tfhost.ops.core.static import Static, scalar, unchanged
 from tfhost.ops.text.strings import each
 
 MAX_INFLATED_BYTES = 1 << 30
+_PIECE_BYTES = 1 << 14
 
 _BYTE = np.dtype(np.uint8)
 _FROM_WEB_SAFE = bytes.maketrans(b"-_+/", b"+/!!")
@@ -149,12 +150,22 @@ def decompress(input: Array, *, compression_type: str) -> Array:
 
     def inflate(data: bytes) -> bytes:
         nonlocal room
-        stream = zlib.decompressobj(zlib.MAX_WBITS + 16 * (compression_type == "GZIP"))
-        result = stream.decompress(data, room + 1)
-        room -= len(result)
-        if room < 0:
-            raise ResourceExhaustedError(f"the data inflates past {MAX_INFLATED_BYTES:,} bytes")
-        return result
+        is_gzip, parts = compression_type == "GZIP", []
+        stream = zlib.decompressobj(zlib.MAX_WBITS + 16 * is_gzip)
+        # In pieces, since what follows each member of a gzip file is copied.
+        for start in range(0, len(data), _PIECE_BYTES):
+            piece = data[start : start + _PIECE_BYTES]
+            while piece and (is_gzip or not stream.eof):
+                if stream.eof:
+                    stream = zlib.decompressobj(zlib.MAX_WBITS + 16)
+                parts.append(stream.decompress(piece, room + 1))
+                room -= len(parts[-1])
+                if room < 0:
+                    raise ResourceExhaustedError(
+                        f"the data inflates past {MAX_INFLATED_BYTES:,} bytes"
+                    )
+                piece = stream.unused_data
+        return b"".join(parts)
 
     return each(inflate, input)
 
