@@ -110,6 +110,11 @@ def test_the_default_follows_the_affinity_or_the_environment(setting, expected):
         ("0::/outside/the/container", {"cpu.max": "50000 100000"}, 1),
         ("3:cpu:/a", {"cpu/a/cpu.cfs_quota_us": "-1", "cpu/a/cpu.cfs_period_us": "9"}, None),
         (
+            "3:cpuacct,cpu:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "9", "cpu,cpuacct/cpu.cfs_period_us": "9"},
+            1,
+        ),
+        (
             "4:cpuset:/\n3:cpu,cpuacct:/a",
             {"cpu,cpuacct/a/cpu.cfs_quota_us": "9", "cpu,cpuacct/a/cpu.cfs_period_us": "9"},
             1,

@@ -45,7 +45,11 @@ double Quota(const std::string& root) {
     if (controllers.empty()) {
       quota = std::min(quota, QuotaAlongPath(root + "/sys/fs/cgroup", path));
     } else if (("," + controllers + ",").find(",cpu,") != std::string::npos) {
-      quota = std::min(quota, QuotaAlongPath(root + "/sys/fs/cgroup/" + controllers, path));
+      // The mount may list the controllers in another order than /proc does.
+      for (const std::string& mount :
+           {controllers, std::string("cpu"), std::string("cpu,cpuacct")}) {
+        quota = std::min(quota, QuotaAlongPath(root + "/sys/fs/cgroup/" + mount, path));
+      }
     }
   }
   return quota;
