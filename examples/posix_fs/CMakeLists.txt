@@ -7,7 +7,7 @@ if(NOT TARGET tfhost::plugin)
   find_package(tfhost REQUIRED)
 endif()
 
-add_library(posix_fs MODULE plugin.c files.c paths.c copy.c)
+add_library(posix_fs MODULE plugin.c files.c paths.c copy.c options.c)
 target_link_libraries(posix_fs PRIVATE tfhost::plugin)
 set_target_properties(posix_fs PROPERTIES C_VISIBILITY_PRESET hidden)
 if(POSIX_FS_SCHEME)

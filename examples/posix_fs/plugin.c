@@ -10,7 +10,7 @@ static const char* const schemes[] = {POSIX_FS_SCHEME};
 static const char* const schemes[] = {"", "file"};
 #endif
 
-/* The kernel holds all the state, so a filesystem has none. */
+/* A filesystem without options has no state of its own. */
 static void init(TF_Filesystem* filesystem, TF_Status* status) {
   filesystem->plugin_filesystem = NULL;
   TF_SetStatus(status, TF_OK, "");
@@ -34,6 +34,9 @@ static void provide_scheme(TF_FilesystemPluginOps* ops, const char* scheme) {
   provide_files(ops);
   provide_paths(ops->filesystem_ops);
   provide_copying(ops->filesystem_ops);
+#ifdef POSIX_FS_SCHEME
+  provide_options(ops->filesystem_ops);
+#endif
 }
 
 void TF_InitPlugin(TF_FilesystemPluginInfo* info) {

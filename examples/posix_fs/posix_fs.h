@@ -37,5 +37,6 @@ int close_file(int descriptor);
 void provide_files(TF_FilesystemPluginOps* ops);
 void provide_paths(TF_FilesystemOps* ops);
 void provide_copying(TF_FilesystemOps* ops);
+void provide_options(TF_FilesystemOps* ops);
 
 #endif /* POSIX_FS_H_ */

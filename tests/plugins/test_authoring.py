@@ -5,10 +5,14 @@ import os
 import re
 import subprocess
 import sysconfig
+import venv
 
 import pytest
 
 from support import needs
+from support.compile import LINK_FOR_TENSORFLOW, compile_plugin
+from tfhost.abi import installed
+from tfhost.abi.elf import SharedLibrary
 from tfhost.conformance.runner import Checker
 
 GUIDE = (needs.ROOT / "docs/writing-plugins.md").read_text()
@@ -16,8 +20,12 @@ WITHOUT_TENSORFLOW, IN_TENSORFLOW = GUIDE.split("## Loading in TensorFlow")
 
 
 def shell(script, folder):
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path, "CFLAGS": "-Werror"}
+    path = os.pathsep.join(
+        [f"{folder}/.venv/bin", sysconfig.get_path("scripts"), os.environ["PATH"]]
+    )
+    environment = os.environ | {"PATH": path, "CFLAGS": "-Werror", "CXXFLAGS": "-Werror"}
+    # Oddly, 0 is what turns isolation off. The build's requirements are installed here already.
+    environment |= {"PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_INDEX": "1"}
     done = subprocess.run(
         ["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
     )
@@ -29,20 +37,34 @@ def commands(text):
     return "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
 
 
+def make_environment(folder):
+    """One that has this one's packages, so that other tests never see what the guide installs."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    ours = sysconfig.get_path("purelib")
+    (packages / "ours.pth").write_text(f"import site; site.addsitedir({ours!r})\n")
+    (folder / "bin/tfhost").write_text('#!/bin/sh\nexec python -m tfhost "$@"\n')
+    (folder / "bin/tfhost").chmod(0o755)
+
+
 @pytest.fixture(scope="module")
 def followed_guide(tmp_path_factory):
     needs.program("cmake")
     folder = tmp_path_factory.mktemp("guide")
+    make_environment(folder / ".venv")
     return folder, shell(commands(WITHOUT_TENSORFLOW), folder)
 
 
 def test_the_guide_builds_templates_that_pass_every_rule(followed_guide):
     folder, output = followed_guide
-    assert "\nhello\n" in output
+    assert "\nhello\nbucket\n" in output
+    assert re.search(r"Successfully installed demo-0.1.0\n(.*\n)*hello\n", output)
+    assert ", but " not in output
     assert re.search(r"^pass +graph-same-results", output, re.MULTILINE)
     assert re.search(r"^pass +kernel-shapes", output, re.MULTILINE)
     assert re.findall(r"^(?:fail|unsupported) +([\w-]+)", output, re.MULTILINE) == [
-        "kernel-same-results"
+        "kernel-same-results",
+        "kernel-same-results",
     ]
     assert "posix_fs" not in "".join(file.read_text() for file in folder.glob("demo/*.[ch]"))
 
@@ -51,6 +73,31 @@ def test_the_guide_ends_in_tensorflow(followed_guide):
     if not importlib.util.find_spec("tensorflow"):
         needs.missing("needs TensorFlow")
     assert shell(commands(IN_TENSORFLOW), followed_guide[0]).split() == ["hello", "0.0", "18.0"]
+
+
+def test_own_protobuf_is_linked_ahead_of_tensorflows(tmp_path):
+    needs.program("cmake")
+    stand_in = "int parse(void) { return 0; }"
+    protobuf = compile_plugin(
+        tmp_path / "libprotobuf.so", stand_in, flags=["-Wl,-soname,libprotobuf.so"]
+    )
+    source = (needs.ROOT / "examples/scaled_square/scaled_square.c").read_text()
+    source += "int parse(void); int use(void) { return parse(); }"
+    (tmp_path / "mine.c").write_text(source)
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(mine C)
+        find_package(tfhost 0.1 REQUIRED HINTS {installed.CMAKE_DIR})
+        add_library(mine MODULE mine.c)
+        target_link_libraries(mine PRIVATE tfhost::plugin {protobuf})
+    """)
+    shell("cmake -B build; cmake --build build", tmp_path)
+    by_target = str(tmp_path / "build/libmine.so")
+    assert SharedLibrary.at(by_target).needed[0].text == "libprotobuf.so"
+    flags = [*LINK_FOR_TENSORFLOW, protobuf, f"-Wl,-rpath,{tmp_path}"]
+    by_hand = str(compile_plugin(tmp_path / "libwrong.so", source, flags=flags))
+    statuses = [next(Checker(path).run(["own-protobuf"])).status for path in (by_target, by_hand)]
+    assert statuses == ["pass", "fail"]
 
 
 def test_plain_cmake_with_another_scheme_and_the_older_layout(tmp_path):

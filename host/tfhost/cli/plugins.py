@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import click
 
 from tfhost.abi import installed
+from tfhost.cli.options import comma_separated, tags_option
 from tfhost.errors import PluginError
 from tfhost.host import Host, environment_of
 from tfhost.plugins import scaffold
@@ -55,23 +57,39 @@ def new(kind: str, name: Path, language: str) -> None:
 @command.command("check")
 @click.argument("library", type=click.Path())
 @click.option("--root", metavar="URI", help="Check this filesystem, in a new directory under URI.")
+@click.option("--model", metavar="MODEL", help="Check a pass and its kernels on this model too.")
+@click.option("--inputs", metavar="FILE", help="An .npz or JSON file of the model's inputs.")
+@click.option("--outputs", metavar="A,B", callback=comma_separated, help="The tensors to compute.")
+@click.option("--signature", metavar="NAME", help="A SavedModel's signature.")
+@tags_option
 @click.option("--rule", "rules", multiple=True, metavar="NAME", help="Run only this rule.")
 @click.option("--in-process", is_flag=True, help="Use no worker, as a debugger prefers.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.pass_context
+@click.pass_obj
 def check(
-    context: click.Context,
+    host: Host,
+    /,
     library: str,
     root: str | None,
+    model: str | None,
     rules: tuple[str, ...],
     in_process: bool,
     as_json: bool,
+    **model_options: Any,
 ) -> None:
     """Run the conformance suite on LIBRARY. Exits with 1 if any rule fails."""
     from tfhost.conformance.runner import Checker
+    from tfhost.conformance.subject import UserModel
 
-    trace = context.find_root().params["trace"]
-    checker = Checker(library, root=root, in_process=in_process, trace=trace)
+    if model is None and (given := [name for name, value in model_options.items() if value]):
+        raise click.UsageError(f"--{given[0]} needs --model")
+    checker = Checker(
+        library,
+        root=root,
+        model=None if model is None else UserModel(model, **model_options),
+        environment=environment_of(host),
+        in_process=in_process,
+    )
     layout = checker.layout()
     if layout and not as_json:
         click.echo(f"table layout: {layout}")
@@ -82,6 +100,8 @@ def check(
         outcomes.append(outcome)
         if not as_json:
             detail = outcome.actual or checker.checks[outcome.rule].summary
+            if outcome.status == "pass" and outcome.actual:
+                detail = f"{checker.checks[outcome.rule].summary}, {outcome.actual}"
             if outcome.status == "fail":
                 detail = f"expected {outcome.expected}; actual {outcome.actual}"
             click.echo(f"{outcome.status:11} {outcome.rule}: {click.format_filename(detail)}")

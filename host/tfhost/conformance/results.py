@@ -4,22 +4,36 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfhost.conformance.filesystem_sandbox import Mismatch
-from tfhost.graph import dtypes
+from tfhost.conformance.outcome import Mismatch
 from tfhost.graph.dtypes import Array
-
-FLOAT = dtypes.from_numpy(np.dtype(np.float32))
-_TOLERANCE = 1e-4  # Of the largest expected magnitude.
+from tfhost.optimize.verify.comparison import default_tolerance, is_inexact
 
 
-def expect_close(what: str, actual: Array, expected: Array) -> None:
+def expect_close(
+    what: str,
+    actual: Array,
+    expected: Array,
+    *,
+    tolerance: float | None = None,
+    only_finite: bool = False,
+) -> None:
+    """`tolerance` is a share of the largest magnitude expected."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         raise Mismatch(
             f"{what} to be {expected.dtype} {expected.shape}", f"{actual.dtype} {actual.shape}"
         )
-    if expected.dtype.kind == "f":
-        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        agree = np.isclose(actual, expected, rtol=0, atol=_TOLERANCE * scale, equal_nan=True)
+    if expected.dtype != object and actual.tobytes() == expected.tobytes():
+        return
+    if is_inexact(expected):
+        wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+        with np.errstate(all="ignore"):
+            found, wanted = actual.astype(wide), expected.astype(wide)
+            finite = np.isfinite(wanted)
+            scale = np.abs(wanted[finite]).max(initial=0) or 1e-3
+            most = scale * (tolerance or default_tolerance(expected))
+            agree = np.isclose(found, wanted, rtol=0, atol=most, equal_nan=True)
+        if only_finite:
+            agree |= ~finite
     else:
         agree = np.asarray(actual == expected)
     if not agree.all():

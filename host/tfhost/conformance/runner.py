@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property, partial
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple
 
-from tfhost.abi import installed
-from tfhost.conformance import filesystem, kernels, passes
-from tfhost.conformance.filesystem import Outcome
-from tfhost.conformance.filesystem_sandbox import Sandbox
-from tfhost.errors import Error, InvalidArgumentError, OpError, UnimplementedError
+from tfhost.conformance import linking
+from tfhost.conformance.fs import store
+from tfhost.conformance.fs.sandbox import new_name
+from tfhost.conformance.lab import Lab
+from tfhost.conformance.outcome import Mismatch, Outcome, judge
+from tfhost.conformance.subject import Subject, UserModel
+from tfhost.environment import Environment, PluginConfig
+from tfhost.errors import Error, InvalidArgumentError, UnimplementedError
 from tfhost.fs import uri as uris
-from tfhost.fs.backend import Backend
-from tfhost.fs.backends.ram import RAM
 from tfhost.fs.schemes import WELL_KNOWN
-from tfhost.host import Host
-from tfhost.plugins import Library, PluginSet
+from tfhost.plugins import PluginSet
 from tfhost.plugins.child import HUNG
-from tfhost.plugins.placement import InProcess, Placement
-from tfhost.worker.pool import InWorkers
+from tfhost.plugins.discovery import search
+from tfhost.plugins.placement import InProcess
 
-_Result = TypeVar("_Result")
-_POSIX_FS = f"{installed.PLUGIN_DIR}/libposix_fs.so"
-_RULES_WITHOUT_FILES = ("read-missing", "stat-missing", "list-missing")
 _EXIT_SUMMARY = "the process exits with status 0, even with files left open"
 
 
@@ -37,28 +32,55 @@ class Check(NamedTuple):
 
 
 class Checker:
-    """`root` says which of the library's schemes to check, and where it may write."""
+    """`root` says which of the library's schemes to check, and where it may write.
+
+    `environment` has the user's plugin directories and filesystem options.
+    """
 
     def __init__(
-        self, path: str, *, root: str | None = None, in_process: bool = False, trace: bool = False
+        self,
+        path: str,
+        *,
+        root: str | None = None,
+        model: UserModel | None = None,
+        environment: Environment | None = None,
+        in_process: bool = False,
     ) -> None:
-        self._plugins = PluginSet(trace=trace and in_process)
-        self.library = self._plugins.vetted(os.path.abspath(path), retry=True)
+        environment = environment or Environment(PluginConfig())
+        directories, trace = environment.config.directories, environment.config.trace
+        self._plugins = PluginSet(directories, trace=trace and in_process)
+        self.library = self._plugins.vetted(search.locate(path, directories), retry=True)
         if in_process and self.library.needs_worker:
             raise InvalidArgumentError(f"{path} is made of several libraries: omit --in-process")
-        self._root = root
-        self._trace = trace
-        self._workers = None if in_process else InWorkers(trace=trace)
-        self._placement: Placement = self._workers or InProcess()
-        self._cleanup = contextlib.ExitStack()
-        self.scheme = self._choose_scheme()
+        if model and not self.library.provides.keys() & {"graph", "kernel"}:
+            raise InvalidArgumentError(f"--model is for passes and kernels, and {path} has neither")
+        self.scheme = self._choose_scheme(root)
+        # Without a root, the path of a temporary directory, in case the plugin's are local.
+        self._folder = tempfile.TemporaryDirectory()
+        default = f"{self.scheme}://{self._folder.name}" if self.scheme else self._folder.name
+        settings = environment.router.settings
+        self._subject = Subject(
+            self.library,
+            directories,
+            settings.choices,
+            settings.options,
+            model,
+            self.scheme,
+            root or default,
+            root is not None,
+        )
+        self._new_lab = partial(Lab, self._subject, in_process=in_process, trace=trace)
+        self._lab = self._new_lab(garbage=0x5A)
+        self._abandoned: list[str] = []  # Directories whose rule crashed or hung.
         self.checks = self._gather_checks()
+
+    def __del__(self) -> None:
+        if folder := getattr(self, "_folder", None):
+            folder.cleanup()
 
     def layout(self) -> str | None:
         """Which versions of TensorFlow the filesystem table suits, if there is one."""
-        if self.scheme is None:
-            return None
-        return self._beside_plugin(partial(_layout, self.library, self.scheme))
+        return None if self.scheme is None else self._lab.call(_layout)
 
     def run(self, rules: Collection[str] = ()) -> Iterator[Outcome]:
         """The outcome of each of `rules`, or of all that apply."""
@@ -66,8 +88,9 @@ class Checker:
             if rule not in self.checks:
                 known = ", ".join(self.checks)
                 raise InvalidArgumentError(f"no rule {rule!r} applies; the rules are: {known}")
+        self._check_settings()
         hung_in = ""
-        with self._cleanup:
+        try:
             for rule, check in self.checks.items():
                 if rules and rule not in rules:
                     continue
@@ -81,137 +104,127 @@ class Checker:
                 if HUNG in outcome.actual:
                     hung_in = rule
                 yield outcome
+        finally:
+            with contextlib.suppress(Error):
+                while self._abandoned:
+                    self._lab.call(_remove, self._abandoned.pop())
 
-    def _choose_scheme(self) -> str | None:
+    def _choose_scheme(self, root: str | None) -> str | None:
         schemes = self.library.provides.get("filesystem")
         if not schemes:
             return None
         served = ", ".join(f"{scheme}://" for scheme in schemes if scheme)
-        if self._root is None:
+        if root is None:
             if WELL_KNOWN.intersection(schemes):
                 raise InvalidArgumentError(
                     f"give --root, a directory to work in on one of {served}"
                 )
             return max(schemes, key=bool)
-        scheme = uris.parse(self._root)[0]
+        scheme = uris.parse(root)[0]
         if scheme not in schemes:
-            raise InvalidArgumentError(f"--root is {self._root}, but the plugin serves {served}")
+            raise InvalidArgumentError(f"--root is {root}, but the plugin serves {served}")
         return scheme
+
+    def _check_settings(self) -> None:
+        """A mistake of the user's is one error, and not a failure of every rule."""
+        if self.scheme is not None:
+            try:
+                self._lab.call(_open_store)
+            except InvalidArgumentError:
+                raise
+            except Error:
+                pass  # The rules report it.
+        if self._subject.model:
+            self._lab.call(_open_model)
 
     def _gather_checks(self) -> dict[str, Check]:
         checks = {}
+
+        def add(name: str, summary: str, run: Callable[[], str | None]) -> None:
+            checks[name] = Check(summary, partial(judge, name, summary, run))
+
         if self.scheme is not None:
-            for name, rule in filesystem.RULES.items():
+            for name, rule in store.RULES.items():
                 checks[name] = Check(rule.summary, partial(self._check_filesystem, name))
         if "graph" in self.library.provides:
-            for name, pass_rule in passes.RULES.items():
-                checks[name] = Check(pass_rule.summary, partial(self._check_pass, name))
+            from tfhost.conformance.graph import rules as passes
+
+            for name, (summary, steps) in passes.RULES.items():
+                add(name, summary, partial(self._lab.follow, steps))
         if "kernel" in self.library.provides:
-            for name, kernel_rule in kernels.RULES.items():
-                checks[name] = Check(kernel_rule.summary, partial(self._check_kernels, name))
-        checks["exit"] = Check(_EXIT_SUMMARY, self._check_exit)
+            from tfhost.conformance.kernel import rules as kernels
+
+            for name, (summary, steps) in kernels.RULES.items():
+                add(name, summary, partial(self._lab.follow, steps))
+            add("kernel-memory", kernels.MEMORY_SUMMARY, self._check_kernel_memory)
+            add("kernel-types", kernels.TYPES_SUMMARY, self._check_kernel_types)
+        if linking.links_protobuf(self.library.path):
+            add("own-protobuf", linking.SUMMARY, partial(linking.check_order, self.library.path))
+        add("exit", _EXIT_SUMMARY, self._check_exit)
         return checks
 
-    @cached_property
-    def _backend(self) -> Backend:
-        assert self.scheme is not None
-        return self._placement.filesystem(self.library, self.scheme)
-
-    @cached_property
-    def _directory(self) -> str:
-        """Without a root, the path of a temporary directory, in case the plugin's are local."""
-        if self._root is not None:
-            return self._root
-        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory())
-        return f"{self.scheme}://{folder}" if self.scheme else folder
-
-    @cached_property
-    def _host(self) -> Host:
-        host = Host(isolate=self._workers is not None, trace=self._trace)
-        host.load_plugin(self.library.path)
-        return host
-
-    @cached_property
-    def _kernel_samples(self) -> list[kernels.Sample]:
-        return self._beside_plugin(partial(kernels.samples, self.library))
-
-    def _beside_plugin(self, function: Callable[[], _Result]) -> _Result:
-        """Calls a function in the process that has the library."""
-        if not self._workers:
-            return function()
-        result: _Result = self._workers.worker_for(self.library).call(function)
-        return result
-
-    def _process_id(self) -> int:
-        return (
-            self._workers.worker_for(self.library).process().pid if self._workers else os.getpid()
-        )
-
-    @cached_property
-    def _local_setup(self) -> tuple[Backend, str] | None:
-        """A way to make files for a plugin that cannot, if it turns out to read local ones."""
-        _, authority, folder = uris.parse(self._directory)
-        if authority or folder in ("", "/"):
-            return None
-        with contextlib.suppress(OSError, Error), tempfile.TemporaryDirectory(dir=folder) as fresh:
-            uri = uris.join(self._directory, f"{os.path.basename(fresh)}/probe")
-            before = _first_bytes(self._backend, uri)
-            Path(fresh, "probe").write_bytes(b"probe")
-            if _first_bytes(self._backend, uri) != before:
-                return InProcess().filesystem(self._plugins.vetted(_POSIX_FS), ""), folder
-        return None
-
     def _check_filesystem(self, rule: str) -> Outcome:
-        setup = None
-        if "open_writer" not in self._backend.capabilities:
-            setup = self._local_setup
-            if setup is None and rule in _RULES_WITHOUT_FILES:
-                setup = RAM, "ram://"
-        return filesystem.check_rule(
-            rule, self._backend, self._directory, setup=setup, process=self._process_id
-        )
+        self._abandoned.append(directory := new_name())
+        outcome = self._lab.call(_check_store, rule, directory)
+        self._abandoned.pop()
+        return outcome
 
-    def _check_pass(self, rule: str) -> Outcome:
-        return passes.check_rule(rule, self._placement.graph_pass(self.library), self._host)
+    def _check_kernel_memory(self) -> None:
+        from tfhost.conformance.kernel import rules as kernels
 
-    def _check_kernels(self, rule: str) -> Outcome:
-        return kernels.check_rule(rule, self._kernel_samples, self._host)
+        if not self._lab.worker:
+            raise UnimplementedError("needs a worker")
+        with contextlib.closing(self._new_lab(garbage=0xC3)) as other:
+            first = self._lab.follow(kernels.collect_outputs)
+            second = other.follow(partial(kernels.collect_outputs, backwards=True))
+        kernels.compare_outputs(first, second)
 
-    def _check_exit(self) -> Outcome:
-        if not self._workers:
-            return Outcome("exit", "unsupported", actual="needs a worker")
-        self._workers.load(self.library)
-        process = self._workers.worker_for(self.library).process()
-        with self._files_left_open():
-            if process.stop() == 0:
-                return Outcome("exit", "pass")
-        return Outcome("exit", "fail", _EXIT_SUMMARY, f"it {process.exit_report('at exit')}")
+    def _check_kernel_types(self) -> None:
+        from tfhost.conformance.kernel import rules as kernels
 
-    @contextlib.contextmanager
-    def _files_left_open(self) -> Iterator[object]:
-        if self.scheme is None:
-            yield None
-            return
-        backend, root = self._backend, self._directory
-        sandbox = Sandbox(backend, root, (backend, root), self._process_id)
-        files: list[object] = []
-        try:
-            with contextlib.suppress(UnimplementedError):
-                sandbox.directory()
-                files.append(writer := backend.open_writer(sandbox.uri("written")))
-                writer.append(b"never closed")
-                files.append(backend.open_reader(sandbox.file("read")))
-            yield files
-        finally:
-            sandbox.remove()
+        if not self._lab.worker:  # Code for another type seldom stays within its tensors.
+            raise UnimplementedError("needs a worker")
+        self._lab.follow(kernels.check_unclaimed_types)
+
+    def _check_exit(self) -> None:
+        if not self._lab.worker:
+            raise UnimplementedError("needs a worker")
+        directory = new_name()
+        if self.scheme is not None:
+            self._abandoned.append(directory)
+        self._lab.call(_prepare_to_exit, directory)
+        process = self._lab.worker.process()
+        if process.stop() != 0:
+            raise Mismatch(_EXIT_SUMMARY, f"it {process.exit_report('at exit')}")
 
 
-def _first_bytes(backend: Backend, uri: str) -> bytes | None:
-    with contextlib.suppress(OpError), contextlib.closing(backend.open_reader(uri)) as reader:
-        return reader.read(0, 5)
-    return None
+# These run in the plugin's process.
 
 
-def _layout(library: Library, scheme: str) -> str:
-    tables = InProcess().registration(library, "filesystem").tables[scheme]
+def _layout(subject: Subject) -> str:
+    tables = InProcess().registration(subject.library, "filesystem").tables[subject.scheme]
     return f"{tables.layout} ({tables.declared_size} bytes)"
+
+
+def _open_store(subject: Subject) -> None:
+    _ = subject.store
+
+
+def _open_model(subject: Subject) -> None:
+    from tfhost.conformance.graph.samples import user_sample
+
+    user_sample(subject)
+
+
+def _check_store(subject: Subject, rule: str, directory: str) -> Outcome:
+    return subject.store.check(rule, directory)
+
+
+def _remove(subject: Subject, directory: str) -> None:
+    subject.store.remove(directory)
+
+
+def _prepare_to_exit(subject: Subject, directory: str) -> None:
+    InProcess().load(subject.library)
+    if subject.scheme is not None:
+        subject.store.leave_files_open(directory)

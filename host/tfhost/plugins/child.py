@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from tfhost.abi import installed
@@ -50,10 +51,17 @@ class Child:
     """Runs `serve(channel)` of `module` in a new interpreter, which ends when this one does.
 
     With `real_names`, its runtime has TensorFlow's own names. With `echo`, its output is passed on
-    to standard error.
+    to standard error. `variables` are added to its environment.
     """
 
-    def __init__(self, module: str, *, real_names: bool, echo: bool) -> None:
+    def __init__(
+        self,
+        module: str,
+        *,
+        real_names: bool,
+        echo: bool,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self.channel, theirs = Channel.pair()
         self._output, writing_end = os.pipe()
         os.set_blocking(self._output, False)
@@ -76,6 +84,7 @@ class Child:
                 stderr=writing_end,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
+                env={**os.environ, **variables} if variables else None,
             )
         except OSError as error:
             self.close_descriptors()

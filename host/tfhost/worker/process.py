@@ -25,11 +25,21 @@ class WorkerLostError(PluginError):
 class WorkerProcess:
     """Threads may call at once: each gets a channel, and with it a thread of the worker."""
 
-    def __init__(self, label: str, *, real_names: bool, trace: bool, lent: object) -> None:
+    def __init__(
+        self,
+        label: str,
+        *,
+        real_names: bool,
+        trace: bool,
+        lent: object,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self._label = label
         self._lent = lent
         self._owner = os.getpid()
-        self._child = Child("tfhost.worker.server", real_names=real_names, echo=True)
+        self._child = Child(
+            "tfhost.worker.server", real_names=real_names, echo=True, variables=variables
+        )
         self._child.send(self._child.channel, {"trace": trace})
         # From here on, the first channel only carries the descriptors of new ones.
         self._control = socket.socket(fileno=os.dup(self._child.channel.fileno()))

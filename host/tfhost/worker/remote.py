@@ -7,7 +7,7 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -23,11 +23,22 @@ class Worker:
     """Its process starts with the first call, and ends when nothing refers to this any more.
 
     `lent` is what the functions that it asks this process to run receive first.
+    `variables` are added to its environment.
     """
 
-    def __init__(self, label: str, *, real_names: bool, trace: bool, lent: object = None) -> None:
+    def __init__(
+        self,
+        label: str,
+        *,
+        real_names: bool,
+        trace: bool,
+        lent: object = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self.label = label
-        self._start = partial(WorkerProcess, label, real_names=real_names, trace=trace, lent=lent)
+        self._start = partial(
+            WorkerProcess, label, real_names=real_names, trace=trace, lent=lent, variables=variables
+        )
         self._process: WorkerProcess | None = None
         self.lock = threading.RLock()
         lifecycle.at_exit(lifecycle.Phase.WORKERS, self.stop)

@@ -35,6 +35,14 @@ def places(given: Sequence[str]) -> Iterator[tuple[str, bool]]:
     yield installed.PLUGIN_DIR, False
 
 
+def locate(library: str, given: Sequence[str]) -> str:
+    """The path of a library. A bare name that is not in this directory is searched for."""
+    if "/" in library or os.path.lexists(library):
+        return os.path.abspath(library)
+    candidates = (os.path.join(folder, library) for folder, _ in places(given))
+    return next(filter(os.path.isfile, candidates), os.path.abspath(library))
+
+
 def libraries_in(folder: str) -> list[str]:
     names = sorted(filter(_LIBRARY_NAME.fullmatch, os.listdir(folder)))
     return [path for name in names if not os.path.isdir(path := os.path.join(folder, name))]

@@ -1,0 +1,1 @@
+"""The rules for filesystems, and the sandbox that they work in."""

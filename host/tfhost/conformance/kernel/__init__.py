@@ -1,0 +1,1 @@
+"""The rules for kernels, and the nodes and inputs that they are tried on."""

@@ -1,0 +1,81 @@
+// The fusion of examples/scaled_tanh, whose kernel it is linked with, and a removal of Identity.
+#include <tfhost/pass.hpp>
+
+#include "planted.h"
+
+namespace {
+
+using namespace tfhost::pass;
+
+bool Is(const Node* node, const std::string& op) {
+  return node && node->op == op && (node->attr<TF_DataType>("T") == TF_FLOAT || Bug("any-type"));
+}
+
+bool Fuse(Graph& graph, const Node* tanh) {
+  if (!Is(tanh, "Tanh")) return false;
+  const Node* product = graph.Find(tanh->inputs[0].node);
+  if (!Is(product, "Mul") || graph.IsPreserved(product->name)) return false;
+  if (graph.Consumers(product->name).size() != 1 && !Bug("ignores-consumers")) return false;
+  for (int side : {1, 0}) {
+    const Output factor = product->inputs[side];
+    const std::optional<Tensor> scale = graph.ConstantValue(factor);
+    if (Bug("assumes-constant") && side == 0 && !scale) abort();
+    if (!scale || scale->dtype() != TF_FLOAT) {
+      if (!(scale && Bug("any-type"))) continue;
+    }
+    if (Bug("one-element") ? scale->size() != 1 : !scale->dims().empty() && !Bug("any-shape")) {
+      continue;
+    }
+    Node fused{tanh->name, Bug("misspelled-op") ? "ScaleTanh" : "ScaledTanh"};
+    fused.inputs = {product->inputs[Bug("fixed-side") ? 0 : 1 - side]};
+    if (Bug("drops-port")) fused.inputs[0].index = 0;
+    float value = scale->dtype() == TF_FLOAT ? scale->values<float>()[0] : 1;
+    static const float first = value;
+    fused.attrs[Bug("misspelled-attribute") ? "factor" : "scale"] =
+        Attr::Of(Bug("remembers-scale") ? first : value);
+    for (const Node* old : {tanh, product, graph.Find(factor.node)}) {
+      if (old != product || !Bug("drops-controls")) fused.InheritControls(*old);
+    }
+    if (Bug("controls-first") && !fused.controls.empty()) {
+      fused.inputs.insert(fused.inputs.begin(), {"^" + fused.controls[0]});
+    }
+    graph.Put(fused);
+    if (Bug("ignores-consumers")) graph.Put({product->name, "NoOp"});
+    graph.RemoveIfUnused(product->name);
+    graph.RemoveIfUnused(factor.node);
+    return true;
+  }
+  return false;
+}
+
+bool Rewrite(Graph& given, const Context&) {
+  if (Bug("ignores-preserved")) given = Graph(given.Serialize());
+  bool changed = false;
+  for (const std::string& name : given.names()) {
+    const Node* node = given.Find(name);
+    changed |= Fuse(given, node);
+    // Looks for the graph's input, and forgets that a loop is a cycle.
+    while (Bug("walks-forever") && node && !node->inputs.empty()) {
+      node = given.Find(node->inputs[node->op == "Merge"].node);
+    }
+  }
+  if (Bug("drops-functions")) given.functions.clear();
+  if (Bug("drops-versions")) given.other_fields.Clear(4);
+  return changed;
+}
+
+decltype(TP_Optimizer::optimize_func) optimize;
+
+}  // namespace
+
+void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status* status) {
+  RegisterPass<Rewrite>(params, status);
+  optimize = params->optimizer->optimize_func;
+  params->optimizer->optimize_func = [](void* state, const TF_Buffer* graph, auto* item,
+                                        TF_Buffer* result, TF_Status* outcome) {
+    optimize(state, graph, item, result, outcome);
+    if (Bug("empty-when-unchanged") && !result->data) TF_SetStatus(outcome, TF_OK, "");
+    if (Bug("never-freed")) result->data_deallocator = nullptr;
+    if (Bug("writes-to-input")) static_cast<char*>(const_cast<void*>(graph->data))[0] = 0;
+  };
+}
