@@ -1,5 +1,6 @@
 """What local disks add to a transfer: durability, modes, times, links and special files."""
 
+import errno
 import os
 import re
 import socket
@@ -67,6 +68,28 @@ def test_a_move_to_another_disk_keeps_all_that_a_rename_would(router, odd_tree, 
     assert (other_disk / "top/link").read_text() == "key"
     assert os.listdir(other_disk) == ["top"]
     assert not odd_tree.exists()
+
+
+def test_a_pipe_moves_to_another_disk_as_itself(router, odd_tree, other_disk):
+    transfer.move(router, str(odd_tree / "pipe"), str(other_disk / "pipe"))
+    assert (other_disk / "pipe").is_fifo()
+
+
+def test_a_failed_sync_to_disk_keeps_every_source(router, tmp_path, other_disk, monkeypatch):
+    failures = [OSError(errno.EIO, "Input/output error")]
+
+    def fsync(_descriptor):
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr(transfer.disk, "_COMMIT_INTERVAL", -1)
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+    pairs = [(f"{tmp_path}/{name}", f"{other_disk}/{name}") for name in "ab"]
+    with pytest.raises(OSError, match="input/output"), transfer.Job(router) as job:
+        transfer.move_all(job, pairs, "refuse")
+    assert (sorted(os.listdir(tmp_path)), os.listdir(other_disk)) == (["a", "b"], [])
 
 
 @pytest.mark.parametrize("by_plugin", [False, True])

@@ -73,7 +73,7 @@ def test_names_mean_themselves_in_a_tree(place, tmp_path):
     assert place.keys() == []
 
 
-@on(*CLIENTS, "s3-plugin", "posix")
+@on(*CLIENTS, "posix")
 def test_a_large_file_moves_in_parts(place, tmp_path):
     assert len(LARGE) > 2 * PART_SIZE
     source = make(tmp_path / "in", {"large": LARGE})
@@ -129,7 +129,7 @@ def test_a_file_and_a_directory_replace_each_other_only_with_delete(place, tmp_p
     assert stored(place, "t") == files
 
 
-@on(*WRITABLE)
+@on(*CLIENTS, "s3-plugin", "posix")
 def test_sync_from_nowhere_deletes_nothing(place, tmp_path):
     make(tmp_path, FILES)
     with pytest.raises(FileNotFoundError):

@@ -17,6 +17,7 @@ from tfhost.errors import Error, InvalidArgumentError, PermissionDeniedError, re
 from tfhost.fs import schemes, transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
+from tfhost.fs.backends import local
 from tfhost.fs.failures import IsDirectoryError, NotDirectoryError
 from tfhost.fs.glob import fsspec_glob
 from tfhost.fs.patterns import expand
@@ -159,10 +160,12 @@ def sync(
     router: Router,
     source: str,
     target: str,
+    delete: bool,
+    dry_run: bool,
+    checksum: bool,
     verbose: bool,
     progress: bool | None,
     connections: int,
-    **options: bool,
 ) -> None:
     """Make the directory TARGET like SOURCE, and copy only what differs.
 
@@ -170,14 +173,16 @@ def sync(
     """
     if not (source and target):
         raise InvalidArgumentError("a path is empty")
-    is_listed = verbose or options["dry_run"]
+    is_listed = verbose or dry_run
 
     def report(action: str, uri: str) -> None:
         if is_listed:
             _print(f"{action} {redacted(uri)}")
 
     with _job(router, bool(progress) if is_listed else progress, connections) as job:
-        transfer.sync(job, source, target, report=report, **options)
+        transfer.sync(
+            job, source, target, delete=delete, dry_run=dry_run, checksum=checksum, report=report
+        )
 
 
 @command.command()
@@ -326,6 +331,7 @@ def _pairs(
     if target.endswith("/") and any(map(router.exists, sources)):
         with suppress(*[PermissionDeniedError] * router.mount(target).is_object_store):
             router.make_dirs(target)
+        local.sync_parents(target)
     return list(zip(sources, transfer.destinations(router, sources, target), strict=True))
 
 
@@ -340,7 +346,7 @@ def _job(router: Router, progress: bool | None, connections: int) -> Iterator[tr
     with tqdm(total=0, unit="B", unit_scale=True, unit_divisor=1024) as bar:
 
         def expect(tasks: Sequence[transfer.Task]) -> None:
-            bar.total += sum(task.entry.size for task in tasks)
+            bar.total = (bar.total or 0) + sum(task.entry.size for task in tasks)
             bar.refresh()
 
         with transfer.Job(router, bar.update, on_found=expect, connections=connections) as job:

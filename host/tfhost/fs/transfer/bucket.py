@@ -115,7 +115,8 @@ class Bucket(Place):
 
     @contextmanager
     def open(self, uri: str, entry: Entry) -> Iterator[Source]:
-        read = partial(self._retried, self.client.read, uri, entry.details)
+        request = getattr(self.client, "read_buffer", self.client.read)
+        read = partial(self._retried, request, uri, entry.details)
         if entry.size <= PART_SIZE:
             yield Source(uri, entry, iter([read(0, entry.size)]))
             return
@@ -137,7 +138,8 @@ class Bucket(Place):
         """A store would take such an object, but then no walk could reach both."""
         if top is not None and self._is_new:
             return tasks
-        files, directories = set(), set()
+        files: set[str] = set()
+        directories: set[str] = set()
         with suppress(PermissionDeniedError, NotFoundError):
             if top is None and len(tasks) == 1:
                 if self.router.is_directory(tasks[0].target):

@@ -82,7 +82,7 @@ def _digest(file: File, *, in_parts: bool = False) -> str:
         return _etag(source.chunks, part_size(entry.size, 0) if in_parts else None)
 
 
-def _etag(chunks: Iterable[bytes], size: int | None) -> str:
+def _etag(chunks: Iterable[bytes | memoryview], size: int | None) -> str:
     from hashlib import md5
 
     parts, filled = [md5(usedforsecurity=False)], 0

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from tfhost.errors import FailedPreconditionError, PermissionDeniedError
+from tfhost.errors import FailedPreconditionError, OpError, PermissionDeniedError
 from tfhost.fs import uri as uris
 from tfhost.fs.backends import durable, local
 from tfhost.fs.failures import IsDirectoryError, NotDirectoryError
@@ -33,7 +33,7 @@ def _entry(found: os.stat_result) -> Entry:
 
 
 def _path(uri: str) -> str:
-    return uris.parse(uri)[2]
+    return uris.parse(uri)[2] if "://" in uri else uri
 
 
 class Disk(Place):
@@ -44,8 +44,11 @@ class Disk(Place):
         self._waiting: list[tuple[str, str]] = []
         self._touched: set[str] = set()
         self._committed_at = time.monotonic()
+        self._failure: OpError | None = None
         # A new tree's URI, and the temporary directory in which it is built.
         self._hidden: tuple[str, str] | None = None
+        # Modes that the umask leaves alone, so that a new file has them without another call.
+        self._unmasked_modes: set[int] = set()
         # Where each file with several names now is, by its old device and inode.
         self._hard_links: dict[tuple[int, int], str] = {}
 
@@ -137,11 +140,8 @@ class Disk(Place):
             mode = entry.details.st_mode & 0o777
         descriptor = os.open(path, _CREATE, 0o666 if mode is None else mode)
         try:
-            if mode is not None:
-                try:  # noqa: SIM105 - `suppress` would be a tenth of a small file's time.
-                    os.fchmod(descriptor, mode)
-                except OSError:  # Not every disk has modes.
-                    pass
+            if mode is not None and mode not in self._unmasked_modes:
+                self._set_mode(descriptor, mode)
             if not self._copy_in_the_kernel(source, descriptor):
                 offset = 0
                 for chunk in source.chunks:
@@ -155,6 +155,13 @@ class Disk(Place):
                     os.utime(descriptor, ns=(time.time_ns(), entry.mtime_ns))
         finally:
             os.close(descriptor)
+
+    def _set_mode(self, descriptor: int, mode: int) -> None:
+        if os.fstat(descriptor).st_mode & 0o777 == mode:
+            self._unmasked_modes.add(mode)
+        else:
+            with suppress(OSError):  # Not every disk has modes.
+                os.fchmod(descriptor, mode)
 
     def _copy_in_the_kernel(self, source: Source, descriptor: int) -> bool:
         """Shares blocks where the disk can. False if the kernel declines, as between disks."""
@@ -216,13 +223,12 @@ class Disk(Place):
                         if isinstance(entry.details, os.stat_result):
                             source = _path(uris.join(tree.uri, name))
                             _copy_metadata(source, entry.details, uris.join(root, name))
-                            self._touched.add(uris.join(root, name))
+                            if not self._hidden:
+                                self._touched.add(uris.join(root, name))
                 if self._hidden and not (self.purpose == "move" and self.job.failures):
                     durable.sync_tree(root, len(tree))
                     os.rename(root, path)
-                    self._touched = {durable.parent(path)}
-            if self._hidden and os.path.lexists(root):
-                self._touched.clear()
+                    self._touched.add(durable.parent(path))
             self._hidden = None
             self._commit()
         finally:
@@ -249,19 +255,32 @@ class Disk(Place):
 
     def _commit(self) -> None:
         with self._lock:
-            self._committed_at = time.monotonic()
-            # Other threads add to the list meanwhile.
-            batch = self._waiting[:]
-            directories = {durable.parent(path) for _temporary, path in batch}
-            with local.reporting(min(directories | self._touched, default="")):
-                durable.sync([temporary for temporary, _path in batch], directories)
-                for temporary, path in batch:
-                    with local.reporting(path):
-                        os.rename(temporary, path)
-                del self._waiting[: len(batch)]
-                if not self._hidden:
-                    durable.sync(directories | self._touched)
-                    self._touched.clear()
+            # A disk reports a lost write once, and the next sync would seem to succeed.
+            if self._failure:
+                raise self._failure
+            try:
+                self._sync_and_rename()
+            except OpError as error:
+                self._failure = error
+                raise
+
+    def _sync_and_rename(self) -> None:
+        self._committed_at = time.monotonic()
+        # Other threads add to the list meanwhile.
+        batch = self._waiting[:]
+        directories = {durable.parent(path) for _temporary, path in batch}
+        with local.reporting(min(directories | self._touched, default="")):
+            durable.sync([temporary for temporary, _path in batch], directories)
+            for temporary, path in batch:
+                try:
+                    os.rename(temporary, path)
+                except OSError as error:
+                    raise local.failure(error, path) from None
+            del self._waiting[: len(batch)]
+            if not self._hidden:
+                durable.sync(directories | self._touched)
+                self._touched.clear()
+        self._committed_at = time.monotonic()
 
     @contextmanager
     def changing(self, paths: Sequence[str]) -> Iterator[None]:

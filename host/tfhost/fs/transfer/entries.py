@@ -65,7 +65,7 @@ class Source(NamedTuple):
 
     uri: str
     entry: Entry
-    chunks: Iterator[bytes]
+    chunks: Iterator[bytes | memoryview]
     # Of a local file, which the kernel can copy by itself.
     descriptor: int | None = None
 

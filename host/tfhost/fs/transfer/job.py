@@ -24,7 +24,7 @@ Progress = Callable[[int], object]
 
 # A file larger than this moves in parts of this size.
 PART_SIZE = 8 << 20
-CONNECTIONS = 16
+CONNECTIONS = 32
 
 # After one of these, the other files would only fail in the same way.
 _FATAL = {Code.RESOURCE_EXHAUSTED, Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.UNAUTHENTICATED}

@@ -27,13 +27,14 @@ Pair = tuple[str, str]
 _LARGE_FILES_AT_ONCE = 4
 
 
-def _kind_of_place(router: Router, uri: str) -> type[Place]:
+def _kind_of_place(router: Router, uri: str, *, opens_streams: bool = True) -> type[Place]:
     mount = router.mount(uri)
     if mount.client:
         return Bucket if Bucket.serves(uri) else Place
     # Another plugin for local paths may give them another meaning, and is not passed by.
     is_bundled = os.path.basename(mount.server.source) == "libposix_fs.so"
-    return Disk if is_bundled and local.path_of(uri) and not local.is_stream(uri) else Place
+    is_disk = is_bundled and local.path_of(uri) and not (opens_streams and local.is_stream(uri))
+    return Disk if is_disk else Place
 
 
 def place_of(job: Job, uri: str, purpose: Purpose = "copy") -> Place:
@@ -45,12 +46,15 @@ def by_places(
 ) -> Iterator[tuple[Place, Place, list[Pair]]]:
     """Groups pairs by the stores that they go from and to."""
     groups = defaultdict(list)
-    for pair in pairs:
+    for source, target in pairs:
         with job.attempt():
-            key = [(uris.parse(uri)[:2], _kind_of_place(job.router, uri)) for uri in pair]
-            groups[tuple(key)].append(pair)
-    for group in groups.values():
-        yield place_of(job, group[0][0]), place_of(job, group[0][1], purpose), group
+            # A pipe is copied by reading it, but moves as itself.
+            origin = _kind_of_place(job.router, source, opens_streams=purpose != "move")
+            place = _kind_of_place(job.router, target)
+            key = origin, place, uris.parse(source)[:2], uris.parse(target)[:2]
+            groups[key].append((source, target))
+    for (origin, place, *_hosts), group in groups.items():
+        yield origin(job, group[0][0]), place(job, group[0][1], purpose), group
 
 
 def look_up(origin: Place, pairs: Sequence[Pair], *, follow_links: bool = True) -> list[Task]:
@@ -169,7 +173,7 @@ def copy_files(origin: Place, place: Place, tasks: Sequence[Task]) -> list[Task]
     with place.changing([task.target for task in tasks]):
         job.window = 1
         job.each(copy_one, [task for task in tasks if task.entry.size <= PART_SIZE], threads)
-        job.window = max(job.connections // max(lanes, 2), 1)
+        job.window = max(job.connections // _LARGE_FILES_AT_ONCE, 1)
         job.each(copy_one, large, lanes)
     return done
 

@@ -47,10 +47,10 @@ class Uploader:
         self._window = Window[None](window if client.parallel_parts else 1)
         self._upload: Upload | None = None
         self._parts = 0
-        self._pieces: list[bytes] = []
+        self._pieces: list[bytes | memoryview] = []
         self._held = 0
 
-    def add(self, data: bytes) -> None:
+    def add(self, data: bytes | memoryview) -> None:
         start = 0
         while start < len(data):
             if not (room := part_size(self._total, self._parts) - self._held):

@@ -1,4 +1,4 @@
-"""S3 with less work for each request. botocore spends over ten times the CPU that obstore does.
+"""S3 with less work for each request. botocore spends several times the CPU that obstore does.
 
 obstore is never configured from the user's options. A bucket's first request goes through s3fs,
 and if it succeeds, obstore is set up to repeat it for other keys: the same address, region and
@@ -60,15 +60,22 @@ class FastS3Client(S3Client):
         super().__init__(*arguments)
         self._routes: dict[tuple[str, str], _Route] = {}
 
-    def read_range(self, uri: str, info: ObjectInfo, offset: int, size: int) -> bytes:
-        def get(store: Any, key: str) -> bytes:
+    def read(self, uri: str, info: ObjectInfo, offset: int, size: int) -> bytes:
+        return bytes(self.read_buffer(uri, info, offset, size))
+
+    def read_buffer(self, uri: str, info: ObjectInfo, offset: int, size: int) -> bytes | memoryview:
+        """As `read`, without the copy into a `bytes`."""
+        return super().read(uri, info, offset, size)
+
+    def read_range(self, uri: str, info: ObjectInfo, offset: int, size: int) -> Any:
+        def get(store: Any, key: str) -> Any:
             options: dict[str, Any] = {"if_match": info.tag} if info.tag else {}
             if size != info.stat.size:
                 options["range"] = (offset, offset + size)
             answer = store.get(key, options=options)
             if info.tag and (answer.meta["e_tag"] or info.tag).strip('"') != info.tag.strip('"'):
                 raise ChangedError.at(uri)
-            return bytes(answer.bytes())
+            return memoryview(answer.bytes())
 
         through_s3fs = functools.partial(super().read_range, uri, info, offset, size)
         return through_s3fs() if info.version else self._request("GET", uri, get, through_s3fs)
@@ -131,7 +138,7 @@ class FastS3Client(S3Client):
 
     def _store_like(self, request: Any, uri: str) -> Callable[[], Any] | None:
         """Makes a store whose requests are like `request`, if obstore's can be."""
-        from botocore.utils import get_environ_proxies
+        from botocore.utils import get_environ_proxies  # type: ignore[import-untyped]
 
         bucket, key = self.split(uri)
         s3fs, path = self.filesystem(uri), "/" + quote(key, safe="/~")
@@ -195,7 +202,8 @@ def _store(bucket: str, address: str, region: str, credentials: Any, timeout: fl
 
 @contextmanager
 def _recording() -> Iterator[list[Any]]:
-    token = _sent.set(sent := [])
+    sent: list[Any] = []
+    token = _sent.set(sent)
     try:
         yield sent
     finally:
@@ -215,7 +223,7 @@ def _record(request: Any, **_: Any) -> None:
 
 
 def _parse_listing(response_dict: Any, customized_response_dict: Any, **_: Any) -> None:
-    """Takes the keys out of a listing, since botocore would need twenty times as long for them."""
+    """Takes the keys out of a listing, which botocore is slow to parse."""
     if _sent.get() is None or response_dict["status_code"] != 200:
         return
     with suppress(ElementTree.ParseError, TypeError, ValueError):
