@@ -83,7 +83,7 @@ def test_a_failed_sync_to_disk_keeps_every_source(router, tmp_path, other_disk, 
             raise failures.pop()
 
     monkeypatch.setattr(os, "fsync", fsync)
-    monkeypatch.setattr(transfer.disk, "_COMMIT_INTERVAL", -1)
+    monkeypatch.setattr("tfhost.fs.transfer.disk._COMMIT_INTERVAL", -1)
     for name in "ab":
         (tmp_path / name).write_text(name)
     pairs = [(f"{tmp_path}/{name}", f"{other_disk}/{name}") for name in "ab"]
