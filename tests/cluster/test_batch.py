@@ -115,3 +115,12 @@ def test_a_worker_is_killed_in_mid_batch(own_workers, tmp_path):
     assert running.returncode == 0
     assert summary.endswith(" 0 failed\n")
     assert contents(tmp_path / "out") == contents(tmp_path / "expected")
+
+
+@pytest.mark.parametrize("pattern", ["in[1]/*", "in[1]/a[0].npz"])
+def test_names_with_wildcards_in_them_mean_themselves(tmp_path, pattern):
+    write_inputs((here := tmp_path / "run[1]?") / "in[1]", 1)
+    write_inputs(tmp_path / "run1x/in1", 2)
+    (here / "in[1]/0000.npz").rename(here / "in[1]/a[0].npz")
+    assert batch(here, "out*", pattern=pattern).stdout == "1 done, 0 skipped, 0 failed\n"
+    assert list(contents(here / "out*")) == ["a[0].npz"]

@@ -155,3 +155,19 @@ def test_connecting_has_a_time_limit(workers):
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(errors.UnavailableError, match="no scheduler answered"):
             tfhost.cluster.connect(f"tcp://127.0.0.1:{unused.getsockname()[1]}", timeout=0.3)
+
+
+def test_workers_follow_the_latest_connection(own_workers):
+    def options():
+        import tfhost
+
+        return tfhost.default_host().fs.get_options("ram")
+
+    client = own_workers.client
+    given = [{"max_retries": 1}, {"block_cache": False}]
+    hosts = [tfhost.Host(fs_options={"ram": each}) for each in given]
+    for turn in (0, 1, 0, 1):
+        with tfhost.cluster.connect(client, hosts[turn]):
+            assert list(client.run(options).values()) == [given[turn]] * 2
+    own_workers.start("late")
+    assert list(client.run(options).values()) == [given[1]] * 3

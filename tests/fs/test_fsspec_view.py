@@ -156,6 +156,21 @@ def test_a_name_with_brackets_is_not_its_sibling(fs, root):
     assert fs.cat(f"{root}/[xy]*") == {f"{root}/x1": b"digit"}
 
 
+def test_local_names_and_the_working_directory_are_no_patterns(fs, root, tmp_path, monkeypatch):
+    (here := tmp_path / "run[1]").mkdir()
+    monkeypatch.chdir(here)
+    for name in ("a[1].txt", "a1.txt"):
+        (here / name).write_text(name)
+    assert fs.glob("*1.txt") == [str(here / "a1.txt")]
+    fs.put("a[1].txt", f"{root}/one")
+    fs.put("a[1].txt", f"{root}/into/")
+    fs.put("*.txt", f"{root}/all")
+    fs.put(["a[1].txt"], f"{root}/listed/")
+    for name in ("one", "into/a[1].txt", "all/a[1].txt", "listed/a[1].txt"):
+        assert (tmp_path / name).read_text() == "a[1].txt"
+    assert len(os.listdir(tmp_path / "all")) == 2
+
+
 def test_files_behave_as_pythons_do(fs, root, tmp_path):
     uri = f"{root}/a.txt"
     assert [fs.cat_file(uri, *span) for span in [(2, 4), (-3,), (None, -8), (8, 99), (5, 2)]] == [

@@ -11,6 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 import tfhost
 from support.object_store import ObjectStore
+from tfhost.fs.failures import ChangedError
 
 BUDGET = 40 * 16
 NAMES = ["a", "ab", "d/a"]
@@ -38,7 +39,9 @@ class Files(RuleBasedStateMachine):
         self.fs.configure_cache(max_bytes=BUDGET, block_size=16)
         self.root = root
         self.model = {}
+        # Each open file, with every content that its name has had since.
         self.readers = {}
+        self.touched = set()
         self.pool = ThreadPoolExecutor(4)
         for seed, name in enumerate(NAMES):
             self.write(name, Random(seed).randbytes(1500))
@@ -46,31 +49,43 @@ class Files(RuleBasedStateMachine):
     def uri(self, name):
         return f"{self.root}/{name}"
 
+    def note(self, name, data):
+        """`data` is None for a file that is gone."""
+        self.touched.add(name)
+        self.model.pop(name, None)
+        if data is not None:
+            self.model[name] = data
+            if name in self.readers:
+                self.readers[name][1].append(data)
+
     def teardown(self):
         self.pool.shutdown()
-        for reader in self.readers.values():
+        for reader, _versions in self.readers.values():
             reader.close()
 
     @rule(name=names, data=contents)
     def write(self, name, data):
         self.fs.pipe_file(self.uri(name), data)
-        self.model[name] = data
+        self.note(name, data)
 
     @rule(name=names, data=contents)
     def append(self, name, data):
         with self.fs.open(self.uri(name), "ab") as file:
             file.write(data)
-        self.model[name] = self.model.get(name, b"") + data
+        self.note(name, self.model.get(name, b"") + data)
 
     @rule(source=names, other=names, keep=st.booleans())
     def copy_or_move(self, source, other, keep):
         if source in self.model and source != other:
             (self.fs.cp_file if keep else self.fs.mv)(self.uri(source), self.uri(other))
-            self.model[other] = self.model[source] if keep else self.model.pop(source)
+            self.note(other, self.model[source])
+            if not keep:
+                self.note(source, None)
 
     @rule(name=names)
     def delete(self, name):
-        if self.model.pop(name, None) is not None:
+        if name in self.model:
+            self.note(name, None)
             self.fs.rm(self.uri(name))
         with pytest.raises(FileNotFoundError):
             self.fs.cat_file(self.uri(name))
@@ -84,12 +99,19 @@ class Files(RuleBasedStateMachine):
 
     @rule(name=names, wanted=st.lists(ranges, min_size=1, max_size=6))
     def read_from_threads_on_a_file_held_open(self, name, wanted):
-        # Empty files are not cached, so a reader that opened one keeps to it.
-        if self.model.get(name):
+        if name in self.model:
             if name not in self.readers:
-                self.readers[name] = self.fs.open(self.uri(name))
-            results = self.pool.map(lambda span: self.readers[name].read_at(*span), wanted)
-            assert list(results) == [self.model[name][at : at + size] for at, size in wanted]
+                self.readers[name] = self.fs.open(self.uri(name)), [self.model[name]]
+                self.touched.discard(name)
+            file, versions = self.readers[name]
+            try:
+                results = list(self.pool.map(lambda span: file.read_at(*span), wanted))
+            except ChangedError:
+                assert name in self.touched
+                self.readers.pop(name)[0].close()
+                return
+            for (at, size), result in zip(wanted, results, strict=True):
+                assert any(result == each[at : at + size] for each in versions)
 
     @rule(name=names, seed=st.integers(0, 999))
     def read_while_writing(self, name, seed):
@@ -127,5 +149,5 @@ class OnThePosixPlugin(Files):
 TestOnAnObjectStore = OnAnObjectStore.TestCase
 TestOnThePosixPlugin = OnThePosixPlugin.TestCase
 for case in (TestOnAnObjectStore, TestOnThePosixPlugin):
-    case.settings = settings(max_examples=30, stateful_step_count=25)
+    case.settings = settings(max_examples=30, stateful_step_count=25, phases=["generate"])
 del case

@@ -56,9 +56,10 @@ def command(
     if workers and not session_options["threads"]:
         session_options["threads"] = max(1, len(os.sched_getaffinity(0)) // workers)
     model, pattern, output = map(batch.absolute, (model, pattern, output))
+    files = environment_of(host).router
     job = batch.Job(
         model,
-        batch.glob_root(pattern),
+        batch.glob_root(files, pattern),
         output,
         outputs,
         signature,
@@ -67,7 +68,6 @@ def command(
         checkpoint and batch.absolute(checkpoint),
         initialize,
     )
-    files = environment_of(host).router
     sources = batch.find_inputs(files, pattern, job)
     files.make_dirs(output)
 

@@ -14,7 +14,7 @@ from tfhost.errors import Error, InvalidArgumentError, NotFoundError, OpError
 from tfhost.execute import array_files
 from tfhost.execute.model import Signature
 from tfhost.fs import uri as uris
-from tfhost.fs.glob import fsspec_glob, has_wildcard
+from tfhost.fs.glob import fsspec_glob, has_wildcard, split_pattern
 from tfhost.fs.router import Router
 from tfhost.graph.interface import choose_signature, needed_inputs
 from tfhost.host import Host, environment_of
@@ -55,12 +55,16 @@ def absolute(uri: str) -> str:
     return uri if uris.parse(uri)[0] else os.path.abspath(uri)
 
 
-def glob_root(pattern: str) -> str:
-    """The directory above a pattern's first wildcard."""
-    root = uris.dirname(pattern)
-    while has_wildcard(root) and root != uris.dirname(root):
-        root = uris.dirname(root)
-    return root
+def glob_root(files: Router, pattern: str) -> str:
+    """The directory above a pattern's first wildcard. A name that exists has none."""
+    if _is_literal(files, pattern):
+        return uris.dirname(pattern)
+    root, names = split_pattern(files.backend(pattern), pattern)
+    return root if names else uris.dirname(root)
+
+
+def _is_literal(files: Router, pattern: str) -> bool:
+    return not has_wildcard(pattern) or files.exists(pattern)
 
 
 def find_inputs(files: Router, pattern: str, job: Job) -> list[str]:
@@ -69,11 +73,14 @@ def find_inputs(files: Router, pattern: str, job: Job) -> list[str]:
         raise InvalidArgumentError(
             f"the output directory {job.output_root} holds the inputs; choose another"
         )
-    matches = fsspec_glob(files.backend(pattern), pattern)
+    if _is_literal(files, pattern):
+        matches = [pattern] if files.exists(pattern) else []
+    else:
+        matches = fsspec_glob(files.backend(pattern), pattern)
     sources = [source for source in matches if not _is_below(source, job.output_root)]
     if not sources:
         raise NotFoundError(f"no file matches {pattern}")
-    if not has_wildcard(pattern) and files.is_directory(pattern):
+    if sources == [pattern] and files.is_directory(pattern):
         raise InvalidArgumentError(f"{pattern} is a directory; for its files give '{pattern}/*'")
     stems = {source.removesuffix(".npz") for source in sources if source.endswith(".npz")}
     for source in stems.intersection(sources):

@@ -12,6 +12,7 @@ from typing import Any
 
 from tfhost.errors import AlreadyExistsError
 from tfhost.fs.backend import FileStat, SchemeProvider
+from tfhost.fs.failures import ChangedError
 from tfhost.fs.layers.base import CopyingReader, PartialBackend
 from tfhost.fs.router import Router
 from tfhost.graph import Graph, Node
@@ -40,7 +41,6 @@ class _ParentFiles(PartialBackend):
     is_remote = False  # The parent does the caching and retrying.
 
     def open_reader(self, uri: str) -> _Reader:
-        self.stat(uri)
         return _Reader(uri)
 
     def open_writer(self, uri: str) -> _Writer:
@@ -59,9 +59,10 @@ class _ParentFiles(PartialBackend):
 class _Reader(CopyingReader):
     def __init__(self, uri: str) -> None:
         self._uri = uri
+        self._version = ask(_version, uri)
 
     def read(self, offset: int, size: int) -> bytes:
-        return bytes(ask(_read, self._uri, offset, size))
+        return bytes(ask(_read, self._uri, self._version, offset, size))
 
     def close(self) -> None:
         pass
@@ -92,9 +93,17 @@ class _Writer:
                 ask(_write, self._uri, self._content.getvalue(), self._append)
 
 
-def _read(files: Router, uri: str, offset: int, size: int) -> bytes:
+def _version(files: Router, uri: str) -> tuple[int, ...]:
+    return tuple(files.stat(uri))
+
+
+def _read(files: Router, uri: str, version: tuple[int, ...], offset: int, size: int) -> bytes:
+    """The file is opened anew for each read, so it may have been replaced since the last."""
     with closing(files.backend(uri).open_reader(uri)) as reader:
-        return reader.read(offset, size)
+        data = reader.read(offset, size)
+    if _version(files, uri) != tuple(version):
+        raise ChangedError.at(uri)
+    return data
 
 
 def _write(files: Router, uri: str, data: bytes, append: bool) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from tfhost.errors import Error
 from tfhost.fs import uri as uris
@@ -31,14 +32,14 @@ class Watchdog(Layer):
     ) -> Result:
         if operation in _LOCAL:
             return method(*arguments)
-        uri, *_others = arguments
-        return self.watch(str(uri), partial(method, *arguments), is_quick=operation in _QUICK)
+        uri = str(next(iter(arguments)))
+        return self.watch(uri, partial(method, *arguments), is_quick=operation in _QUICK)
 
     def watch(self, uri: str, call: Callable[[], Result], *, is_quick: bool = False) -> Result:
         """A call that may take long goes on for as long as the server answers a quick one."""
         future = _start(call)
         while not wait([future], self._timeout).done:
-            probes = [] if is_quick else [_start(partial(self._probe, uri))]
+            probes: list[Future[Any]] = [] if is_quick else [_start(partial(self._probe, uri))]
             if is_quick or not wait([future, *probes], self._timeout, "FIRST_COMPLETED").done:
                 raise StalledError.at(uri, self._timeout)
         return future.result()

@@ -14,7 +14,7 @@ from typing import Any
 
 import fsspec
 from fsspec.callbacks import DEFAULT_CALLBACK
-from fsspec.utils import stringify_path
+from fsspec.utils import other_paths, stringify_path
 
 from tfhost.errors import InvalidArgumentError, UnimplementedError
 from tfhost.fs import transfer
@@ -259,7 +259,36 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
         is_whole = recursive and maxdepth is None and not options
         if not (is_whole and self._copied_tree(lpath, rpath, callback)):
             with self._batched(callback):
-                super().put(lpath, rpath, recursive, callback, maxdepth, **options)
+                super().put(
+                    *self._literal_sources(lpath, rpath, recursive, maxdepth),
+                    recursive,
+                    callback,
+                    maxdepth,
+                    **options,
+                )
+
+    def _literal_sources(
+        self, lpath: Any, rpath: Any, recursive: bool, maxdepth: int | None
+    ) -> tuple[Any, Any]:
+        """fsspec would take `a[1]` anywhere in a local path for a pattern, and would look at the
+        target of one file, which write-only credentials may not.
+        """
+        lpath, rpath = map(stringify_path, (lpath, rpath))
+        is_list = isinstance(lpath, list)
+        given = self._strip_protocol(lpath if is_list else [lpath])
+        is_one_file = not is_list and os.path.isfile(given[0])
+        if not (isinstance(rpath, str) and (is_one_file or any(map(has_wildcard, given)))):
+            return lpath, rpath
+        sources = self.expand_path(given, recursive, maxdepth)
+        if not recursive or maxdepth is not None:
+            sources = [source for source in sources if not self.isdir(source)]
+        goes_inside = rpath.endswith("/") or transfer.is_directory(
+            self._router, self._strip_protocol(rpath)
+        )
+        if not is_list and not self.exists(given[0]):
+            goes_inside = len(sources) == 1
+        targets = other_paths(sources, self._strip_protocol(rpath), goes_inside, flatten=is_list)
+        return sources, targets if sources else []
 
     def _batched(self, callback: Any) -> AbstractContextManager[None]:
         """A callback follows each file's bytes in turn, so it gets one file at a time."""

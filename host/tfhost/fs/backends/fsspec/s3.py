@@ -205,7 +205,7 @@ class _Upload:
         self._client.call("abort_multipart_upload", self._uri, UploadId=self.id)
 
 
-def _version(version: str | None) -> dict[str, str]:
+def _version(version: str | None) -> dict[str, Any]:
     return {"VersionId": version} if version else {}
 
 
