@@ -3,7 +3,8 @@ import pytest
 
 from support.cases import case_names, load_case
 from tfhost import errors
-from tfhost.graph import Graph, dtypes, make_constant, parse_graph, serialize_graph
+from tfhost.graph import Graph, dtypes, make_constant, make_node, parse_graph, serialize_graph
+from tfhost.graph.codec import encode_node
 from tfhost.graph.protos.graph_pb2 import GraphDef, TensorProto
 from tfhost.graph.tensors import decode_tensor, encode_tensor
 
@@ -88,3 +89,16 @@ def test_a_type_equals_its_name_and_its_numpy_type():
         assert dtypes.float32 == same
     for other in (np.float64, np.datetime64, "int32", "", None, 1, dtypes.int32):
         assert dtypes.float32 != other
+
+
+def test_a_large_constant_is_the_same_message_that_protobuf_would_write():
+    value = np.arange(1500 * 1000, dtype=np.float32).reshape(1500, 1000).T
+    graph = Graph.of([make_constant("c", value, device="/cpu:0"), make_node("NoOp", "after")])
+    data = serialize_graph(graph)
+    assert GraphDef.FromString(data).node[0] == encode_node(graph.nodes["c"])
+    for each in (data, GraphDef.FromString(data).SerializeToString()):
+        node = parse_graph(each).nodes["c"]
+        np.testing.assert_array_equal(node.attrs["value"], value)
+        assert node.device == "/cpu:0"
+    with pytest.raises(errors.DataLossError, match="truncated"):
+        parse_graph(data[:-100])

@@ -1,10 +1,14 @@
+import re
+import warnings
+
 import pytest
 
 from support.graphs import from_tensorflow
 from tfhost import errors
 from tfhost.graph.formats import read_model
-from tfhost.graph.interface import choose_signature, guess_outputs
+from tfhost.graph.interface import choose_signature, guess_outputs, likely_inputs
 from tfhost.graph.model import ModelDef
+from tfhost.graph.restoring import with_initial_values
 
 
 @pytest.fixture
@@ -64,3 +68,60 @@ def test_a_saved_model_without_signatures_says_so(tf, host, tmp_path):
 def test_an_input_cannot_be_given_under_two_names(x):
     with pytest.raises(errors.InvalidArgumentError, match="'x' and 'x:0' are the same input"):
         choose_signature(model_of(x), ["x"], None, ["x", "x:0"])
+
+
+LOSSES = {
+    "squares": lambda tf, y, t: tf.reduce_mean((y - t) ** 2),
+    "softmax": lambda tf, y, t: tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(t, y)),
+    "sigmoid": lambda tf, y, t: tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(t, y)),
+    "library": lambda tf, y, t: tf.compat.v1.losses.sparse_softmax_cross_entropy(
+        tf.argmax(t, 1), y
+    ),
+    "by hand": lambda tf, y, t: -tf.reduce_sum(t * tf.math.log(tf.nn.softmax(y) + 1e-9)),
+}
+
+
+def add_training(tf, features, labels, loss):
+    tf1 = tf.compat.v1
+    kernels = tf1.get_variable("hidden", (3, 4)), tf1.get_variable("last", (4, 3))
+    hidden = tf.nn.dropout(features @ kernels[0], tf1.placeholder_with_default(0.0, (), "rate"))
+    logits = tf.add(hidden @ kernels[1], tf1.get_variable("bias", 3), "logits")
+    total = tf.add(LOSSES[loss](tf, logits, labels), tf.nn.l2_loss(kernels[0]), "loss")
+    tf1.metrics.accuracy(tf.argmax(labels, 1), tf.argmax(logits, 1))
+    tf1.summary.scalar("loss", total)
+    tf1.train.AdamOptimizer().minimize(total, tf1.train.get_or_create_global_step())
+    tf1.report_uninitialized_variables()
+    tf1.train.Saver()
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_training_graph_offers_its_logits_first(tf, x, loss):
+    add_training(tf, *(tf.compat.v1.placeholder(tf.float32, (None, 3)) for _ in "xt"), loss)
+    outputs = guess_outputs(model_of(x))
+    assert outputs[0] == "logits"
+    assert "loss" in outputs
+
+
+def test_an_autoencoder_offers_its_reconstruction(tf, x):
+    add_training(tf, *[tf.compat.v1.placeholder(tf.float32, (None, 3))] * 2, "squares")
+    assert guess_outputs(model_of(x))[0] == "logits"
+
+
+def test_an_input_pipeline_is_no_part_of_the_interface(tf, host):
+    tf1 = tf.compat.v1
+    with tf.Graph().as_default():
+        rows = tf1.placeholder(tf.float32, (None, 3), "rows")
+        batches = tf1.data.Dataset.from_tensor_slices((rows, rows)).batch(2)
+        features, labels = tf1.data.make_initializable_iterator(batches).get_next()
+        add_training(tf, features, labels, "softmax")
+    model = model_of(rows)
+    assert list(map(str, likely_inputs(model.graph))) == ["IteratorGetNext", "IteratorGetNext:1"]
+    outputs = guess_outputs(model)
+    assert outputs[0] == "logits"
+    assert not [name for name in outputs if re.search("Iterator|Dataset|save|report", name)]
+
+    graph = with_initial_values(model).as_graph()
+    with warnings.catch_warnings(action="ignore"):
+        result = host.optimize(graph, outputs="logits", graph_def=True)
+    ((name, _),) = result.model.signature().inputs.items()
+    assert host.session(result.graph).run("logits", {name: [[1, 2, 3]]}).shape == (1, 3)

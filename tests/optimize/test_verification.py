@@ -5,6 +5,7 @@ import pytest
 
 import tfhost
 from support.builder import Builder, normal, ops, run_in_tensorflow, weight_bytes
+from support.needs import ROOT
 from support.oracle import assert_matches
 from tfhost import errors
 from tfhost.execute import Session
@@ -268,3 +269,23 @@ def test_an_input_of_unknown_shape_gets_one_that_its_layer_takes(host, layer):
     b = Builder()
     b.Tanh(layer(b, b.Mul(b.input("x"), 0.5)), name="y")
     assert host.optimize(b.graph()).report.verified
+
+
+def test_int8_reports_how_often_the_top_class_changed(host):
+    b, weights, x = Builder(), normal(32, 50), {"x": normal(400, 32)}
+    logits = b.MatMul(b.input("x", (None, 32)), weights)
+    b.Softmax(logits, name="scores")
+    b.ArgMax(logits, 1, name="label")
+    b.Tanh(logits, name="features")
+    result = host.optimize(b.graph(), weights="int8", inputs=x, tolerance=0.5)
+    changed = np.sum(Session(result.graph).run("label", x) != (x["x"] @ weights).argmax(1))
+    assert changed > 0
+    lines = {line.split()[1]: line for line in result.report.verification.successes()}
+    for key in ("'scores'", "'label'"):
+        assert lines[key].endswith(f"the top class changed in {changed} of 400 examples")
+    assert "top class" not in lines["'features'"]
+
+
+def test_the_example_model_is_verified_by_its_class_alone(host):
+    graph = host.load_graph(ROOT / "examples/digits/model.pb")
+    assert host.optimize(graph, outputs=["digit"]).report.verified

@@ -6,17 +6,16 @@ Objects keep their positions, which other files refer to. One that has to go is 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tfhost.graph import Function, Graph, Node, Ref, objects
-from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.checkpoint import Checkpoint
 from tfhost.graph.model import ModelDef
 from tfhost.graph.protos.graph_pb2 import GraphDef
 from tfhost.graph.protos.model_pb2 import SavedObject, SavedObjectGraph, TrackableObjectGraph
-from tfhost.graph.structure import Nodes
+from tfhost.graph.renaming import with_functions_renamed
 from tfhost.graph.tensors import encode_shape
 from tfhost.graph.traversal import called_functions
 from tfhost.optimize.export.endpoints import Endpoints, as_function
@@ -59,7 +58,7 @@ class ObjectGraph:
     def rebuild(self, graph: Graph, weights: Weights, *, keeps_all: bool) -> Graph:
         """Returns the graph with its functions renamed, so that the originals can join them."""
         names = Names([*self._original.functions, *graph.functions])
-        graph = _with_functions_renamed(
+        graph = with_functions_renamed(
             graph, {name: names.fresh(f"{name}_optimized") for name in graph.functions}
         )
         if not keeps_all:
@@ -253,28 +252,3 @@ def _make_empty(node: SavedObject, identifier: str) -> SavedObject:
     node.user_object.identifier = identifier
     node.user_object.version.producer = node.user_object.version.min_consumer = 1
     return node
-
-
-def _with_functions_renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
-    def in_attr(value: Any) -> Any:
-        if isinstance(value, FunctionAttr):
-            attrs = {key: in_attr(each) for key, each in value.attrs.items()}
-            return FunctionAttr(names.get(value.name, value.name), attrs)
-        is_list = isinstance(value, tuple) and value and isinstance(value[0], FunctionAttr)
-        return tuple(map(in_attr, value)) if is_list else value
-
-    def in_body(nodes: Nodes) -> Nodes:
-        return {
-            name: replace(
-                node,
-                op=names.get(node.op, node.op),
-                attrs={key: in_attr(value) for key, value in node.attrs.items()},
-            )
-            for name, node in nodes.items()
-        }
-
-    functions = {
-        names[name]: replace(function, name=names[name], nodes=in_body(function.nodes))
-        for name, function in graph.functions.items()
-    }
-    return replace(graph, nodes=in_body(graph.nodes), functions=functions)

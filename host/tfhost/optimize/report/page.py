@@ -1,4 +1,4 @@
-"""A report as one HTML page, with no script and nothing to fetch. All names are escaped."""
+"""A report or a diff as one HTML page, with no script and nothing to fetch. Names are escaped."""
 
 from __future__ import annotations
 
@@ -6,10 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 
+from tfhost.graph import Graph
+from tfhost.graph.diff import Change
+from tfhost.optimize.report import drawing
+from tfhost.optimize.report.neighbourhoods import find_rewrites
 from tfhost.optimize.report.summary import PassRecord, Report, format_time, signed
 
 _MAX_CHARTED_OPS = 24
 _MAX_LISTED_NODES = 500
+_MAX_LISTED_CHANGES = 5000
 
 _STYLE = """
 :root { color-scheme: light dark; --before: #9aa5b1; --after: #1f6feb; --line: #8884; }
@@ -22,6 +27,9 @@ th, td { padding: .3rem .6rem; border-bottom: 1px solid var(--line); text-align:
 th:first-child { text-align: left; overflow-wrap: anywhere; }
 tbody th { font-weight: normal; }
 .chart td { text-align: left; width: 72%; }
+.list td { text-align: left; overflow-wrap: anywhere; }
+.list td[class] { white-space: nowrap; }
+.list { font-size: .85rem; }
 .bar { display: flex; align-items: center; gap: .4rem; font-size: .8rem; line-height: 1.1rem; }
 .bar i, .key i { display: inline-block; height: .7rem; border-radius: 2px; flex: none; }
 .key i { width: .7rem; margin: 0 .3rem 0 1rem; }
@@ -49,19 +57,8 @@ def render(report: Report, title: str) -> str:
     ]
     if any(others):
         ops.append(("all other ops", others[0], others[1]))
-    changes = [_changes(each) for each in report.passes if each.removed + each.added + each.edited]
-    return f"""<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{escape(title)}</title>
-<style>{_STYLE}</style>
-</head>
-<body>
-<h1>{escape(title)}</h1>
-{_notes(report)}
+    changes = [_changes(each) for each in report.passes if each.rewrites]
+    body = f"""{_notes(report)}
 <h2>Size {_KEY}</h2>
 {_chart([("Nodes", before.nodes, after.nodes)], _count)}
 {_chart([("Weights", before.bytes, after.bytes)], _bytes)}
@@ -72,8 +69,48 @@ def render(report: Report, title: str) -> str:
 <thead><tr><th>Pass</th><th>Nodes</th><th>Weight bytes</th><th>Time</th></tr></thead>
 <tbody>{"".join(map(_pass_row, report.passes))}</tbody>
 </table>
-<h2>What each pass changed</h2>
+<h2>What each pass changed {drawing.KEY}</h2>
 {"".join(changes) or "<p>No pass changed anything.</p>"}
+"""
+    return _page(title, body)
+
+
+def render_diff(changes: Sequence[Change], before: Graph, after: Graph, title: str) -> str:
+    rows = "".join(
+        f'<tr><th>{escape(name)}</th><td class="{kind}">{kind} {subject}</td>'
+        f"<td>{'<br>'.join(map(escape, details))}</td></tr>\n"
+        for kind, subject, name, details in changes[:_MAX_LISTED_CHANGES]
+    )
+    unlisted = len(changes) - _MAX_LISTED_CHANGES
+    drawings = drawing.draw(find_rewrites(before, after))
+    parts = [
+        f"<p>{count_changes(changes)}</p>",
+        f"<h2>Where the graphs differ {drawing.KEY}</h2>{drawings}" * bool(drawings),
+        f'<h2>Differences</h2><table class="list"><tbody>{rows}</tbody></table>' * bool(rows),
+        f"<p>and {unlisted:,} more, which the command prints</p>" * (unlisted > 0),
+    ]
+    return _page(title, "\n".join(parts))
+
+
+def count_changes(changes: Iterable[Change]) -> str:
+    counts = Counter((change.subject, change.kind) for change in changes)
+    totals = (f"{n:,} {subject}{'s' * (n > 1)} {kind}" for (subject, kind), n in counts.items())
+    return ", ".join(totals) or "no differences"
+
+
+def _page(title: str, body: str) -> str:
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{escape(title)}</title>
+<style>{_STYLE}{drawing.STYLE}</style>
+</head>
+<body>
+<h1>{escape(title)}</h1>
+{body}
 </body>
 </html>
 """
@@ -119,10 +156,11 @@ def _pass_row(record: PassRecord) -> str:
 
 
 def _changes(record: PassRecord) -> str:
-    kinds = {"removed": record.removed, "added": record.added, "edited": record.edited}
+    kinds = {kind: record.changed(kind) for kind in ("removed", "added", "edited")}
     totals = ", ".join(f"{len(nodes):,} {kind}" for kind, nodes in kinds.items() if nodes)
     lists = "".join(_node_list(kind, nodes) for kind, nodes in kinds.items() if nodes)
-    return f"<details><summary><b>{escape(record.name)}</b>: {totals}</summary>{lists}</details>\n"
+    summary = f"<summary><b>{escape(record.name)}</b>: {totals}</summary>"
+    return f"<details>{summary}{drawing.draw(record.rewrites)}{lists}</details>\n"
 
 
 def _node_list(kind: str, nodes: Sequence[tuple[str, str]]) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tfhost.graph import Graph, Node, traits
 from tfhost.graph.traversal import bodies
+from tfhost.optimize.report.neighbourhoods import Rewrite, find_rewrites
 from tfhost.optimize.sizes import stored_bytes
 
 
@@ -49,60 +50,32 @@ def count_ops(graph: Graph) -> Counter[str]:
 
 @dataclass
 class PassRecord:
-    """One pass, over all the times that it ran. Each change is a node's name and op."""
+    """One pass, over all the times that it ran."""
 
     name: str
     seconds: float = 0
     nodes: int = 0
     bytes: int = 0
-    removed: list[tuple[str, str]] = field(default_factory=list)
-    added: list[tuple[str, str]] = field(default_factory=list)
-    edited: list[tuple[str, str]] = field(default_factory=list)
+    rewrites: list[Rewrite] = field(default_factory=list)
 
     def note_changes(self, before: Graph, after: Graph) -> None:
-        old_bodies, new_bodies = dict(bodies(before)), dict(bodies(after))
-        for scope in old_bodies | new_bodies:
-            old, new = old_bodies.get(scope, {}), new_bodies.get(scope, {})
-            if old is new:
-                continue
-            for name, node in old.items():
-                successor = new.get(name)
-                if successor is node or node.op == "_Arg":
-                    continue
-                if successor is None or successor.op != node.op:
-                    self._note(self.removed, scope, node, -1)
-                elif not _are_alike(node, successor):
-                    self.edited.append((_label(scope, node), node.op))
-                    self.bytes += _weight_bytes(successor) - _weight_bytes(node)
-            for name, node in new.items():
-                if node.op != "_Arg" and (name not in old or old[name].op != node.op):
-                    self._note(self.added, scope, node, 1)
+        for rewrite in find_rewrites(before, after):
+            self.rewrites.append(rewrite)
+            for sign, graph, boxes in ((-1, before, rewrite.before), (1, after, rewrite.after)):
+                for box in boxes.values():
+                    if box.change:
+                        body = graph.functions[rewrite.scope] if rewrite.scope else graph
+                        self.nodes += sign
+                        self.bytes += sign * _weight_bytes(body.nodes[box.name])
 
-    def _note(self, changes: list[tuple[str, str]], scope: str, node: Node, sign: int) -> None:
-        changes.append((_label(scope, node), node.op))
-        self.nodes += sign
-        self.bytes += sign * _weight_bytes(node)
-
-
-def _label(scope: str, node: Node) -> str:
-    return f"{node.name} in {scope}" if scope else node.name
-
-
-def _are_alike(first: Node, second: Node) -> bool:
-    """A plugin returns new objects even for the nodes that it left alone."""
-    if (first.inputs, first.controls) != (second.inputs, second.controls):
-        return False
-    if first.attrs.keys() != second.attrs.keys():
-        return False
-    return all(_are_equal(value, second.attrs[key]) for key, value in first.attrs.items())
-
-
-def _are_equal(first: object, second: object) -> bool:
-    if first is second:
-        return True
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return np.array_equal(first, second, equal_nan=first.dtype.kind in "fc")
-    return repr(first) == repr(second)
+    def changed(self, change: str) -> list[tuple[str, str]]:
+        """The name and op of each node that was "removed", "added" or "edited"."""
+        return [
+            (f"{box.name} in {rewrite.scope}" if rewrite.scope else box.name, box.op)
+            for rewrite in self.rewrites
+            for box in (rewrite.after if change == "added" else rewrite.before).values()
+            if box.change == change
+        ]
 
 
 @dataclass(frozen=True)
