@@ -32,7 +32,7 @@ def training(tf, tmp_path_factory, request):
             parts = v1.fixed_size_partitioner(2)
             table = v1.get_variable("table", (5, 2), partitioner=parts)
         tf.add(v1.placeholder(tf.float32, [2], "x") * w, table, name="y")
-        v1.train.write_graph(graph, folder, "no_saver.pb", as_text=False)
+        v1.train.write_graph(graph, str(folder), "no_saver.pb", as_text=False)
         v1.train.export_meta_graph(f"{folder}/no_saver.meta")
         saver, only_table = v1.train.Saver(), v1.train.Saver([table])
         old = v1.train.Saver(write_version=1, sharded=True)
@@ -45,6 +45,7 @@ def training(tf, tmp_path_factory, request):
             session.run(w.assign(step))
             saver.save(session, f"{folder}/run/model.ckpt", step, write_meta_graph=False)
         for name, each in (("partial", only_table), ("v1", old), ("renamed", renaming)):
+            (folder / name).mkdir()
             each.save(session, f"{folder}/{name}/model.ckpt", write_meta_graph=False)
     return folder
 
@@ -158,8 +159,8 @@ def test_a_tf2_checkpoint_is_matched_by_its_variables_names(tf, host, training, 
     assert_matches(host.session(graph).run("mul", X), X["x"] * 5)
 
 
-def test_a_model_that_is_opened_twice_holds_its_weights_once(host, training):
-    first, second = (host.load_model(training / "run").variable_value("w") for _ in range(2))
+def test_a_checkpoint_that_is_opened_twice_holds_its_weights_once(host, training):
+    first, second = (host.load_checkpoint(training / "run")["w"] for _ in range(2))
     assert np.shares_memory(first, second)
 
 

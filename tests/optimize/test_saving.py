@@ -163,7 +163,7 @@ def test_weights_inside_loops_and_branches_become_variables(tf, host, tmp_path, 
 
             x = v1.placeholder(tf.float32, (None, 80), "x")
             tf.identity(tf.while_loop(lambda i, _: i < 2, outer, [0, x])[1], "y")
-            v1.train.write_graph(graph, tmp_path, "model.pb", as_text=False)
+            v1.train.write_graph(graph, str(tmp_path), "model.pb", as_text=False)
     finally:
         v1.enable_control_flow_v2()
     original = host.load_graph(tmp_path / "model.pb")
@@ -207,7 +207,7 @@ def test_a_fault_in_writing_is_caught_and_replaces_nothing(host, model, monkeypa
     def halving(files, prefix, tensors, *rest):
         write_bundle(files, prefix, [(key, dtype, x / 2) for key, dtype, x in tensors], *rest)
 
-    graph = host.optimize(host.load_graph(model), weights="float16").graph
+    graph = host.optimize(host.load_graph(model)).graph
     monkeypatch.setattr(directory, "write_bundle", halving)
     with pytest.raises(errors.VerificationError, match="as it was written gives other results"):
         host.save_graph(graph, model)

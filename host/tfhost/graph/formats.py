@@ -18,6 +18,7 @@ from tfhost.errors import (
 )
 from tfhost.fs import uri as uris
 from tfhost.graph import codec, locate, restoring, text
+from tfhost.graph.checkpoint import is_checkpoint
 from tfhost.graph.foreign import refuse_foreign_format
 from tfhost.graph.meta_graph import decode_meta_graph
 from tfhost.graph.model import ModelDef, Origin
@@ -52,7 +53,11 @@ def read_model(
     content = read_file(files, path)
     try:
         model = _as_model(files, locate.absolute(path), content, tags, named)
-        return restoring.with_initial_values(model) if initialize else model
+        if not initialize:
+            return model
+        if model.restore and not is_checkpoint(files, model.restore.prefix):
+            model = replace(model, restore=None)
+        return restoring.with_initial_values(model)
     except Error as error:
         raise error.within(path) from None
 

@@ -11,7 +11,7 @@ _MAX_DRAWINGS = 40
 _MAX_BOXES = 20
 _COLUMNS = 3
 _WIDTH, _HEIGHT, _ACROSS, _DOWN = 128, 36, 148, 62
-_CHARACTERS = 19
+_CHARACTERS, _BOLD_CHARACTERS = 19, 16
 
 STYLE = """
 figure { margin: 1rem 0; border: 1px solid var(--line); border-radius: 6px; }
@@ -124,7 +124,7 @@ def _edge(source: tuple[int, int], end: tuple[int, int], is_control: bool) -> st
 
 def _box(box: Box, x: int, y: int) -> str:
     name = box.name if len(box.name) <= _CHARACTERS else f"…{box.name[1 - _CHARACTERS :]}"
-    op = box.op if len(box.op) < _CHARACTERS else f"{box.op[: _CHARACTERS - 2]}…"
+    op = box.op if len(box.op) <= _BOLD_CHARACTERS else f"{box.op[: _BOLD_CHARACTERS - 1]}…"
     style = f' class="{box.change}"' * bool(box.change)
     return (
         f"<g{style}><title>{escape(f'{box.name} ({box.op}) {box.change}')}</title>"
