@@ -1,6 +1,9 @@
-"""Inference time beside TensorFlow, ONNX Runtime and OpenVINO, on the same frozen graphs.
+"""Inference time beside TensorFlow, ONNX Runtime and OpenVINO, on the same models.
 
-    python benchmarks/inference.py [--plot docs/inference.svg] [--plugin-dir Intel=DIR]
+    python benchmarks/inference.py [--cases DIR] [--models NAME...] [--plot docs/inference.svg]
+
+The models are the networks of tests/support/zoo.py, and the cases in each DIR: folders that hold
+case.json, inputs.npz and expected.npz, as docs/architecture.md describes.
 
 Engines take turns in short rounds, with the same number of threads, and their outputs are checked.
 Ratios are of the 10th percentile, which other work on the machine disturbs least. The first run
@@ -8,6 +11,7 @@ also converts the models to ONNX, and keeps them.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
@@ -18,11 +22,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from support import zoo
+import inference_cases
+from inference_cases import zoo
 
 US, TENSORFLOW, SPECIALISTS = "tfhost", "TensorFlow", ("ONNX Runtime", "OpenVINO")
 TOLERANCE = 1e-4
+# TensorFlow rounds the result of every op in these types, and other engines do not.
+NARROW_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
 SECONDS_OF_A_TURN = 0.15
 # For the threads of the previous engine to stop spinning.
 SECONDS_BETWEEN_TURNS = 0.06
@@ -56,9 +62,9 @@ class Engine:
             bufsize=1,
         )
 
-    def call(self, method: str, argument: object) -> Any:
+    def call(self, method: str, *arguments: object) -> Any:
         if self._process.poll() is None:
-            print(json.dumps([method, argument]), file=self._process.stdin)
+            print(json.dumps([method, *arguments]), file=self._process.stdin)
         answer = json.loads(self._process.stdout.readline() or '{"error": "its process ended"}')
         if "error" in answer:
             raise EngineError(answer["error"])
@@ -68,91 +74,150 @@ class Engine:
         self._process.communicate()
 
 
+class Subject(NamedTuple):
+    """A row of the table. `source` and `batch` are for `inference_cases.load`."""
+
+    name: str
+    source: str
+    batch: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}, batch {self.batch}" if self.batch else self.name
+
+
 class Timing(NamedTuple):
     """In milliseconds."""
 
+    load: float
+    first: float
     tenth: float
     median: float
 
 
-Results = dict[tuple[str, int], dict[str, Timing]]
+class Comparison(NamedTuple):
+    heading: str
+    peers: tuple[str, ...]
+    # The fields of Timing that add up to what is compared.
+    fields: tuple[str, ...]
+    target: float
+
+    def ratio(self, timings: dict[str, Timing]) -> float | None:
+        times = {
+            label: sum(getattr(timing, field) for field in self.fields)
+            for label, timing in timings.items()
+        }
+        theirs = [times[label] for label in self.peers if label in times]
+        return float(times[US] / min(theirs)) if theirs and US in times else None
+
+    def verdict(self, ratio: float | None) -> str:
+        return "-" if ratio is None else f"{ratio:.2f}{' MISSES' * (ratio > self.target)}"
 
 
-def those_that_can(engines: list[Engine], name: str, method: str, argument: object) -> list[Engine]:
-    able = []
+COMPARISONS = (
+    Comparison("To TensorFlow", (TENSORFLOW,), ("tenth",), 1),
+    Comparison("To ORT or OpenVINO", SPECIALISTS, ("tenth",), 1.05),
+    Comparison("First call to TF", (TENSORFLOW,), ("first",), 1),
+    Comparison("With loading", (TENSORFLOW,), ("load", "first"), 1),
+)
+
+Results = dict[Subject, dict[str, Timing]]
+
+
+def zoo_subjects(batches: list[int]) -> list[Subject]:
+    return [
+        Subject(name, name, batch)
+        for name in zoo.NAMES
+        for batch in batches
+        if batch == 1 or name in zoo.LARGE
+    ]
+
+
+def tolerance(subject: Subject) -> float:
+    import tfhost
+
+    model = inference_cases.load(subject.source, subject.batch).model
+    if subject.batch:
+        return TOLERANCE
+    graph = tfhost.Host().load_graph(str(model))
+    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
+    types = {str(node.attrs.get("T")) for nodes in bodies for node in nodes.values()}
+    return max(NARROW_TOLERANCES.get(name, TOLERANCE) for name in types)
+
+
+def measure(engines: list[Engine], subject: Subject, rounds: int) -> dict[str, Timing]:
+    """Leaves out, with a note, each engine that fails or gives a wrong output."""
+    starts: dict[Engine, list[float]] = {}
+    allowed = tolerance(subject)
     for engine in engines:
         try:
-            error = engine.call(method, argument)
-            if error is not None and not error <= TOLERANCE:
-                raise EngineError(f"its output is off by {error:.1e}")
-            able.append(engine)
-        except EngineError as failure:
-            if engine.label == US:
-                sys.exit(f"{US} cannot run {name}: {failure}")
-            print(f"  {engine.label} cannot run {name}: {str(failure).splitlines()[0][-150:]}")
-    return able
-
-
-def measure(engines: list[Engine], rounds: int) -> dict[str, Timing]:
-    times: dict[str, list[float]] = {engine.label: [] for engine in engines}
-    for first in range(rounds):
-        for turn in range(len(engines)):
-            engine = engines[(first + turn) % len(engines)]
             time.sleep(SECONDS_BETWEEN_TURNS)
-            times[engine.label] += engine.call("measure", SECONDS_OF_A_TURN)
-    return {label: Timing(*np.percentile(each, [10, 50]) * 1000) for label, each in times.items()}
+            *seconds, error = engine.call("start", subject.source, subject.batch)
+            if error > allowed:
+                raise EngineError(f"its output is off by {error:.1e}")
+            starts[engine] = seconds
+        except EngineError as failure:
+            print(f"  {engine.label} cannot run {subject}: {str(failure).splitlines()[0][-150:]}")
+    ready = list(starts)
+    times: dict[Engine, list[float]] = {engine: [] for engine in ready}
+    for first in range(rounds):
+        for turn in range(len(ready)):
+            engine = ready[(first + turn) % len(ready)]
+            time.sleep(SECONDS_BETWEEN_TURNS)
+            times[engine] += engine.call("measure", SECONDS_OF_A_TURN)
+    for engine in engines:
+        with contextlib.suppress(EngineError):
+            engine.call("stop")
+    return {
+        engine.label: Timing(*np.array([*starts[engine], *np.percentile(each, [10, 50])]) * 1000)
+        for engine, each in times.items()
+    }
 
 
-def verdict(ours: float, theirs: list[float], target: float | None) -> str:
-    if not theirs:
-        return "-"
-    ratio = ours / min(theirs)
-    if target is None:
-        return f"{ratio:.2f}"
-    return f"{ratio:.2f} ({'within' if ratio <= target else 'MISSES'} {target:g})"
-
-
-def row(name: str, batch: int, timings: dict[str, Timing], labels: list[str]) -> list[str]:
+def row(subject: Subject, timings: dict[str, Timing], labels: list[str]) -> list[str]:
     cells = [
         f"{timings[label].tenth:.4g} / {timings[label].median:.4g}" if label in timings else "-"
         for label in labels
     ]
-    ours = timings[US].tenth
-    tensorflow, specialists = (
-        [timings[label].tenth for label in group if label in timings]
-        for group in ([TENSORFLOW], SPECIALISTS)
-    )
-    return [
-        name,
-        str(batch),
-        *cells,
-        verdict(ours, tensorflow, 0.25 if name == "mlp" else 1),
-        verdict(ours, specialists, 1.2 if name in zoo.LARGE else None),
-    ]
+    first = [f"{timings[x].first:.0f}" if x in timings else "-" for x in (US, TENSORFLOW)]
+    verdicts = [each.verdict(each.ratio(timings)) for each in COMPARISONS]
+    return [str(subject), *cells, " / ".join(first), *verdicts]
 
 
 def print_row(cells: list[str]) -> None:
-    widths = [15, 5, *[19] * (len(cells) - 2)]
+    widths = [25, *[18] * (len(cells) - 1)]
     print("|", " | ".join(map(str.ljust, cells, widths)), "|", flush=True)
+
+
+def print_extremes(results: Results) -> None:
+    for each in COMPARISONS:
+        ratios = {str(subject): each.ratio(timings) for subject, timings in results.items()}
+        if ranked := sorted((ratio, name) for name, ratio in ratios.items() if ratio):
+            worst, best = (f"{ratio:.2f} ({name})" for ratio, name in (ranked[-1], ranked[0]))
+            misses = sum(ratio > each.target for ratio, _ in ranked)
+            tally = f"{misses} of {len(ranked)} over {each.target:g}"
+            print(f"{each.heading}: worst {worst}, best {best}; {tally}")
 
 
 def plot(results: Results, labels: list[str], path: Path) -> None:
     from matplotlib.figure import Figure
 
     results = {case: timings for case, timings in results.items() if TENSORFLOW in timings}
-    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    figure = Figure(figsize=(8, 1 + 0.36 * len(results)), layout="constrained")
     axes = figure.subplots()
-    width = 0.8 / len(labels)
+    labels = [label for label in labels if label != TENSORFLOW]
+    height = 0.8 / len(labels)
     for index, label in enumerate(labels):
         shares = [
             timings[label].tenth / timings[TENSORFLOW].tenth if label in timings else np.nan
             for timings in results.values()
         ]
-        places = np.arange(len(results)) + (index - (len(labels) - 1) / 2) * width
-        axes.bar(places, shares, width, label=label)
-    axes.set_xticks(range(len(results)), [f"{name}\nbatch {batch}" for name, batch in results])
+        places = np.arange(len(results)) + (index - (len(labels) - 1) / 2) * height
+        axes.barh(places, shares, height, label=label)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(results)), list(map(str, results)))
+    axes.set_ylim(len(results) - 0.5, -0.5)
     axes.tick_params(labelsize=8)
-    axes.set_ylabel("Time relative to TensorFlow (lower is faster)")
+    axes.set_xlabel("Time relative to TensorFlow (lower is faster)")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(labels), frameon=False)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
@@ -163,7 +228,8 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     peers = (TENSORFLOW, *SPECIALISTS)
-    parser.add_argument("--models", nargs="+", choices=zoo.NAMES, default=zoo.NAMES)
+    parser.add_argument("--cases", action="append", default=[], type=Path, metavar="DIR")
+    parser.add_argument("--models", nargs="+", metavar="NAME", help="all of them by default")
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 16])
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
@@ -181,7 +247,17 @@ def parse_arguments() -> argparse.Namespace:
         metavar="DIR",
         help="LD_LIBRARY_PATH for those runs alone; AMD's plugin needs TensorFlow 2.21's folder",
     )
-    return parser.parse_args()
+    options = parser.parse_args()
+    subjects = zoo_subjects(options.batches)
+    for folder in options.cases:
+        if not (found := sorted(folder.glob("*/case.json"))):
+            parser.error(f"no folder in {folder} has a case.json")
+        subjects += [Subject(path.parent.name, str(path.parent)) for path in found]
+    names = list(dict.fromkeys(subject.name for subject in subjects))
+    if unknown := set(options.models or ()) - set(names):
+        parser.error(f"there is no model {min(unknown)}; there are {', '.join(names)}")
+    options.subjects = [each for each in subjects if each.name in (options.models or names)]
+    return options
 
 
 def main() -> None:
@@ -194,20 +270,19 @@ def main() -> None:
     labels = [engine.label for engine in engines]
 
     print(f"Milliseconds a run on {threads} threads: 10th percentile / median")
-    print_row(["Model", "Batch", *labels, "To TensorFlow", "To ORT or OpenVINO"])
+    headings = [each.heading for each in COMPARISONS]
+    print_row(["Model", *labels, "First call / TF's", *headings])
     results: Results = {}
-    for name in options.models:
-        zoo.load(name)
-        loaded = those_that_can(engines, name, "load", name)
-        for batch in options.batches:
-            if batch == 1 or name in zoo.LARGE:
-                ready = those_that_can(loaded, name, "warm_up", batch)
-                results[name, batch] = measure(ready, options.rounds)
-                print_row(row(name, batch, results[name, batch], labels))
+    for subject in options.subjects:
+        results[subject] = measure(engines, subject, options.rounds)
+        print_row(row(subject, results[subject], labels))
     for engine in engines:
         engine.close()
+    print_extremes(results)
     if options.plot:
         plot(results, labels, options.plot)
+    if failed := [str(subject) for subject, timings in results.items() if US not in timings]:
+        sys.exit(f"{US} cannot run {', '.join(failed)}")
 
 
 if __name__ == "__main__":

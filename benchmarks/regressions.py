@@ -29,13 +29,9 @@ def show(what: str, ours: float, theirs: float, unit: str) -> None:
 def compare_inference(pythons: Sequence[str], rounds: int) -> None:
     threads = str(len(os.sched_getaffinity(0)))
     engines = [inference.Engine(each, inference.US, threads, python=each) for each in pythons]
-    for name in zoo.NAMES:
-        zoo.load(name)
-        loaded = inference.those_that_can(engines, name, "load", name)
-        for batch in (1, 16) if name in zoo.LARGE else (1,):
-            ready = inference.those_that_can(loaded, name, "warm_up", batch)
-            timings = inference.measure(ready, rounds)
-            show(f"{name}, batch {batch}", *(timings[each].tenth * 1e3 for each in pythons), "us")
+    for subject in inference.zoo_subjects([1, 16]):
+        timings = inference.measure(engines, subject, rounds)
+        show(str(subject), *(timings[each].tenth * 1e3 for each in pythons), "us")
     for engine in engines:
         engine.close()
 
