@@ -77,8 +77,19 @@ def _interface(interface: Mapping[str, Any]) -> Iterator[str]:
         for name, tensor in tensors[:_MAX_TENSORS_SHOWN]:
             dtype, shape = tensor["dtype"] or "?", format_shape(tensor["shape"])
             yield f"  {role:6}  {printable(name):{min(width, 50)}}  {dtype} {shape}"
+            yield from _features(tensor.get("features", {}))
         if len(tensors) > _MAX_TENSORS_SHOWN:
             yield f"  and {len(tensors) - _MAX_TENSORS_SHOWN} more {role}s, which --json lists"
+
+
+def _features(features: Mapping[str, Any]) -> Iterator[str]:
+    width = min(max(map(len, features), default=0), 50)
+    for name, feature in features.items():
+        steps = " for each step" if feature["sequence"] else ""
+        yield (
+            f"    feature  {printable(name):{width}}  {feature['dtype']} "
+            f"{format_shape(feature['shape'])}{steps}{'' if feature['required'] else ', optional'}"
+        )
 
 
 def _wrapped(items: list[str]) -> str:

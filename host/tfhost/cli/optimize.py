@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import click
 
 from tfhost.cli.options import checkpoint_option, comma_separated, initialize_option, model_options
-from tfhost.execute import array_files
+from tfhost.execute.input_files import read_inputs
 from tfhost.graph.formats import is_graph_file, make_parent
 from tfhost.graph.overwrites import check_outputs
 from tfhost.graph.tensors import Shape
@@ -111,11 +111,12 @@ def command(
     files = environment.router
     original = environment.read_model(model, tags, checkpoint, initialize)
     check_outputs(files, original, {"-o": output, "--report": report}, [inputs], in_place="-o")
+    values, _named = read_inputs(files, inputs, original, outputs, signature)
     result = host.optimize(
         original.as_graph(),
         outputs=outputs,
         signature=signature,
-        inputs=array_files.read_arrays(files, inputs) if inputs else None,
+        inputs=values if inputs else None,
         cuts=cuts,
         passes=passes,
         weights=weights,

@@ -12,8 +12,10 @@ from tfhost.cli.options import checkpoint_option, initialize_option, model_optio
 from tfhost.environment import Environment
 from tfhost.errors import Error
 from tfhost.execute import array_files
+from tfhost.execute.input_files import read_inputs
+from tfhost.execute.inputs import SignatureInputs
 from tfhost.execute.model import Signature
-from tfhost.graph import dtypes
+from tfhost.graph import Ref, dtypes
 from tfhost.graph.dtypes import Array
 from tfhost.graph.formats import make_parent
 from tfhost.graph.interface import choose_signature
@@ -43,7 +45,9 @@ def _output_file(_: click.Context, __: click.Parameter, uri: str | None) -> str 
 
 @click.command("run")
 @click.argument("model")
-@click.option("--inputs", metavar="FILE", help="An .npz or JSON file of inputs, by name.")
+@click.option(
+    "--inputs", metavar="FILE", help="An .npz or JSON file of inputs, or a Serving request."
+)
 @click.option(
     "--feed",
     "feeds",
@@ -97,13 +101,12 @@ def command(
     definition = environment.read_model(model, tags, checkpoint, initialize)
     sources = [inputs, *(text[1:] for text in feeds.values() if text.startswith("@"))]
     check_outputs(environment.router, definition, {"-o": output, "--profile": profile}, sources)
-    values = array_files.read_arrays(environment.router, inputs) if inputs else {}
+    values, signature = read_inputs(environment.router, inputs, definition, outputs, signature)
     chosen = choose_signature(definition, outputs, signature, [*values, *feeds])
     call = Signature(environment.open_model(definition, **session_options), chosen)
     for name, text in feeds.items():
         try:
-            info = call.inputs.get(name)
-            values[name] = _feed_value(environment, text, info) if info else text
+            values[name] = _feed_value(environment, call.inputs, name, text)
         except Error as error:
             raise error.within(f"--feed {name}") from None
     with run_limits(timeout=timeout, max_iterations=max_iterations):
@@ -120,7 +123,15 @@ def command(
         click.echo(measured)
 
 
-def _feed_value(environment: Environment, text: str, info: TensorInfo) -> Any:
+def _feed_value(environment: Environment, inputs: SignatureInputs, name: str, text: str) -> Any:
+    info = inputs.get(name)
+    if info is None:
+        if not inputs.are_features([name]):
+            return text
+        (features,) = inputs.features.values()
+        info = TensorInfo(Ref(name), features[name].dtype)
+    elif text.startswith("{") and name in inputs.features:
+        return array_files.parse_json(text)
     if text.startswith("@"):
         return array_files.parse_input(environment.router.read_bytes(text[1:]), info)
     return array_files.parse_literal(text, info)

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from tfhost.errors import Error, InvalidArgumentError, NotFoundError, OpError
 from tfhost.execute import array_files
+from tfhost.execute.input_files import named_inputs
 from tfhost.execute.model import Signature
 from tfhost.fs import uri as uris
 from tfhost.fs.glob import fsspec_glob, has_wildcard, split_pattern
@@ -110,7 +111,7 @@ class Runner:
             default.inputs or map(str, needed_inputs(self._definition.graph, fetches))
         )
         self._model = environment.open_model(self._definition, **job.session_options)
-        self._signatures: dict[tuple[str, ...], Signature] = {}
+        self._signatures: dict[tuple[tuple[str, ...], str | None], Signature] = {}
         self._made_folders: set[str] = set()
 
     def process(self, source: str) -> Outcome | None:
@@ -125,8 +126,10 @@ class Runner:
                 if self._files.is_directory(source):
                     return None
                 raise
-            inputs = self._parse(source, data)
-            self._write(target, self._signature(tuple(inputs))(**inputs))
+            job = self._job
+            given = self._parse(source, data)
+            inputs, name = named_inputs(given, self._definition, job.outputs, job.signature)
+            self._write(target, self._signature(tuple(inputs), name)(**inputs))
         except (Error, MemoryError) as error:
             return Outcome(source, "failed", str(error) or "out of memory")
         return Outcome(source, "done")
@@ -135,14 +138,14 @@ class Runner:
         if len(self._inputs) != 1 or source.lower().endswith((".npz", ".json")):
             return array_files.parse_arrays(data)
         (name,) = self._inputs
-        return {name: array_files.parse_input(data, self._signature((name,)).inputs[name])}
+        info = self._signature((name,), self._job.signature).inputs[name]
+        return {name: array_files.parse_input(data, info)}
 
-    def _signature(self, inputs: tuple[str, ...]) -> Signature:
-        if inputs not in self._signatures:
-            job = self._job
-            chosen = choose_signature(self._definition, job.outputs, job.signature, inputs)
-            self._signatures[inputs] = Signature(self._model, chosen)
-        return self._signatures[inputs]
+    def _signature(self, inputs: tuple[str, ...], name: str | None) -> Signature:
+        if (inputs, name) not in self._signatures:
+            chosen = choose_signature(self._definition, self._job.outputs, name, inputs)
+            self._signatures[inputs, name] = Signature(self._model, chosen)
+        return self._signatures[inputs, name]
 
     def _write(self, target: str, results: Mapping[str, Any]) -> None:
         if (folder := uris.dirname(target)) not in self._made_folders:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 NPY_MAGIC = b"\x93NUMPY"
 OUTPUT_SUFFIXES = (".npz", ".json")
+# Padding is refused only where it is both large and most of the file.
+_MAX_PADDED_BYTES, _MAX_PADDING_FACTOR = 1 << 30, 16
 _JSON_SPECIALS = {"nan": "NaN", "inf": "Infinity"}
 
 
@@ -121,7 +123,9 @@ def _json_object(pairs: list[tuple[str, Any]]) -> Any:
             raise ValueError(f"the key {key!r} is given twice")
         values[key] = value
     if values.keys() == {"b64"} and isinstance(values["b64"], str):
-        return base64.b64decode(values["b64"], validate=True)
+        # The `base64` command wraps its lines, and some encoders leave the padding off.
+        text = "".join(values["b64"].split())
+        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
     return values
 
 
@@ -160,6 +164,13 @@ def _write_npz(stream: IO[bytes], arrays: Mapping[str, Array]) -> None:
 
 def _storable(name: str, array: Array) -> Array:
     if array.dtype == object:
+        lengths = [len(item) for item in array.flat]
+        padded = max(lengths, default=0) * len(lengths)
+        if padded > max(_MAX_PADDED_BYTES, _MAX_PADDING_FACTOR * sum(lengths)):
+            raise InvalidArgumentError(
+                f"output {name!r} holds {sum(lengths):,} bytes of strings, which .npz would pad "
+                f"to the longest, making {padded:,} bytes; write .json instead"
+            )
         if any(item.endswith(b"\0") for item in array.flat):
             raise InvalidArgumentError(
                 f"output {name!r} has a string that ends in a zero byte, "

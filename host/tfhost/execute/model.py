@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfhost.errors import InvalidArgumentError
-from tfhost.execute.feeds import Feed
+from tfhost.execute.inputs import SignatureInputs
 from tfhost.execute.session import Name, Session
 from tfhost.graph import Graph
 from tfhost.graph.dtypes import Array
-from tfhost.graph.interface import find_tensor
-from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
-from tfhost.graph.tensors import format_shape
+from tfhost.graph.model import ModelDef, SignatureDef
 from tfhost.graph.traversal import suggestions
 from tfhost.ops.core.context import Value
 
@@ -74,11 +71,10 @@ class Signature:
     def __init__(self, model: Model, definition: SignatureDef) -> None:
         self.model = model
         self.definition = definition
-        graph = model.definition.graph
-        self.inputs = {key: _as_in_graph(graph, info) for key, info in definition.inputs.items()}
+        self.inputs = SignatureInputs(model.definition.graph, definition)
         self.outputs = definition.outputs
         self._fetches = tuple([info.ref for info in self.outputs.values()])
-        self._feeds = [(key, info.ref, Feed(key, info)) for key, info in self.inputs.items()]
+        self._feeds = [(key, feed.info.ref, feed) for key, feed in self.inputs.feeds.items()]
 
     def __call__(self, /, *only: Any, **inputs: Any) -> dict[str, Any]:
         if only:
@@ -86,7 +82,7 @@ class Signature:
                 raise InvalidArgumentError(f"name the inputs: {', '.join(self.inputs)}")
             inputs = dict(zip(self.inputs, only, strict=True))
         if inputs.keys() != self.inputs.keys():
-            inputs = self._complete(inputs)
+            inputs = self.inputs.complete(inputs)
         feeds = {}
         for key, ref, feed in self._feeds:
             value = inputs[key]
@@ -97,33 +93,12 @@ class Signature:
 
     def profile(self, /, **inputs: Any) -> Profile:
         """`Session.profile` of a call. Its `results` are the call's dict."""
-        inputs = self._complete(inputs)
+        inputs = self.inputs.complete(inputs)
         feeds = {ref: feed.convert(inputs[key]) for key, ref, feed in self._feeds}
         model = self.model
         profile = model.session.profile(self._fetches, {**model.definition.assets, **feeds})
         profile.results = dict(zip(self.outputs, profile.results, strict=True))
         return profile
-
-    def _complete(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        for key in inputs:
-            if key not in self.inputs:
-                hint = suggestions(key, self.inputs)
-                raise InvalidArgumentError(f"the signature has no input {key!r}{hint}")
-        complete = {**self.definition.defaults, **inputs}
-        missing = [
-            f"{key!r} ({info.dtype} {format_shape(info.shape)})"
-            for key, info in self.inputs.items()
-            if key not in complete
-        ]
-        if missing:
-            raise InvalidArgumentError(f"no value was given for the input {', '.join(missing)}")
-        return complete
-
-
-def _as_in_graph(graph: Graph, info: TensorInfo) -> TensorInfo:
-    """TensorFlow holds a feed to the graph's type and shape; the signature's are only advice."""
-    actual = find_tensor(graph, info.ref)
-    return replace(actual, dtype=actual.dtype or info.dtype)
 
 
 class _Signatures(Mapping[str, Signature]):

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.graph import Node, Ref, traits
+from tfhost.graph import Graph, Node, Ref, traits
 from tfhost.graph.attrs import ShapeAttr
 from tfhost.graph.checkpoint import Checkpoint
 from tfhost.graph.dtypes import DType
+from tfhost.graph.features import find_features
 from tfhost.graph.interface import likely_inputs, likely_outputs, needed_inputs
 from tfhost.graph.model import ModelDef, TensorInfo
 from tfhost.graph.restoring import as_in_file
@@ -32,12 +33,12 @@ def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]
         "checkpoint": model.restore.prefix if model.restore else None,
         "signatures": {
             name: {
-                "inputs": _describe(signature.inputs, known),
+                "inputs": _describe_inputs(graph, signature.inputs, known),
                 "outputs": _describe(signature.outputs, known),
             }
             for name, signature in model.signatures.items()
         },
-        "inputs": _describe({str(ref): TensorInfo(ref) for ref in inputs}, known),
+        "inputs": _describe_inputs(graph, {str(ref): TensorInfo(ref) for ref in inputs}, known),
         "outputs": _describe({str(ref): TensorInfo(ref) for ref in outputs}, known),
         "nodes": len(nodes),
         "functions": len(graph.functions),
@@ -102,6 +103,24 @@ def _describe(tensors: Mapping[str, TensorInfo], known: Inferred) -> dict[str, A
             "dtype": dtype and dtype.name,
             "shape": None if shape is None else list(shape),
         }
+    return described
+
+
+def _describe_inputs(
+    graph: Graph, inputs: Mapping[str, TensorInfo], known: Inferred
+) -> dict[str, Any]:
+    described = _describe(inputs, known)
+    for key, info in inputs.items():
+        if described[key]["dtype"] == "string" and (features := find_features(graph, info.ref)):
+            described[key]["features"] = {
+                name: {
+                    "dtype": feature.dtype.name,
+                    "shape": None if feature.shape is None else list(feature.shape),
+                    "required": feature.is_required,
+                    "sequence": feature.is_sequence,
+                }
+                for name, feature in features.items()
+            }
     return described
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from tfhost.conformance.subject import Subject
 from tfhost.environment import Environment
 from tfhost.errors import Error, InvalidArgumentError, OpError
-from tfhost.execute import array_files
+from tfhost.execute.input_files import read_inputs
 from tfhost.execute.model import Signature
 from tfhost.graph import Graph, Node, Ref, dtypes, make_constant, make_node
 from tfhost.graph.catalog import find_signature
@@ -65,7 +65,7 @@ def user_sample(subject: Subject) -> Sample | None:
     uri, inputs, outputs, signature, tags = subject.model
     environment = subject.environment
     model = environment.read_model(uri, tags)
-    values = array_files.read_arrays(environment.router, inputs) if inputs else {}
+    values, signature = read_inputs(environment.router, inputs, model, outputs, signature)
     chosen = choose_signature(model, outputs, signature, values)
     fetches = tuple(info.ref for info in chosen.outputs.values())
     if not (inputs or chosen.inputs):
