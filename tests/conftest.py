@@ -1,11 +1,18 @@
 import os
 import signal
+import socket
 import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support import needs
+
+# A test that loses its endpoint must fail at this closed port, and not try the real service.
+_nowhere = socket.socket()
+_nowhere.bind(("127.0.0.1", 0))
+for _name in ("AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST", "CLOUD_STORAGE_EMULATOR_ENDPOINT"):
+    os.environ[_name] = f"http://127.0.0.1:{_nowhere.getsockname()[1]}"
 
 # Cloud SDKs ask metadata servers for credentials unless they are given some.
 os.environ.update(
@@ -41,6 +48,7 @@ settings.load_profile("seeded")
 
 def pytest_unconfigure():
     _home.cleanup()
+    _nowhere.close()
 
 
 @pytest.fixture(scope="session")
