@@ -111,6 +111,22 @@ def test_a_small_offset_survives_a_bias_that_cancels(host):
     fold(host, build, np.float32([[-1, -1]]), None)
 
 
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_one_channels_small_offset_survives_too(host, is_fused):
+    ones, offset = np.ones(2, np.float32), np.float32([1e-12, 1])
+
+    def build(b, x):
+        y = b.Conv2D(x, np.eye(2, dtype=np.float32).reshape(1, 1, 2, 2), **WINDOW)
+        if not is_fused:
+            return b.Log(b.AddV2(b.BiasAdd(y, -ones), offset))
+        settings = {"epsilon": 0.25, "is_training": False}
+        return b.Log(b.FusedBatchNormV3(y, ones, offset, ones, 0.75 * ones, **settings))
+
+    x = ones.reshape(1, 1, 1, 2)
+    result = Session(fold(host, build, x, x.shape)).run("y", {"x": x})
+    np.testing.assert_allclose(result.ravel(), np.log(offset), atol=1e-5)
+
+
 def test_statistics_of_the_batch_are_not_folded(host):
     graph = fold(host, lambda b, x: fused(b, LAYERS["convolution"](b, x), is_training=True))
     assert "FusedBatchNormV3" in ops(graph)

@@ -27,7 +27,9 @@ WITH_DATA_FORMAT = ("BiasAdd", *BATCH_NORMS)
 # `(y - mean) * t` is exact near the mean, where `y * t - mean * t` cancels two rounded numbers.
 MAX_SHIFT = 256
 # Where `y` cancels the bias, only the offset is left, so adding the two must not round it away.
+# The first limit is a share of the largest offset, and the second of each channel's own.
 _MAX_OFFSET_LOSS = 1e-5
+_MAX_CHANNEL_LOSS = 2.0**-7
 
 
 class Affine(NamedTuple):
@@ -47,11 +49,17 @@ def split_inputs(site: Site, node: Node) -> tuple[Ref, list[Array]]:
 
 
 def merge(
-    before: Affine, node: Node, operands: list[Array], per_channel: Callable[[Array], Array | None]
+    before: Affine,
+    node: Node,
+    operands: list[Array],
+    per_channel: Callable[[Array], Array | None],
+    *,
+    keeps_each_offset: bool = False,
 ) -> Affine | None:
     """`before` and then `node` as one step, or None if that would change the results.
 
     `per_channel` gives an operand as a vector, or None if it does not run along the channels.
+    With `keeps_each_offset`, one channel whose offset would be rounded away is enough to decline.
     """
     vectors = [v.astype(np.float64) for v in map(per_channel, operands) if v is not None]
     if len(vectors) < len(operands) or node.attrs.get("is_training"):
@@ -60,9 +68,11 @@ def merge(
     with np.errstate(all="ignore"):
         if node.op in OFFSETS:
             offset = -vectors[0] if node.op == "Sub" else vectors[0]
-            exact = offset if bias is None else bias + offset
-            bias = exact.astype(dtype)
-            is_kept = np.abs(bias - exact).max() <= _MAX_OFFSET_LOSS * np.abs(offset).max()
+            bias, loss = _add(bias, offset, dtype)
+            if keeps_each_offset:
+                is_kept = _keeps_each(offset, loss)
+            else:
+                is_kept = loss.max() <= _MAX_OFFSET_LOSS * np.abs(offset).max()
             return Affine(scale, bias) if is_kept else None
 
         if node.op in BATCH_NORMS:
@@ -75,6 +85,19 @@ def merge(
             bias = bias * factor
             if not (np.abs(bias).max() <= MAX_SHIFT and np.isfinite(beta).all()):
                 return None
-            bias = (bias + beta).astype(dtype)
+            bias, loss = _add(bias, beta, dtype)
+            if keeps_each_offset and not _keeps_each(beta, loss):
+                return None
         scale = (factor if scale is None else scale * factor).astype(dtype)
     return Affine(scale, bias) if np.isfinite(scale).all() else None
+
+
+def _add(bias: Array | None, offset: Array, dtype: np.dtype[np.floating]) -> tuple[Array, Array]:
+    """The rounded sum, and how much of each channel's offset it has lost."""
+    base = np.zeros(1) if bias is None else bias.astype(np.float64)
+    total = (base + offset).astype(dtype)
+    return total, np.abs(total - base - offset)
+
+
+def _keeps_each(offset: Array, loss: Array) -> bool:
+    return bool(((offset == 0) | (loss <= _MAX_CHANNEL_LOSS * np.abs(offset))).all())

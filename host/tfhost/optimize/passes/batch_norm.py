@@ -87,7 +87,7 @@ def _plan(site: Site) -> _Fold | None:
         is_own_vector = operands[0].size > 1 and all(map(site.is_sole_use, root.inputs))
         if root.op == "BiasAdd" or not is_own_vector:
             return None
-    merged = merge(before, root, operands, partial(layer.per_channel, root))
+    merged = merge(before, root, operands, partial(layer.per_channel, root), keeps_each_offset=True)
     return _Fold(layer, *merged) if merged else None
 
 
