@@ -46,6 +46,17 @@ def test_binary_ops(exact, op, dtype):
     assert sum(exact.agree(op, *operands(exact, dtype)) for _ in range(TRIALS)) > TRIALS / 3
 
 
+@pytest.mark.parametrize(("op", "dtype"), taking("i4 i8", "FloorDiv FloorMod"))
+def test_division_by_one_number(exact, op, dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    random = np.random.default_rng(0).integers(low, high, 200, dtype)
+    near_powers = {2**n + d for n in range(high.bit_length() + 1) for d in (-1, 0, 1)}
+    for divisor in sorted(d for d in {-1, -7, 10, 641, *near_powers} if d and d <= high):
+        last = high - high % abs(divisor)
+        edges = np.array([low, high, 0, -1, last, last - 1, -last, -last - 1], dtype)
+        assert exact.agree(op, np.concatenate([edges, random]), np.array(divisor, dtype))
+
+
 @pytest.mark.parametrize(("op", "dtype"), taking("i4 i8", "Neg Abs") + taking("?", "LogicalNot"))
 def test_unary_ops(exact, op, dtype):
     for _ in range(TRIALS):

@@ -63,12 +63,38 @@ struct Magnitude {
   }
 };
 
+// Rounds down, by a multiplication and a shift that are several times faster than a division.
+template <typename T>
+class PositiveDivisor {
+ public:
+  explicit PositiveDivisor(T divisor)
+      : shift_(kDigits + (divisor == 1 ? 0 : 64 - __builtin_clzll(divisor - 1))),
+        reciprocal_((Wide{1} << shift_) / divisor + 1) {}
+
+  T Divide(T a) const {
+    const T sign = a >> kDigits;  // Below zero, floor(a / b) is ~(~a / b).
+    return sign ^ static_cast<T>(Wide{static_cast<Unsigned>(a ^ sign)} * reciprocal_ >> shift_);
+  }
+
+ private:
+  using Unsigned = std::make_unsigned_t<T>;
+  using Wide = std::conditional_t<sizeof(T) == 4, uint64_t, __uint128_t>;
+  static constexpr int kDigits = std::numeric_limits<T>::digits;
+  int shift_;
+  Unsigned reciprocal_;
+};
+
 // Both treat a divisor of -1 apart, because dividing the lowest integer by it traps.
 struct FloorQuotient {
   template <typename T>
   T operator()(T a, T b) const {
     Require(b != 0, "integer division by zero");
     return b == -1 ? Negative()(a) : a / b - (a % b != 0 && (a < 0) != (b < 0));
+  }
+
+  template <typename T>
+  static T FromQuotient(T quotient, T, T) {
+    return quotient;
   }
 };
 
@@ -78,6 +104,11 @@ struct FloorRemainder {
     Require(b != 0, "integer division by zero");
     const T rest = b == -1 ? 0 : a % b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  }
+
+  template <typename T>
+  static T FromQuotient(T quotient, T a, T b) {
+    return Minus()(a, Times()(quotient, b));
   }
 };
 
@@ -100,6 +131,23 @@ struct IntegerBinary : Kernel {
     const Tensor x = context.Input(0), y = context.Input(1);
     WithIndexType(
         x, [&](auto zero) { Combine<decltype(zero), decltype(zero)>(context, x, y, Function()); });
+  }
+};
+
+template <typename Function>
+struct IntegerDivision : Kernel {
+  explicit IntegerDivision(const Node&) {}
+  void Compute(const Context& context) const override {
+    const Tensor x = context.Input(0), y = context.Input(1);
+    WithIndexType(x, [&](auto zero) {
+      using T = decltype(zero);
+      if (x.size() < 16 || y.size() != 1 || *y.data<T>() <= 0) {
+        return Combine<T, T>(context, x, y, Function());
+      }
+      Combine<T, T>(context, x, y, [divisor = PositiveDivisor<T>(*y.data<T>())](T a, T b) {
+        return Function::FromQuotient(divisor.Divide(a), a, b);
+      });
+    });
   }
 };
 
@@ -128,8 +176,8 @@ void RegisterIntegers() {
   REGISTER_KERNEL("AddV2", IntegerBinary<Plus>, Types::kInts);
   REGISTER_KERNEL("Sub", IntegerBinary<Minus>, Types::kInts);
   REGISTER_KERNEL("Mul", IntegerBinary<Times>, Types::kInts);
-  REGISTER_KERNEL("FloorDiv", IntegerBinary<FloorQuotient>, Types::kInts);
-  REGISTER_KERNEL("FloorMod", IntegerBinary<FloorRemainder>, Types::kInts);
+  REGISTER_KERNEL("FloorDiv", IntegerDivision<FloorQuotient>, Types::kInts);
+  REGISTER_KERNEL("FloorMod", IntegerDivision<FloorRemainder>, Types::kInts);
   REGISTER_KERNEL("Maximum", IntegerBinary<Larger>, Types::kInts);
   REGISTER_KERNEL("Minimum", IntegerBinary<Smaller>, Types::kInts);
   REGISTER_KERNEL("Sum", IntegerReduction<Plus>, Types::kInts);
