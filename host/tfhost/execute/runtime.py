@@ -201,13 +201,18 @@ class SessionRuntime:
         elif node.op in traits.BRANCH:
             if (selector := inputs.pop(0)) is not dtypes.bool_ and not selector.is_integer:
                 raise UnimplementedError(f"its condition is {selector}")
-            branches = attrs.get("branches") or (attrs["then_branch"], attrs["else_branch"])
+            is_if = node.op in traits.IF
+            branches = (attrs["then_branch"], attrs["else_branch"]) if is_if else attrs["branches"]
             calls = [(branch, outputs) for branch in branches]
         else:
             calls = [(attrs["f"] if node.op in traits.CALL else FunctionAttr(node.op), outputs)]
         try:
             for called, results in calls:
-                if self._types_of(self._find_function(called.name)) != inputs + results:
+                function = self._find_function(called.name)
+                if (
+                    len(function.args) != len(inputs)
+                    or self._types_of(function) != inputs + results
+                ):
                     raise InvalidArgumentError(f"function {called.name!r} has other types")
             return [self._program(called.name) for called, _ in calls]
         except Error as error:

@@ -56,15 +56,21 @@ static void end_loan(void* Py_UNUSED(data), size_t Py_UNUSED(length), void* arg)
   }
 }
 
+/* Returning one loan may end another. A loop can make a chain of them too long to recurse on. */
 void return_loans(void) {
-  for (Loan *loan = __atomic_exchange_n(&ended_loans, NULL, __ATOMIC_ACQUIRE), *next; loan;
-       loan = next) {
-    next = loan->next;
+  static _Thread_local bool is_returning;
+  if (__atomic_load_n(&ended_loans, __ATOMIC_RELAXED) == NULL || is_returning) return;
+  is_returning = true;
+  Loan* loan = NULL;
+  while (loan || (loan = __atomic_exchange_n(&ended_loans, NULL, __ATOMIC_ACQUIRE))) {
+    Loan* next = loan->next;
     PyBuffer_Release(&loan->view);
     Py_XDECREF(loan->object);
     TF_DeleteTensor(loan->strings);
     PyMem_Free(loan);
+    loan = next;
   }
+  is_returning = false;
 }
 
 /* Fills in a dense, row-major view with aligned elements, of a copy if need be. */
@@ -82,7 +88,10 @@ static int view_densely(PyObject* value, PyObject* dtype, Py_buffer* view) {
   PyObject* args = PyTuple_Pack(2, value, dtype);
   PyObject* keywords = args ? Py_BuildValue("{ss}", "order", "C") : NULL;
   PyObject* copy = keywords ? PyObject_Call(new_array, args, keywords) : NULL;
-  int result = copy ? PyObject_GetBuffer(copy, view, PyBUF_STRIDES) : -1;
+  /* The copy may be a constant's or a variable's memory, and a writable result is the caller's. */
+  PyObject* none = copy ? PyObject_CallMethod(copy, "setflags", "O", Py_False) : NULL;
+  int result = none ? PyObject_GetBuffer(copy, view, PyBUF_STRIDES) : -1;
+  Py_XDECREF(none);
   Py_XDECREF(args);
   Py_XDECREF(keywords);
   Py_XDECREF(copy);

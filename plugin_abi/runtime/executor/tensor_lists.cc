@@ -11,11 +11,14 @@ namespace {
 using Shape = std::optional<std::vector<int64_t>>;  // -1 is an unknown dimension.
 
 constexpr int64_t kMaxItems = 1 << 24;
+// Freeing a list recurses into the lists that it holds.
+constexpr int kMaxNesting = 100;
 
 struct List final : Storage {
   TF_DataType dtype;
   Shape element_shape;
   int64_t capacity = -1;
+  int nesting = 0;
   std::vector<TF_Tensor> items;  // One that was never set has no storage, and reads as zeros.
 };
 
@@ -108,9 +111,10 @@ void FromTensor(Context& context, const Settings&) {
   const Dims dims(whole.dims.begin() + 1, whole.dims.rank() - 1);
   RequireFit(list.element_shape, dims);
   Resize(list, whole.dims[0]);
+  const auto* outer = dynamic_cast<const Row*>(whole.storage.get());
   for (size_t i = 0; i < list.items.size(); ++i) {
     auto row = std::make_shared<Row>();
-    row->whole = whole.storage;
+    row->whole = outer ? outer->whole : whole.storage;  // So that a loop makes no chain of rows.
     row->size = dims.elements() * ElementSize(whole.dtype);
     row->data = whole.data<char>() + i * row->size;
     list.items[i] = {whole.dtype, dims, std::move(row)};
@@ -125,6 +129,17 @@ void Length(Context& context, const Settings&) {
   *NewOutput(context, 0, {}).data<int32_t>() = ListIn(*context.inputs[0]).items.size();
 }
 
+void ElementShape(Context& context, const Settings&) {
+  const Shape& shape = ListIn(*context.inputs[0]).element_shape;
+  const std::vector<int64_t> sizes = shape.value_or(std::vector<int64_t>{-1});
+  TF_Tensor& output = NewOutput(context, 0, std::vector<int64_t>(shape ? 1 : 0, std::size(sizes)));
+  if (output.dtype == TF_INT64) {
+    std::copy(sizes.begin(), sizes.end(), output.data<int64_t>());
+  } else {
+    std::copy(sizes.begin(), sizes.end(), output.data<int32_t>());
+  }
+}
+
 // Output 0, as a list with the items of input 0. It is the same list if nothing else holds that.
 List& ListToChange(Context& context, const Settings& settings) {
   const TF_Tensor& source = *context.inputs[0];
@@ -134,9 +149,17 @@ List& ListToChange(Context& context, const Settings& settings) {
   return ListIn(*context.outputs[0]);
 }
 
-const TF_Tensor& Checked(const List& list, const TF_Tensor& item) {
+const TF_Tensor& Checked(List& list, const TF_Tensor& item) {
   // The shape of a variant or a resource is hidden in the host's object.
-  if (ElementSize(item.dtype) != 0) RequireFit(list.element_shape, item.dims);
+  if (ElementSize(item.dtype) != 0) {
+    RequireFit(list.element_shape, item.dims);
+  } else if (const auto* inner = dynamic_cast<const List*>(item.storage.get())) {
+    list.nesting = std::max(list.nesting, inner->nesting + 1);
+    if (list.nesting > kMaxNesting) {
+      throw Failure{"lists are nested more than " + std::to_string(kMaxNesting) + " deep",
+                    TF_RESOURCE_EXHAUSTED};
+    }
+  }
   return item;
 }
 
@@ -242,7 +265,7 @@ constexpr ListOp kListOps[] = {
     {"TensorListLength", Length},       {"TensorListPopBack", PopBack},
     {"TensorListPushBack", PushBack},   {"TensorListReserve", Reserve},
     {"TensorListResize", SetLength},    {"TensorListSetItem", SetItem},
-    {"TensorListStack", Stack, true},
+    {"TensorListStack", Stack, true},   {"TensorListElementShape", ElementShape},
 };
 
 }  // namespace
