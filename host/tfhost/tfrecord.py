@@ -64,7 +64,7 @@ def read(
     router = _router(host)
     patterns = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
     uris = [uri for pattern in patterns for uri in expand(router, os.fsdecode(pattern))]
-    return (record for uri in uris for record in _read_file(router, uri, kind))
+    return (record for uri in uris for record in read_file(router, uri, kind))
 
 
 class Writer:
@@ -138,7 +138,7 @@ def _is_header(data: bytes) -> bool:
     return len(data) >= _HEADER.size and _checksum(data[:8]) == _HEADER.unpack_from(data)[1]
 
 
-def _read_file(router: Router, uri: str, compression: str | None) -> Iterator[bytes]:
+def read_file(router: Router, uri: str, compression: str | None) -> Iterator[bytes]:
     with router.chunks(uri) as chunks:
         start = b""
         while len(start) < _HEADER.size and (chunk := next(chunks, b"")):

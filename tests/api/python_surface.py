@@ -14,6 +14,7 @@ MODULES = {
     "tfhost.cluster": None,
     "tfhost.errors": None,
     "tfhost.gfile": None,
+    "tfhost.tfrecord": None,
     "tfhost.optimize": "Pass PassContext RulePass",
     "tfhost.rewrite": "constant one_of op rule",
     "tfhost.tensorflow": None,
