@@ -121,7 +121,7 @@ def encode_meta_graph(model: ModelDef, asset_names: Mapping[Ref, str]) -> pb.Met
     if targets:
         proto.collection_def[_MAIN_OP_COLLECTION].node_list.value.extend(targets)
     for name, signature in model.signatures.items():
-        _encode_signature(signature, proto.signature_def[name])
+        encode_signature(signature, proto.signature_def[name])
     for ref, filename in asset_names.items():
         proto.asset_file_def.add(filename=filename).tensor_info.name = _full_name(ref)
     if model.restore:
@@ -137,7 +137,7 @@ def _full_name(ref: Ref) -> str:
     return f"{ref.node}:{ref.port}"
 
 
-def _encode_signature(signature: SignatureDef, into: pb.SignatureDef) -> None:
+def encode_signature(signature: SignatureDef, into: pb.SignatureDef) -> None:
     if signature.encoded:
         into.MergeFromString(signature.encoded)
         return

@@ -11,7 +11,7 @@ from tfhost.errors import InvalidArgumentError, ResourceExhaustedError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.protos.graph_pb2 import TensorProto, TensorShapeProto
-from tfhost.graph.wire import read_varint
+from tfhost.graph.wire import field_header, read_varint
 
 # None stands for an unknown rank, or for an unknown dimension.
 Shape = tuple[int | None, ...] | None
@@ -210,19 +210,30 @@ def _decode_values(proto: TensorProto, dtype: DType) -> Array:
     return np.array(values, dtype.numpy)
 
 
-def encode_tensor(array: Array, into: TensorProto, dtype: DType | None = None) -> None:
-    """`dtype` tells a quantized type from the integers that store it."""
+def encode_tensor(
+    array: Array, into: TensorProto, dtype: DType | None = None, *, as_list: bool = False
+) -> None:
+    """`dtype` tells a quantized type from the integers that store it.
+
+    With `as_list`, every value goes into the type's own field, such as `float_val`.
+    """
     if dtype is None or dtype.kind != "q":
         dtype = dtypes.from_numpy(array.dtype)
     into.dtype = dtype.number  # type: ignore[assignment]
     encode_shape(array.shape, into.tensor_shape)
     field = _VALUE_FIELDS.get(dtype, "int_val")
-    if is_repeated_value(array) and not (dtype.is_floating and field == "int_val"):
+    has_list = not (dtype.is_floating and field == "int_val")
+    if has_list and not as_list and is_repeated_value(array):
         values = array.flat[:1]
-    elif dtype is dtypes.string:
+    elif has_list and (as_list or dtype is dtypes.string):
         values = array.ravel()
     else:
         into.tensor_content = array.tobytes()
+        return
+    if field in ("float_val", "double_val"):
+        # On the wire such a list is the array's own bytes, so no Python float need be made.
+        number = TensorProto.DESCRIPTOR.fields_by_name[field].number
+        into.MergeFromString(field_header(number, values.nbytes) + values.tobytes())
         return
     if field == "half_val":
         values = values.view(np.uint16)
