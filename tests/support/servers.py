@@ -323,7 +323,7 @@ def _listens(port):
 
 
 @contextlib.contextmanager
-def _port_of_our_own():
+def port_of_our_own():
     """A free port, which no other test process takes while the server starts."""
     while True:
         port = free_port()
@@ -344,7 +344,7 @@ def _port_of_our_own():
 def s3():
     """moto."""
     program = needs.dependency("servers/bin/moto_server")
-    with _port_of_our_own() as port, _running([program, "-H", "127.0.0.1", "-p", port], port):
+    with port_of_our_own() as port, _running([program, "-H", "127.0.0.1", "-p", port], port):
         store = S3(port)
         store.create_bucket()
         yield store
@@ -354,7 +354,7 @@ def s3():
 def gcs():
     """gcp-storage-emulator."""
     program = needs.dependency("servers/bin/gcp-storage-emulator")
-    with _port_of_our_own() as port:
+    with port_of_our_own() as port:
         options = ["--host", "127.0.0.1", "--port", port, "--in-memory"]
         with _running([program, "start", *options], port):
             store = Gcs(port)
@@ -367,7 +367,7 @@ def azure():
     """Azurite."""
     program = needs.dependency("azurite/node_modules/.bin/azurite-blob")
     needs.program("node")
-    with _port_of_our_own() as port:
+    with port_of_our_own() as port:
         store = Azure(port)
         options = ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "-s"]
         command = [program, "--blobHost", "127.0.0.1", "--blobPort", port, *options]
@@ -380,7 +380,7 @@ def azure():
 def web():
     """nginx."""
     program = needs.program("nginx")
-    with _port_of_our_own() as port, tempfile.TemporaryDirectory() as name:
+    with port_of_our_own() as port, tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "www").mkdir()
         (folder / "nginx.conf").write_text(_NGINX_CONFIGURATION.format(folder=folder, port=port))
