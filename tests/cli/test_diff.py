@@ -61,6 +61,16 @@ def test_two_exports_differ_only_in_what_was_trained(tf, tmp_path):
         assert change["details"] == ["value: float32 [] {1.0} -> float32 [] {3.0}"]
 
 
+def test_an_asset_that_differs(tf, tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / "words.txt").write_text(name)
+        module = tf.Module()
+        module.words = tf.saved_model.Asset(tmp_path / "words.txt")
+        tf.saved_model.save(module, tmp_path / name)
+    said = run_tfhost("diff", "a", "b", cwd=tmp_path).stdout
+    assert said == "~ asset words.txt\n    its bytes differ\n1 asset changed\n"
+
+
 def test_the_report_draws_each_kind_of_rewrite_before_and_after(host):
     b = Builder()
     x = b.input("x", (None, 4))

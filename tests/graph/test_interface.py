@@ -102,6 +102,20 @@ def test_a_training_graph_offers_its_logits_first(tf, x, loss):
     assert "loss" in outputs
 
 
+@pytest.mark.parametrize("has_optimizer", [True, False])
+def test_updates_and_leftover_shapes_are_not_outputs(tf, x, has_optimizer):
+    tf1 = tf.compat.v1
+    kernel, labels = tf1.get_variable("kernel", (3, 2)), tf1.placeholder(tf.int64, [None])
+    logits = tf.matmul(tf1.placeholder(tf.float32, (None, 3)), kernel, name="logits")
+    if has_optimizer:
+        loss = tf.identity(tf1.losses.sparse_softmax_cross_entropy(labels, logits), "loss")
+        tf1.train.AdamOptimizer().minimize(loss)
+    else:
+        loss = tf.reduce_sum((logits - tf.one_hot(labels, 2)) ** 2, name="loss")
+        kernel.assign_sub(0.1 * tf.gradients(loss, kernel)[0])
+    assert guess_outputs(model_of(x)) == ["logits", "loss"]
+
+
 def test_an_autoencoder_offers_its_reconstruction(tf, x):
     add_training(tf, *[tf.compat.v1.placeholder(tf.float32, (None, 3))] * 2, "squares")
     assert guess_outputs(model_of(x))[0] == "logits"

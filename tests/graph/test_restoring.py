@@ -178,3 +178,18 @@ def test_tensorflow_reads_a_written_checkpoint(tf, host, tmp_path):
     assert reader.get_variable_to_shape_map().keys() == tensors.keys()
     for name, value in tensors.items():
         np.testing.assert_array_equal(reader.get_tensor(name), value)
+
+
+@pytest.mark.parametrize("metas", [["model.ckpt-2"], ["best", "model.ckpt-4"]])
+def test_another_checkpoint_is_no_stand_in_for_a_missing_one(host, training, tmp_path, metas):
+    run = shutil.copytree(training / "run", tmp_path / "run")
+    for name in metas:
+        shutil.copy(training / "no_saver.meta", run / f"{name}.meta")
+    with pytest.raises(errors.FailedPreconditionError, match="has no trained value"):
+        host.optimize(host.load_graph(run / metas[0]), outputs="y")
+
+
+def test_the_report_names_the_checkpoint_that_was_found(host, training):
+    report = host.optimize(host.load_graph(training / "run"), graph_def=True).report
+    assert f"the weights are from {training}/run/model.ckpt-4\n" in str(report)
+    assert not report.warnings

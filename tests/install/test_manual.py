@@ -34,6 +34,7 @@ def test_examples_run(page, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
+    assert "warning" not in done.stderr.lower()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,6 +7,7 @@ from support import needs
 from support.builder import run_in_tensorflow
 from support.cases import load_case
 
+# The cases under more/wanted that are supported.
 WANTED = [
     "checkpoint-v1-format",
     "public-old-restore-slice",

@@ -1,6 +1,7 @@
 """An optimized TF2 model reloads as before through tf.saved_model.load and Keras."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from support.builder import normal, ops
 from support.oracle import assert_matches
 from tfhost import errors
 from tfhost.graph.traversal import all_nodes
+from tfhost.optimize.export import objects
 
 pytestmark = pytest.mark.filterwarnings("error:.* lacks :tfhost.errors.TfhostWarning")
 
@@ -169,3 +171,51 @@ def test_a_function_that_is_wrongly_optimized_is_caught(host, module):
     wrong = RulePass("wrong", [rule(op("Tanh", "x"))(lambda site, x: x)])
     with pytest.raises(errors.VerificationError, match="'wrong'"):
         host.optimize(host.load_graph(module), passes=[wrong])
+
+
+def test_a_function_that_is_wrongly_written_is_caught(host, keras_exports, tmp_path, monkeypatch):
+    as_function = objects.as_function
+
+    def without_relu(graph, *rest):
+        wrong = {name: replace(x, op="Neg") for name, x in graph.nodes.items() if x.op == "Relu"}
+        return as_function(replace(graph, nodes={**graph.nodes, **wrong}), *rest)
+
+    graph = host.optimize(host.load_graph(keras_exports / "dense")).graph
+    monkeypatch.setattr(objects, "as_function", without_relu)
+    with pytest.raises(errors.VerificationError, match="as it was written gives other results"):
+        host.save_graph(graph, tmp_path)
+
+
+def test_a_model_with_functions_and_no_signature(tf, host, tmp_path):
+    root, kernel = tf.Module(), normal(WIDTH, WIDTH)
+    root.kernel = tf.Variable(kernel)
+    root.head = tf.Variable(kernel.T)
+    root.__call__ = tf.function(lambda x: (tf.nn.relu(x @ root.kernel), x @ root.head)[0])
+    root.__call__.get_concrete_function(tf.TensorSpec((None, WIDTH)))
+    tf.saved_model.save(root, tmp_path / "model", {})
+    original = host.load_graph(tmp_path / "model")
+    result = host.optimize(original)
+    assert result.report.verified
+    for name, graph in (("copy", original), ("small", result.graph)):
+        host.save_graph(graph, tmp_path / name)
+        loaded = tf.saved_model.load(tmp_path / name)
+        assert not loaded.signatures
+        assert_matches(loaded(X), np.maximum(X @ kernel, 0))
+        # Its result is unused, but nothing has taken its place.
+        assert_matches(loaded.head + 0, kernel.T)
+    with pytest.raises(errors.FailedPreconditionError, match="no signatures"):
+        host.save_graph(result.graph, tmp_path / "small.pb")
+
+
+def test_what_xla_compiled_is_still_compiled(tf, host, tmp_path):
+    root, kernel = tf.Module(), normal(WIDTH, WIDTH) / 8
+    root.kernel = tf.Variable(kernel)
+    spec = [tf.TensorSpec((None, WIDTH), name="x")]
+    call = tf.function(lambda x: {"y": tf.tanh(x @ root.kernel)}, spec, jit_compile=True)
+    tf.saved_model.save(root, tmp_path / "model", call)
+    host.save_graph(host.optimize(host.load_graph(tmp_path / "model")).graph, tmp_path / "small")
+    written = host.load_graph(tmp_path / "small")
+    (compiled,) = (x for x in written.nodes.values() if x.attrs.get("_XlaMustCompile"))
+    assert "Tanh" in {x.op for x in written.functions[compiled.attrs["f"].name].nodes.values()}
+    loaded = tf.saved_model.load(tmp_path / "small")
+    assert_matches(loaded.signatures["serving_default"](x=X)["y"], np.tanh(X @ kernel))

@@ -40,6 +40,8 @@ def tagged(tf, tmp_path_factory):
         signature = v1.saved_model.predict_signature_def({"x": x}, {"y": y})
         signatures = {"serving_default": signature, "other": signature}
         session.run(v1.global_variables_initializer())
+        v1.add_to_collection("labels", "cat")
+        v1.add_to_collection("results", y)
         builder = v1.saved_model.Builder(str(path))
         builder.add_meta_graph_and_variables(session, ["train"])
         builder.add_meta_graph(["serve"], signatures)
@@ -75,9 +77,45 @@ def test_what_is_left_out_keeps_the_model_from_being_replaced(host, model):
     assert files_in(model) == before
 
 
+def test_warm_up_requests_that_may_no_longer_fit_are_named(host, model, tmp_path):
+    graph = host.optimize(host.load_graph(model), signature="other").graph
+    with pytest.warns(errors.TfhostWarning, match="warmup_requests .* needs the signature 'serv"):
+        host.save_graph(graph, tmp_path / "small")
+
+
+def test_collections_are_kept_or_named(tf, host, tmp_path):
+    v1, model = tf.compat.v1, tmp_path / "model"
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, (None, 80), "x")
+        y = (hidden := x @ v1.Variable(WEIGHTS)) * 2
+        for name, value in {"labels": "cat", "limit": 0.5, "results": y, "taps": hidden}.items():
+            v1.add_to_collection(name, value)
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(model), {"x": x}, {"y": y})
+    graph = host.optimize(host.load_graph(model)).graph
+    with pytest.raises(errors.FailedPreconditionError, match="lacks the collections 'taps';"):
+        host.save_graph(graph, model)
+    with pytest.warns(errors.TfhostWarning, match="lacks the collections 'taps'$"):
+        host.save_graph(graph, tmp_path / "small")
+    with tf.Graph().as_default(), v1.Session() as session:
+        v1.saved_model.load(session, ["serve"], str(tmp_path / "small"))
+        assert v1.get_collection("labels") + v1.get_collection("limit") == [b"cat", 0.5]
+        assert_matches(*session.run(v1.get_collection("results"), {"x:0": X}), X @ WEIGHTS * 2)
+
+
+def test_tensorflow_can_save_the_result_again_with_its_weights(tf, host, model, tmp_path):
+    host.save_graph(host.optimize(host.load_graph(model)).graph, tmp_path / "small")
+    loaded = tf.saved_model.load(tmp_path / "small", ["serve"])
+    assert [x.shape for x in loaded.variables] == [WEIGHTS.shape] * 2
+    tf.saved_model.save(loaded, tmp_path / "again", loaded.signatures["other"])
+    again = tf.saved_model.load(tmp_path / "again")
+    results = again.signatures["serving_default"](x=tf.constant(X))
+    assert_matches(results["y"], X @ WEIGHTS @ WEIGHTS.T * 2)
+
+
 def test_a_graph_def_names_what_it_cannot_hold(model, tmp_path):
     said = run_tfhost("optimize", model, "-o", tmp_path / "small.pb").stderr
-    assert all(part in said for part in ("'other'", "train; serve,gpu", "assets.extra"))
+    assert all(part in said for part in ("'other'", "train; serve,gpu", "assets.extra", "labels"))
 
 
 def test_an_earlier_output_is_replaced_unless_files_were_added_to_it(host, model, tmp_path):

@@ -276,12 +276,13 @@ def test_int8_reports_how_often_the_top_class_changed(host):
     logits = b.MatMul(b.input("x", (None, 32)), weights)
     b.Softmax(logits, name="scores")
     b.ArgMax(logits, 1, name="label")
+    b.Reshape(logits, [-1, 1, 1, 50], name="pooled")
     b.Tanh(logits, name="features")
     result = host.optimize(b.graph(), weights="int8", inputs=x, tolerance=0.5)
     changed = np.sum(Session(result.graph).run("label", x) != (x["x"] @ weights).argmax(1))
     assert changed > 0
     lines = {line.split()[1]: line for line in result.report.verification.successes()}
-    for key in ("'scores'", "'label'"):
+    for key in ("'scores'", "'label'", "'pooled'"):
         assert lines[key].endswith(f"the top class changed in {changed} of 400 examples")
     assert "top class" not in lines["'features'"]
 

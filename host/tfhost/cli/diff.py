@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,8 @@ import click
 
 from tfhost.cli.options import printable, tags_option
 from tfhost.environment import Environment
+from tfhost.fs import uri as uris
+from tfhost.fs.router import Router
 from tfhost.graph.checkpoint import Checkpoint
 from tfhost.graph.diff import Change, Side, compare
 from tfhost.graph.formats import make_parent
@@ -66,9 +69,18 @@ def _read(environment: Environment, uri: str, tags: list[str] | None, report: st
         model = ModelDef(Graph(), origin=Origin(checkpoint.prefix, checkpoint=checkpoint.prefix))
         side = Side(None, checkpoint)
     else:
-        side = Side(model, model.restore and Checkpoint(environment.router, model.restore.prefix))
+        files = environment.router
+        assets = {
+            uris.basename(x): _digest(files, x) for x in model.assets.values() if files.exists(x)
+        }
+        side = Side(model, model.restore and Checkpoint(files, model.restore.prefix), assets)
     check_outputs(environment.router, model, {"--report": report})
     return side
+
+
+def _digest(files: Router, uri: str) -> str:
+    with files.open(uri, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _lines(changes: Sequence[Change]) -> Iterator[str]:

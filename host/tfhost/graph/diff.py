@@ -1,4 +1,4 @@
-"""What differs between two models: nodes, edges, attributes, weights and signatures."""
+"""What differs between two models: nodes, edges, attributes, weights, signatures and assets."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -28,12 +29,13 @@ Kind = Literal["added", "removed", "changed"]
 
 _VALUES_SHOWN = 8
 _ELEMENTS_AT_ONCE = 1 << 20
-_TRACE_NUMBER = re.compile(r"_(\d+)$")
+# What TensorFlow appends to a function's name, and then `optimize`.
+_SUFFIXES = re.compile(r"(_\d+)?(_optimized(_\d+)?)*$")
 
 
 class Change(NamedTuple):
     kind: Kind
-    # "graph", "signature", "function", "node" or "variable".
+    # "graph", "signature", "function", "node", "variable" or "asset".
     subject: str
     name: str
     # What an added or removed thing is, or each way in which a changed one differs.
@@ -46,14 +48,16 @@ class Side:
 
     model: ModelDef | None
     checkpoint: Checkpoint | None
+    # The SHA-256 of each asset file, by its name.
+    assets: Mapping[str, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def graph(self) -> Graph:
         """TensorFlow numbers functions anew in each export, so they are numbered in order here."""
         graph = as_in_file(self.model) if self.model else Graph()
         counts, names = Counter[str](), {}
         for name in sorted(graph.functions, key=lambda name: (len(name), name)):
-            stem = _TRACE_NUMBER.sub("", name)
+            stem = _SUFFIXES.sub("", name, count=1)
             counts[stem] += 1
             names[name] = stem if counts[stem] == 1 else f"{stem}#{counts[stem]}"
         return with_functions_renamed(graph, names) if names else graph
@@ -65,6 +69,7 @@ def compare(first: Side, second: Side) -> list[Change]:
         *_compare_signatures(*signatures),
         *_compare_graphs(first.graph, second.graph),
         *_compare_checkpoints(first.checkpoint, second.checkpoint),
+        *_compare_assets(first.assets, second.assets),
     ]
 
 
@@ -127,9 +132,9 @@ def _compare_nodes(scope: str, old: Nodes, new: Nodes) -> Iterator[Change]:
 
 
 def node_differences(old: Node, new: Node) -> Iterator[str]:
-    for field in ("op", "device"):
-        if getattr(old, field) != getattr(new, field):
-            yield f"{field}: {getattr(old, field) or 'none'} -> {getattr(new, field) or 'none'}"
+    for part in ("op", "device"):
+        if getattr(old, part) != getattr(new, part):
+            yield f"{part}: {getattr(old, part) or 'none'} -> {getattr(new, part) or 'none'}"
     for index, (before, after) in enumerate(itertools.zip_longest(old.inputs, new.inputs)):
         if before != after:
             yield f"input {index}: {before or 'none'} -> {after or 'none'}"
@@ -156,6 +161,14 @@ def _compare_checkpoints(old: Checkpoint | None, new: Checkpoint | None) -> Iter
             details = ("value: its bytes differ",) * (len(checksums) > 1)
         if details:
             yield Change("changed", "variable", name, details)
+
+
+def _compare_assets(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Change]:
+    for name, before, after in _pairs(old, new):
+        if before is None or after is None:
+            yield Change("removed" if before else "added", "asset", name, ())
+        elif before != after:
+            yield Change("changed", "asset", name, ("its bytes differ",))
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

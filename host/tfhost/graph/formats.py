@@ -20,7 +20,7 @@ from tfhost.fs import uri as uris
 from tfhost.graph import codec, locate, restoring, text
 from tfhost.graph.checkpoint import is_checkpoint
 from tfhost.graph.foreign import refuse_foreign_format
-from tfhost.graph.meta_graph import decode_meta_graph
+from tfhost.graph.meta_graph import custom_collections, decode_meta_graph
 from tfhost.graph.model import ModelDef, Origin
 from tfhost.graph.protos.graph_pb2 import GraphDef
 from tfhost.graph.protos.model_pb2 import MetaGraphDef, SavedModel
@@ -143,7 +143,7 @@ def _as_model(
     elif isinstance(content, MetaGraphDef):
         prefix = prefix or locate.checkpoint_beside(files, path)
         model = decode_meta_graph(_choose([content], tags), prefix, None)
-        origin = Origin(path, has_meta_graph=True)
+        origin = Origin(path, has_meta_graph=True, collections=custom_collections(content))
     else:
         folder, chosen = uris.dirname(path), _choose(content.meta_graphs, tags)
         prefix = prefix or locate.saved_model_checkpoint(folder)
@@ -156,6 +156,7 @@ def _as_model(
             is_picked_by_tags=tags is not None,
             meta_info=chosen.meta_info_def.SerializeToString(),
             objects=chosen.object_graph_def.SerializeToString(),
+            collections=custom_collections(chosen),
         )
     check_structure(model.graph)
     if not model.graph.nodes and not model.graph.functions:

@@ -11,7 +11,7 @@ from tfhost.graph.codec import declared_shape
 from tfhost.graph.dtypes import DType
 from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.structure import Graph, Node, Ref
-from tfhost.graph.training import BATCH_OP, PIPELINE_OP, Loss
+from tfhost.graph.training import BATCH_OP, PIPELINE_OP, SHAPE_OPS, Loss
 from tfhost.graph.traversal import find_node, predecessors, topological_order
 
 _NEVER_OUTPUTS = traits.INPUT | traits.VARIABLE | {"Const"} | traits.SWITCH | traits.NEXT_ITERATION
@@ -19,7 +19,8 @@ _NEVER_OUTPUTS |= {"VarIsInitializedOp", "IsVariableInitialized"}
 _SAVING_NAME = re.compile(r"save(_\d+)?/|saver_filename$|report_uninitialized_\w+/")
 _SAVING_OP = re.compile(r"Save(V2|Slices)?$|Restore(V2|Slice)?$|.*Summary(V2)?$")
 _TRAINING_OP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
-_GRADIENT_NAME = re.compile(r"(^|/)gradients(_\d+)?/")
+_GRADIENT_NAME = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
+_UPDATE_OP = re.compile(r"Assign|(Resource)?Scatter(Nd)?(Add|Sub|Update)$")
 
 
 def output_dtypes(graph: Graph, node: Node) -> list[DType] | None:
@@ -73,15 +74,22 @@ def likely_outputs(graph: Graph) -> list[Ref]:
     loss = Loss([node for node in order if node.name not in chores], set(data))
     scores = [node.output() for node in _ends(graph, candidates, work) if node.name in loss.nodes]
     others = [ref for ref in outputs if ref.node not in loss.nodes]
-    return list(dict.fromkeys([*loss.predictions(), *others, *scores]))
+    found = dict.fromkeys([*loss.predictions(), *others, *scores])
+    # Losses and gradients leave shapes behind that they turn out not to need.
+    return [ref for ref in found if graph.nodes[ref.node].op not in SHAPE_OPS]
 
 
-def is_for_training(nodes: Iterable[Node]) -> bool:
-    return any(_TRAINING_OP.match(node.op) for node in nodes)
+def is_for_training(order: Sequence[Node]) -> bool:
+    """Whether gradients update variables. Keras's optimizers do that with plain assignments."""
+    gradients = _downstream(order, lambda node: _GRADIENT_NAME.search(node.name))
+    return any(
+        _TRAINING_OP.match(node.op) or (node.name in gradients and _UPDATE_OP.match(node.op))
+        for node in order
+    )
 
 
-def _has_loss(nodes: Collection[Node]) -> bool:
-    return is_for_training(nodes) or any("CrossEntropy" in node.op for node in nodes)
+def _has_loss(order: Sequence[Node]) -> bool:
+    return is_for_training(order) or any("CrossEntropy" in node.op for node in order)
 
 
 def likely_inputs(graph: Graph) -> list[Ref]:
@@ -140,8 +148,8 @@ def _downstream(order: Sequence[Node], is_source: Callable[[Node], object]) -> s
 
 def _chores(order: Sequence[Node]) -> set[str]:
     ops = {node.op for node in order}
-    training = set(filter(_TRAINING_OP.match, ops))
-    chore_ops = training.union(filter(_SAVING_OP.match, ops))
+    chore_ops = {op for op in ops if _TRAINING_OP.match(op) or _SAVING_OP.match(op)}
+    training = is_for_training(order)
     return _downstream(
         order,
         lambda node: (

@@ -78,7 +78,13 @@ def checkpoint_beside(files: Router, path: str) -> str:
     if own != path and is_checkpoint(files, own):
         return own
     prefixes = _checkpoints_in(files, uris.dirname(path))
-    return prefixes[0] if len(prefixes) == 1 else own
+    if len(prefixes) != 1:
+        return own
+    # A saver wrote this .meta file for one checkpoint, so another is no stand-in for it.
+    is_of_one = path.endswith(".meta") and (
+        re.search(r"-\d+$", own) or files.exists(f"{prefixes[0]}.meta")
+    )
+    return own if is_of_one else prefixes[0]
 
 
 def _prefix_named_by(files: Router, uri: str) -> str:

@@ -20,6 +20,15 @@ _INIT_SIGNATURE = "__saved_model_init_op"
 _INTERNAL_SIGNATURES = (_INIT_SIGNATURE, "__saved_model_train_op")
 _MAIN_OP_COLLECTION = "saved_model_main_op"
 _INIT_COLLECTIONS = (_MAIN_OP_COLLECTION, "legacy_init_op", "table_initializer")
+# TensorFlow's own collections, which are for building, training and saving the graph.
+_STANDARD_COLLECTIONS = frozenset(
+    """variables local_variables metric_variables model_variables trainable_variables global_step
+    trainable_resource_variables moving_average_variables concatenated_variables eval_step
+    global_step_read_op_cache losses regularization_losses train_op update_ops saved_model_train_op
+    summaries summary_op _SUMMARY_V2 queue_runners iterators resources local_resources savers
+    saveable_objects init_op local_init_op ready_op ready_for_local_init_op cond_context
+    while_context asset_filepaths saved_model_assets""".split()  # noqa: SIM905
+).union(_INIT_COLLECTIONS)
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
@@ -43,6 +52,14 @@ def decode_meta_graph(proto: pb.MetaGraphDef, checkpoint: str, assets: str | Non
         assets=_decode_assets(proto, assets) if assets else {},
         own_files=(checkpoint, assets) if assets else (checkpoint,),
     )
+
+
+def custom_collections(proto: pb.MetaGraphDef) -> dict[str, bytes]:
+    return {
+        name: collection.SerializeToString()
+        for name, collection in sorted(proto.collection_def.items())
+        if name not in _STANDARD_COLLECTIONS
+    }
 
 
 def _init_targets(proto: pb.MetaGraphDef) -> tuple[str, ...]:

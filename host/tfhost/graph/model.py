@@ -57,6 +57,8 @@ class Origin:
     # The serialized MetaInfoDef, and the SavedObjectGraph of a TF2 model.
     meta_info: bytes = b""
     objects: bytes = b""
+    # The serialized CollectionDefs that the model's author added.
+    collections: Mapping[str, bytes] = field(default_factory=dict)
     # The graph as it was read, where `objects` refer to it.
     graph: Graph | None = None
     # The prefix of the checkpoint that goes with it.

@@ -18,7 +18,7 @@ _PREPARATIONS = frozenset(
     {"Log", "Log1p", "LogSoftmax", "Exp", "Neg", "Abs", "Cast", "ClipByValue", "Minimum", "Maximum"}
     | {"Select", "SelectV2", "Greater", "GreaterEqual", "Less", "ZerosLike", "OnesLike"}
 )
-_SHAPES = frozenset({"Shape", "ShapeN", "Rank", "Size"})
+SHAPE_OPS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
 
 
 class Loss:
@@ -73,7 +73,7 @@ class Loss:
                 updates.add(node.name)
             elif has_weights:
                 layers.add(node.name)
-            is_after_layer = not sources.isdisjoint(self._predicted) and node.op not in _SHAPES
+            is_after_layer = not sources.isdisjoint(self._predicted) and node.op not in SHAPE_OPS
             if node.name in layers or is_after_layer:
                 self._predicted.add(node.name)
         return layers

@@ -8,13 +8,15 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from tfhost.errors import InvalidArgumentError, TfhostWarning
+from tfhost.fs import uri as uris
 from tfhost.graph import Graph, Ref, traits
 from tfhost.graph.collector import collector_paused
 from tfhost.graph.interface import batches_used, is_for_training
+from tfhost.graph.locate import saved_model_checkpoint
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
 from tfhost.graph.restoring import as_in_file
 from tfhost.graph.tensors import Shape
-from tfhost.graph.traversal import op_names
+from tfhost.graph.traversal import op_names, topological_order
 from tfhost.ops.core.inference import infer
 from tfhost.optimize import boundary, repair
 from tfhost.optimize.cuts import apply_cuts
@@ -93,13 +95,14 @@ def optimize(
         raise InvalidArgumentError(f"the tolerance cannot be {tolerance}")
     given = source if isinstance(source, ModelDef) else ModelDef.of(source)
     names = [outputs] if isinstance(outputs, str) else outputs
-    job = _prepare(given, names, signature, inputs, _as_shapes(cuts), graph_def)
+    job = None
+    if not (names or cuts or graph_def):
+        job = _prepare_with_endpoints(given, files, signature, inputs, bool(weights))
+    job = job or _prepare(given, names, signature, inputs, _as_shapes(cuts), graph_def)
     check_weights(job.model, job.context_of(replace(job.model, restore=None)))
     left_out = _left_out(given, job.model, names, bool(cuts))
-    if graph_def and left_out and not (names or signature or cuts):
+    if graph_def and len(given.signatures) > 1 and not (names or signature):
         job.warnings.append(f"a GraphDef holds one signature, so the result lacks {left_out[0]}")
-    if given.signatures and not (names or cuts or graph_def):
-        job = _with_endpoints(job, files, bool(signature), bool(weights))
 
     choice = passes.split(",") if isinstance(passes, str) else passes
     steps = choose_steps(available_steps(python_passes, plugin_passes), choice, given.graph)
@@ -128,14 +131,23 @@ def optimize(
         notes += missing_kernels(model.graph, can_run)
     for note in notes:
         warnings.warn(note, TfhostWarning, stacklevel=4)
-    if not given.signatures or names:
+    if names or not (given.signatures or job.endpoints):
         model = _with_output_shapes(model)
-    checks = tuple(each for each in expectations if each.signature in model.signatures)
-    record = Optimized(model.graph, whole.graph, job.endpoints, checks, left_out, allow_io)
-    before, after = as_in_file(given), model.graph
+    record = Optimized(model.graph, whole.graph, job.endpoints, expectations, left_out, allow_io)
+    before, after = as_in_file(given), (model if model.signatures else whole).graph
     sizes, ops = (Size.of(before), Size.of(after)), (count_ops(before), count_ops(after))
-    report = Report(*sizes, *ops, list(manager.records.values()), verification, notes)
+    report = Report(
+        *sizes, *ops, list(manager.records.values()), verification, notes, _source(given)
+    )
     return OptimizeResult(replace(model, optimized=record), report)
+
+
+def _source(model: ModelDef) -> str:
+    """The checkpoint that the weights came from, unless it is a SavedModel's own."""
+    if not (model.restore and model.origin):
+        return ""
+    own = saved_model_checkpoint(uris.dirname(model.origin.path))
+    return "" if model.restore.prefix == own else model.restore.prefix
 
 
 def _left_out(
@@ -149,15 +161,22 @@ def _left_out(
     return (*parts, *["what comes before the cuts"] * has_cuts)
 
 
-def _with_endpoints(job: _Job, files: Router, has_one_signature: bool, is_lossy: bool) -> _Job:
-    keys = can_keep_objects(files, job.model)
-    if keys is None:
-        return job
-    model, found = add_endpoints(
-        job.model, keys, has_one_signature=has_one_signature, is_lossy=is_lossy
-    )
+def _prepare_with_endpoints(
+    given: ModelDef,
+    files: Router,
+    signature: str | None,
+    inputs: Mapping[str, Any] | None,
+    is_lossy: bool,
+) -> _Job | None:
+    """For a TF2 model whose Python functions can be kept. It need not have a signature."""
+    if (keys := can_keep_objects(files, given)) is None:
+        return None
+    chosen = boundary.choose_interface(given, None, signature)[0] if signature else given
+    model, found = add_endpoints(chosen, keys, has_one_signature=bool(signature), is_lossy=is_lossy)
+    if not model.signatures:
+        return None
     targets = [name for endpoint in found.by_trace.values() for name in endpoint.targets]
-    return replace(job, model=model, feeds=found.resources, targets=targets, endpoints=found)
+    return _Job(model, found.resources, targets, inputs, [], found)
 
 
 def _without_endpoints(model: ModelDef, endpoints: Endpoints) -> ModelDef:
@@ -194,7 +213,7 @@ def _prepare(
         only = next(iter(given.signatures))
         signature = only if len(given.signatures) == 1 else DEFAULT_SIGNATURE
     model, targets = boundary.choose_interface(given, outputs, signature)
-    if not is_by_signature and is_for_training(given.graph.nodes.values()):
+    if not is_by_signature and is_for_training(topological_order(given.graph.nodes)):
         # The input pipeline is for training. Whoever serves the model feeds its batches.
         named = [info.ref.node for info in model.signature().outputs.values()]
         uncut, _ = apply_cuts(model, cuts) if cuts else (model, {})

@@ -411,3 +411,15 @@ class TrackableObjectGraph(_message.Message):
     NODES_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedCompositeFieldContainer[TrackableObjectGraph.TrackableObject]
     def __init__(self, nodes: _Optional[_Iterable[_Union[TrackableObjectGraph.TrackableObject, _Mapping]]] = ...) -> None: ...
+
+class VariableDef(_message.Message):
+    __slots__ = ["initializer_name", "is_resource", "snapshot_name", "variable_name"]
+    INITIALIZER_NAME_FIELD_NUMBER: _ClassVar[int]
+    IS_RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_NAME_FIELD_NUMBER: _ClassVar[int]
+    VARIABLE_NAME_FIELD_NUMBER: _ClassVar[int]
+    initializer_name: str
+    is_resource: bool
+    snapshot_name: str
+    variable_name: str
+    def __init__(self, variable_name: _Optional[str] = ..., initializer_name: _Optional[str] = ..., snapshot_name: _Optional[str] = ..., is_resource: bool = ...) -> None: ...

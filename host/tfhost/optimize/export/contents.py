@@ -14,9 +14,14 @@ from tfhost.graph.checkpoint.bundle import Bundle
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.interface import guess_outputs, signature_for
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
-from tfhost.graph.protos.model_pb2 import SavedObjectGraph
+from tfhost.graph.protos.model_pb2 import CollectionDef, SavedObjectGraph
 from tfhost.graph.restoring import Stored, with_restores
 from tfhost.optimize.boundary import context_of
+from tfhost.optimize.export.collections import (
+    kept_collections,
+    lost_collections,
+    with_variables_listed,
+)
 from tfhost.optimize.export.objects import ObjectGraph, has_other_state
 from tfhost.optimize.export.record import Optimized
 from tfhost.optimize.export.variables import Weights, with_variables
@@ -44,6 +49,7 @@ class Contents:
     has_all_objects: bool = False
     has_other_graphs: bool = False
     renamed_functions: dict[str, str] = field(default_factory=dict)
+    collections: dict[str, CollectionDef] = field(default_factory=dict)
     losses: list[str] = field(default_factory=list)
 
     @property
@@ -83,14 +89,16 @@ def can_keep_objects(files: Router, model: ModelDef) -> dict[int, str] | None:
 def contents_of(files: Router, model: ModelDef, record: Optimized | None) -> Contents:
     """`record` is the optimizer's, if the graph has not changed since."""
     origin = model.origin
-    if not model.signatures:
+    is_whole = not model.optimized and can_keep_objects(files, model) is not None
+    if not (model.signatures or is_whole or (record and record.endpoints)):
         signature = signature_for(model.graph, map(Ref.parse, guess_outputs(model)))
         model = replace(model, signatures={DEFAULT_SIGNATURE: signature})
     if model.restore and not model.restore.prefix:
         targets = (model.restore.target, *model.init_targets)
         model = replace(model, restore=None, init_targets=targets)
 
-    contents = Contents(model)
+    contents = Contents(model, collections=kept_collections(model))
+    contents.losses += lost_collections(model, contents.collections)
     # Saving a graph that was picked by its tags, as it is, is the way to extract it.
     if origin and origin.is_picked_by_tags and not model.optimized:
         contents.losses += other_graphs(model)
@@ -105,11 +113,15 @@ def contents_of(files: Router, model: ModelDef, record: Optimized | None) -> Con
 
     if model.optimized:
         _store_weights(contents, record)
-    elif origin and can_keep_objects(files, model) is not None:
+    elif origin and is_whole:
         contents.objects, contents.has_all_objects = objects.parse_objects(origin.objects), True
         contents.old_keys = None
     if origin and origin.objects and not contents.objects:
         contents.losses.append(_OBJECT_GRAPH)
+    if contents.model.restore and not contents.objects:
+        contents.model, listed = with_variables_listed(contents.model)
+        if listed.bytes_list.value:
+            contents.collections["variables"] = listed
     return contents
 
 

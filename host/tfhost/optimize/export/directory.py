@@ -95,6 +95,8 @@ class Directory:
     def _message(self, asset_names: dict[Ref, str]) -> SavedModel:
         contents, model = self._contents, self._contents.model
         graph = encode_meta_graph(model, asset_names)
+        for name, collection in contents.collections.items():
+            graph.collection_def[name].CopyFrom(collection)
         if contents.objects:
             graph.object_graph_def.CopyFrom(contents.objects)
         aliases = graph.meta_info_def.function_aliases

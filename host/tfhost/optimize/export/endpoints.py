@@ -5,7 +5,7 @@ Each becomes a call in the main graph before the passes run, and a function agai
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tfhost.graph import Function, Graph, Node, Ref, make_node, objects, traits
@@ -20,6 +20,7 @@ from tfhost.graph.structure import make_argument, make_function
 from tfhost.graph.tensors import Shape, decode_shape, encode_shape
 from tfhost.graph.traversal import called_functions
 from tfhost.optimize.passes.prune import needed_nodes
+from tfhost.optimize.verify.saved import Expectation
 from tfhost.rewrite.names import Names
 
 
@@ -64,6 +65,40 @@ def add_endpoints(
         if not ((is_keras or is_lossy) and _has_effects(model.graph, trace)):
             builder.add_call(path, trace)
     return builder.finish(), builder.found
+
+
+def through_functions(
+    written: ModelDef,
+    keys: Mapping[int, str],
+    endpoints: Mapping[str, Endpoint],
+    expectations: Iterable[Expectation],
+) -> tuple[ModelDef, list[Expectation]]:
+    """A written model with calls of the functions that tf.saved_model.load uses, and their runs.
+
+    `endpoints` are those that were optimized, by the names that their functions were given.
+    """
+    assert written.origin
+    saved = objects.parse_objects(written.origin.objects)
+    builder = _Builder(written, saved, keys, Endpoints(is_narrowed=False))
+    calls, runs = builder.found.by_trace, []
+    traces = {
+        (frozenset(each.inputs), frozenset(each.outputs)): trace
+        for trace, each in endpoints.items()
+    }
+    for run in (each for each in expectations if each.fetches):
+        trace = traces.get((frozenset(run.feeds), frozenset(run.fetches.values())), "")
+        if trace not in calls:
+            builder.add_call(trace, trace)
+        if trace not in calls:
+            # Only the main graph has tables. The later runs may depend on this one's effects.
+            break
+        old, new = endpoints[trace], calls[trace]
+        inputs = dict(zip(old.inputs, new.inputs, strict=True))
+        outputs = dict(zip(old.outputs, new.outputs, strict=True))
+        feeds = {inputs[ref]: value for ref, value in run.feeds.items()}
+        fetches = {key: outputs[ref] for key, ref in run.fetches.items()}
+        runs.append(replace(run, feeds=feeds, fetches=fetches))
+    return builder.finish(), runs
 
 
 def _signature_traces(saved: SavedObjectGraph) -> dict[str, str]:
@@ -206,8 +241,8 @@ class _Builder:
     def finish(self) -> ModelDef:
         graph = replace(self._model.graph, nodes=self._nodes)
         model = replace(self._model, graph=graph, signatures=self._signatures)
-        if self._restores and model.restore:
-            return with_restores(model, self._restores, model.restore.prefix)
+        if self._restores and model.origin:
+            return with_restores(model, self._restores, model.origin.checkpoint)
         return model
 
 

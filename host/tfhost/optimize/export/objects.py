@@ -24,6 +24,8 @@ from tfhost.rewrite.names import Names
 
 # Where the user wants less than the whole model, a variable past this size must earn its place.
 _SMALL_BYTES = 1 << 10
+# The share by which the checkpoint may grow so that every variable and function is kept.
+_GROWTH_ALLOWED = 0.02
 _NAMES_SHOWN = 4
 
 
@@ -72,6 +74,10 @@ class ObjectGraph:
         known = self.saved.concrete_functions
         return {n for trace in traces if trace in known for n in known[trace].bound_inputs}
 
+    def _bytes_of(self, key: str) -> int:
+        dtype, shape = self._old.describe(key)
+        return 0 if dtype.is_handle else math.prod(shape) * dtype.numpy.itemsize
+
     def _drop_variables(self, graph: Graph, weights: Weights) -> None:
         """Drops the large variables whose place the optimized weights take."""
         nodes, endpoints = self.saved.nodes, self._endpoints
@@ -81,13 +87,15 @@ class ObjectGraph:
             [*endpoints.untouched, *(t for node in set_up for t in objects.traces_of(node))]
         )
         needed.update(n for n, ref in endpoints.captures.items() if _is_variable(graph, ref))
-        replaced = self._bound_by(endpoints.by_trace)
+        # Where next to nothing is new, a variable that is no longer used has not been replaced.
+        sizes = {number: self._bytes_of(key) for number, key in self.keys.items()}
+        growth = sum(value.nbytes for _, value in weights.new.values())
+        is_grown = growth > _GROWTH_ALLOWED * sum(sizes.values())
+        replaced = self._bound_by(endpoints.by_trace) if is_grown else set()
         limit = _SMALL_BYTES if endpoints.is_narrowed else LARGE_BYTES
         for number, key in self.keys.items():
-            dtype, shape = self._old.describe(key)
-            is_small = dtype.is_handle or math.prod(shape) * dtype.numpy.itemsize <= limit
             is_spare = endpoints.is_narrowed or number in replaced
-            if is_spare and not (is_small or number in needed or key in weights.reused):
+            if is_spare and not (sizes[number] <= limit or number in needed or key in weights.reused):
                 self._dropped.add(number)
         # Slots are for training, and TensorFlow can load them only with Keras 2 installed.
         for slot in (slot for node in nodes for slot in node.slot_variables):
@@ -155,7 +163,7 @@ class ObjectGraph:
             ]
             path = reachable.get(number)
             if len(traces) < len(before) and path and ".trace_" not in path:
-                lost.append(path)
+                lost.append(f"{path} for some arguments" if traces else path)
             if not traces or (number in self._paths and number not in reachable):
                 self._dropped.add(number)
             elif node.HasField("function"):
@@ -233,7 +241,7 @@ class ObjectGraph:
 
 
 def _shallowest_first(path: str) -> tuple[int, bool, str]:
-    return path.count("."), path != "__call__", path
+    return path.count("."), not path.startswith("__call__"), path
 
 
 def _is_variable(graph: Graph, ref: Ref) -> bool:

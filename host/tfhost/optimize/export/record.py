@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfhost.graph import Graph
@@ -16,7 +17,7 @@ class Optimized:
     # The result together with the nodes that only the Python functions need.
     whole: Graph
     endpoints: Endpoints | None
-    expectations: tuple[Expectation, ...]
+    expectations: Sequence[Expectation]
     # What the user's options leave out of the model.
     left_out: tuple[str, ...]
     allow_io: bool

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING
@@ -19,13 +19,17 @@ from tfhost.graph.locate import SAVED_MODEL_FILES
 from tfhost.graph.model import ModelDef
 from tfhost.graph.overwrites import check_outputs, is_in_place
 from tfhost.graph.restoring import as_in_file
-from tfhost.optimize.export.contents import contents_of, other_graphs
+from tfhost.optimize.export.collections import lost_collections
+from tfhost.optimize.export.contents import can_keep_objects, contents_of, other_graphs
 from tfhost.optimize.export.directory import Directory
+from tfhost.optimize.export.endpoints import through_functions
 from tfhost.optimize.export.record import Optimized
 from tfhost.optimize.verify.saved import check_saved
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
+
+_WARM_UP = "assets.extra/tf_serving_warmup_requests"
 
 
 def save_model(
@@ -73,6 +77,11 @@ class _Saver:
                 f"{uri}: a GraphDef cannot hold the model's variables or assets; "
                 "optimize the model to freeze them, or save it to a directory"
             )
+        if model.optimized and not model.signatures:
+            raise FailedPreconditionError(
+                f"{uri}: the model has no signatures, and a GraphDef cannot hold its Python "
+                "functions; save it to a directory"
+            )
         folder = uris.dirname(uri)
         if uris.basename(uri) in SAVED_MODEL_FILES and files.exists(uris.join(folder, "variables")):
             raise AlreadyExistsError(
@@ -80,7 +89,7 @@ class _Saver:
                 "give the directory to save a SavedModel"
             )
         if origin and origin.is_saved_model:
-            losses += other_graphs(model)
+            losses += [*other_graphs(model), *lost_collections(model)]
             if files.exists(uris.join(uris.dirname(origin.path), "assets.extra")):
                 losses.append("assets.extra")
         notes = self._permit(losses)
@@ -95,7 +104,7 @@ class _Saver:
                 self._write_graph(graph, spool)
                 spool.flush()
                 written = read_model(files, spool.name)
-                self._check(replace(written, init_targets=model.init_targets))
+                self._check(replace(written, init_targets=model.init_targets), {})
                 spool.seek(0)
                 shutil.copyfileobj(spool, stream)
         return notes
@@ -116,11 +125,24 @@ class _Saver:
         with files.replacing_directory(uri) as folder:
             directory.write(folder)
             if self._expectations:
-                self._check(read_model(files, folder, self._model.tags or None))
+                written = read_model(files, folder, self._model.tags or None)
+                self._check(written, contents.renamed_functions)
+        if self._record and self._record.left_out and files.exists(uris.join(uri, _WARM_UP)):
+            notes.append(
+                f"{_WARM_UP} was made for the whole model; TensorFlow Serving will not load "
+                f"{uri} if a request in it needs {', or '.join(self._record.left_out)}"
+            )
         return notes + directory.notes
 
-    def _check(self, written: ModelDef) -> None:
-        check_saved(written, self._expectations, self._open_model)
+    def _check(self, written: ModelDef, renamed: Mapping[str, str]) -> None:
+        """Runs the signatures, and the Python functions, which are `renamed` in the file."""
+        runs = [each for each in self._expectations if each.signature in self._model.signatures]
+        endpoints = self._record and self._record.endpoints
+        if endpoints and (keys := can_keep_objects(self._files, written)) is not None:
+            functions = {renamed[trace]: each for trace, each in endpoints.by_trace.items()}
+            written, calls = through_functions(written, keys, functions, self._expectations)
+            runs += calls
+        check_saved(written, runs, self._open_model)
 
     def _permit(self, losses: Sequence[str]) -> list[str]:
         """Refuses to destroy the only copy of something. Otherwise returns warnings about it."""
@@ -128,11 +150,7 @@ class _Saver:
         gone = [*losses, *(self._record.left_out if self._record else ())]
         if gone and is_in_place(self._model, self._uri):
             raise FailedPreconditionError(
-                f"not replacing {self._uri}, because the result lacks {_listed(gone)}; "
+                f"not replacing {self._uri}, because the result lacks {', and '.join(gone)}; "
                 "write it somewhere else"
             )
         return [f"{self._uri} lacks {loss}" for loss in losses]
-
-
-def _listed(items: Iterable[str]) -> str:
-    return ", and ".join(items)

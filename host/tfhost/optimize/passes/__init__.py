@@ -22,6 +22,7 @@ from tfhost.optimize.rule_pass import GraphPass, RulePass, Runs
 _BUILT_IN: tuple[GraphPass | RulePass, ...] = (
     prune.PASS,
     inline.PASS,
+    inline.SESSION_PASS,
     debug.PASS,
     controls.PASS,
     identities.PASS,

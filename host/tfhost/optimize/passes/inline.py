@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -29,10 +30,13 @@ _MAX_COPIED_NODES = 20_000
 _MAX_COPIED_BYTES = 1 << 16
 
 
-def inline_calls(graph: Graph, context: PassContext) -> Graph | None:
+def inline_calls(
+    graph: Graph, context: PassContext, *, keeps_compiled: bool = False
+) -> Graph | None:
+    """`keeps_compiled` leaves the calls that TensorFlow compiles with XLA (`jit_compile=True`)."""
     if not graph.functions:
         return None
-    inliner = _Inliner(graph)
+    inliner = _Inliner(graph, keeps_compiled)
     # Outermost bodies first: a function that was inlined everywhere needs no work of its own.
     nodes = inliner.expand(graph.nodes, context)
     outer = graph if nodes is None else dataclasses.replace(graph, nodes=nodes)
@@ -48,7 +52,8 @@ def _without_unused_functions(graph: Graph) -> Graph:
 
 
 class _Inliner:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, keeps_compiled: bool) -> None:
+        self._barriers = ["_noinline", *["_XlaMustCompile"] * keeps_compiled]
         self._functions = graph.functions
         self._effects = Effects(graph.functions)
         self._inlinable = {
@@ -77,7 +82,7 @@ class _Inliner:
 
     def _can_inline(self, function: Function, copies: int) -> bool:
         nodes, attrs = function.nodes.values(), function.header.attr
-        if is_template(function) or ("_noinline" in attrs and attrs["_noinline"].b):
+        if is_template(function) or any(key in attrs and attrs[key].b for key in self._barriers):
             return False
         # Outside a function, an unknown op's outputs go by a position that is not known. A
         # resource without a shared name goes by the name of its node.
@@ -102,7 +107,9 @@ class _Inliner:
         if not isinstance(called, FunctionAttr) or called.name not in self._inlinable:
             return None
         function = self._functions[called.name]
-        fits = len(call.inputs) == len(function.args) and not call.attrs.get("_noinline")
+        fits = len(call.inputs) == len(function.args) and not any(
+            map(call.attrs.get, self._barriers)
+        )
         return function if fits else None
 
     def expand(self, nodes: Nodes, context: PassContext) -> Nodes | None:
@@ -181,8 +188,9 @@ def _results(call: Node, function: Function, results: list[Ref], controls: list[
 
 PASS = GraphPass(
     "inline",
-    inline_calls,
+    partial(inline_calls, keeps_compiled=True),
     "Replace function calls by the functions' bodies",
-    runs=Runs.ALWAYS,
+    runs=Runs.IN_OPTIMIZE | Runs.BEFORE_FREEZING,
     switch="function_optimization",
 )
+SESSION_PASS = GraphPass("inline", inline_calls, runs=Runs.IN_SESSION, switch=PASS.switch)

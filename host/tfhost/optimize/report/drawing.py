@@ -40,7 +40,7 @@ KEY = (
 def draw(rewrites: Iterable[Rewrite]) -> str:
     kinds = neighbourhoods(rewrites)
     undrawn = sum(each.count for each in kinds[_MAX_DRAWINGS:])
-    rest = f"<p>{undrawn:,} more places are not drawn.</p>" * bool(undrawn)
+    rest = f"<p>Places that are not drawn: {undrawn:,}.</p>" * bool(undrawn)
     return "".join(map(_figure, kinds[:_MAX_DRAWINGS])) + rest
 
 
@@ -74,7 +74,7 @@ def _side(boxes: Mapping[str, Box]) -> str:
     width, height = width + 2 * _ACROSS // 8, (len(rows) - 1) * _DOWN + _HEIGHT + 4
     hidden = len(boxes) - len(places)
     return (
-        f" ({hidden:,} earlier nodes are not drawn)" * bool(hidden)
+        f" (the last {len(places)} of {len(boxes):,} nodes)" * bool(hidden)
         + f'<svg role="img" width="{width}" viewBox="{-_ACROSS // 8} 0 {width} {height}">'
         + f"{''.join(shapes)}</svg>"
     )

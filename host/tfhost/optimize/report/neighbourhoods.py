@@ -31,6 +31,8 @@ class Rewrite:
     scope: str
     before: dict[str, Box] = field(default_factory=dict)
     after: dict[str, Box] = field(default_factory=dict)
+    # A function that was added or removed has no before and after to draw.
+    is_whole_function: bool = False
 
 
 @dataclass
@@ -52,7 +54,7 @@ def find_rewrites(before: Graph, after: Graph) -> Iterator[Rewrite]:
         }
         sides = _boxes(old, new, edited, "removed"), _boxes(new, old, edited, "added")
         if any(sides):
-            yield Rewrite(scope, *sides)
+            yield Rewrite(scope, *sides, bool(scope) and not (old and new))
 
 
 def _boxes(nodes: Nodes, others: Nodes, edited: Mapping[str, bool], alone: str) -> dict[str, Box]:
@@ -75,7 +77,7 @@ def _boxes(nodes: Nodes, others: Nodes, edited: Mapping[str, bool], alone: str) 
 def neighbourhoods(rewrites: Iterable[Rewrite]) -> list[Neighbourhood]:
     """One for each kind of change, the most common first."""
     kinds: dict[Hashable, Neighbourhood] = {}
-    for rewrite in rewrites:
+    for rewrite in (each for each in rewrites if not each.is_whole_function):
         for names in _connected(rewrite):
             sides = [_around(names, boxes) for boxes in (rewrite.before, rewrite.after)]
             counts = (

@@ -117,11 +117,13 @@ def _page(title: str, body: str) -> str:
 
 
 def _notes(report: Report) -> str:
-    checked = report.verification.successes() if report.verification else []
     warnings = (
         report.warnings if report.verification else ["verification was off", *report.warnings]
     )
-    notes = [*(("good", text) for text in checked), *(("warning", text) for text in warnings)]
+    notes = [
+        *(("good", text) for text in report.findings()),
+        *(("warning", text) for text in warnings),
+    ]
     return "\n".join(f'<p class="note {kind}">{escape(text)}</p>' for kind, text in notes)
 
 

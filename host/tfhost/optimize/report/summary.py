@@ -35,7 +35,8 @@ def _scoped_nodes(graph: Graph) -> Iterator[tuple[str, Node]]:
 
 def _weight_bytes(node: Node) -> int:
     if node.op == "Const" and isinstance(value := node.attrs.get("value"), np.ndarray):
-        return stored_bytes(value)
+        # A variable's first value is counted with the variable.
+        return 0 if node.name.endswith("/initial_value") else stored_bytes(value)
     if node.op not in traits.VARIABLE:
         return 0
     dtype, shape = node.attrs.get("dtype"), getattr(node.attrs.get("shape"), "dims", None)
@@ -137,6 +138,8 @@ class Report:
     # None if it was turned off.
     verification: Verification | None
     warnings: list[str]
+    # Where the variables' values came from, unless that is a SavedModel's own checkpoint.
+    checkpoint: str = ""
 
     @property
     def verified(self) -> bool:
@@ -160,7 +163,11 @@ class Report:
         ]
         width = max(len(row[0]) for row in rows)
         lines = [f"{a:<{width}} {b:>9} {c:>15} {d:>11}".rstrip() for a, b, c, d in rows]
-        return "\n".join([*lines, *(self.verification.successes() if self.verification else ())])
+        return "\n".join([*lines, *self.findings()])
+
+    def findings(self) -> list[str]:
+        source = [f"the weights are from {self.checkpoint}"] * bool(self.checkpoint)
+        return [*source, *(self.verification.successes() if self.verification else ())]
 
     def to_html(self, title: str = "Optimization report") -> str:
         """One page that needs no other file."""

@@ -62,7 +62,9 @@ def top_class_changes(actual: Array, expected: Array) -> tuple[int, int]:
     """For how many examples the class differs, and out of how many. Of none, if not scores."""
     if not is_inexact(expected):
         return int(np.count_nonzero(actual != expected)), expected.size
-    if not expected.size or not 1 <= expected.ndim <= 3:
+    # A convolutional classifier's scores have the shape [batch, 1, 1, classes].
+    is_image = expected.ndim > 3 and math.prod(expected.shape[1:-1]) > 1
+    if is_image or not (expected.size and expected.ndim):
         return 0, 0
     if expected.shape[-1] > 1:
         return top_class_changes(np.asarray(actual.argmax(-1)), np.asarray(expected.argmax(-1)))
