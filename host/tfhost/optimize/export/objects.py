@@ -95,7 +95,9 @@ class ObjectGraph:
         limit = _SMALL_BYTES if endpoints.is_narrowed else LARGE_BYTES
         for number, key in self.keys.items():
             is_spare = endpoints.is_narrowed or number in replaced
-            if is_spare and not (sizes[number] <= limit or number in needed or key in weights.reused):
+            if is_spare and not (
+                sizes[number] <= limit or number in needed or key in weights.reused
+            ):
                 self._dropped.add(number)
         # Slots are for training, and TensorFlow can load them only with Keras 2 installed.
         for slot in (slot for node in nodes for slot in node.slot_variables):
