@@ -33,7 +33,9 @@ class Code(enum.IntEnum):
     UNAUTHENTICATED = 16
 
 
-_URL = r"(?i)\b([a-z][a-z0-9+._-]*)://(?:([^/\s?#]*)@)?([^\s?]*)(\?\S*?(?=[:,;.)'\">]*(?:\s|$)))?"
+# A password may hold a bare "/", "?" or "#", as AWS's secrets do. A port is no password.
+_USER = r"[^/\s?#]*|[^/\s?#:@\[]+:(?!\d*(?:[/?#:,]|$))[^\s@]*"
+_URL = rf"(?i)\b([a-z][a-z0-9+._-]*)://(?:({_USER})@)?([^\s?]*)(\?\S*?(?=[:,;.)'\">]*(?:\s|$)))?"
 _SECRET_NAME = r"(?i)sig|token|key|secret|passw|credential|auth"
 
 
