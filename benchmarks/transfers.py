@@ -1,10 +1,10 @@
 """Bulk transfers and TFRecords against their peers. It prints each ratio beside its target.
 
-    python benchmarks/transfers.py [--tiny] [--only stores|local|records]
+    python benchmarks/transfers.py [--tiny] [--only small|large|local|records]
 
 Contenders take turns, and each figure is the best of its rounds. Every result is checked. On S3,
 tfhost, s3fs and obstore run in this process with their connections open, and rclone as a command.
-Only tfhost syncs what it downloads.
+Only tfhost syncs what it downloads, so downloads are also timed with a `sync` after each.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import tempfile
 import time
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import tfhost
 from filesystem import report
@@ -27,15 +28,29 @@ MB = 10**6
 CONCURRENCY = 32
 
 
+class Times(NamedTuple):
+    wall: float
+    cpu: float
+    until_synced: float
+
+    def best(self, other):
+        return Times(*map(min, self, other))
+
+
+NEVER = Times(*[float("inf")] * 3)
+
+
 def race(rounds, contenders, check, first=0):
-    """Each contender is called with a name of its own to write to. Gives its best (wall, CPU)."""
-    best = dict.fromkeys(contenders, (float("inf"), 0))
+    """Each contender is called with a name of its own to write to. Gives its best `Times`."""
+    best = dict.fromkeys(contenders, NEVER)
     for turn in range(first, first + rounds):
         for name, run in contenders.items():
             os.sync()
             start, cpu = time.perf_counter(), time.process_time()
             run(f"{name}-{turn}")
-            best[name] = min(best[name], (time.perf_counter() - start, time.process_time() - cpu))
+            wall, cpu = time.perf_counter() - start, time.process_time() - cpu
+            os.sync()
+            best[name] = best[name].best(Times(wall, cpu, time.perf_counter() - start))
             check(f"{name}-{turn}")
     return best
 
@@ -43,7 +58,7 @@ def race(rounds, contenders, check, first=0):
 def describe(best):
     return ", ".join(
         f"{name} {wall:.2f} s" + (f" ({cpu:.2f} CPU)" if cpu > wall / 20 else "")
-        for name, (wall, cpu) in best.items()
+        for name, (wall, cpu, _) in best.items()
     )
 
 
@@ -104,12 +119,21 @@ class Obstore:
         self._each(get, [(name,) for name in names])
 
 
-def stores(folder, small_files, large_bytes, rounds):
+def small(folder, count, rounds):
+    make_tree(folder / "small", count)
+    on_a_store(folder / "small", f"{count:,} small files", rounds)
+
+
+def large(folder, size, rounds):
+    (folder / "large").mkdir()
+    (folder / "large/file").write_bytes(os.urandom(size))
+    on_a_store(folder / "large", f"{size // MB} MB", rounds)
+
+
+def on_a_store(source, label, rounds):
     import s3fs
 
-    make_tree(folder / "small", small_files)
-    (folder / "large").mkdir()
-    (folder / "large/file").write_bytes(os.urandom(large_bytes))
+    folder = source.parent
     (folder / "server").mkdir()
     with seaweedfs(folder / "server") as (endpoint, _key, _secret):
         peer = s3fs.S3FileSystem(endpoint_url=endpoint, use_listings_cache=False)
@@ -137,9 +161,7 @@ def stores(folder, small_files, large_bytes, rounds):
         for name, (up, down) in clients.items():
             up(str(folder / "warm"), f"warm-{name}")
             down(f"warm-{name}", str(folder / f"warm-{name}"))
-        cases = {"small": f"{small_files:,} small files", "large": f"{large_bytes // MB} MB"}
-        for case, label in cases.items():
-            up_and_down(folder / case, label, clients, obstore, rounds)
+        up_and_down(source, label, clients, obstore, rounds)
 
 
 def rclone(source, target):
@@ -179,9 +201,14 @@ def up_and_down(top, label, clients, obstore, rounds):
         close = {n: run for n, run in contenders.items() if best[n][0] < 2 * min(best.values())[0]}
         close = {name: contenders[name] for name in ("tfhost", *close) if name != "rclone"}
         again = race(rounds - 1, close, check, first=1)
-        best |= {name: min(best[name], again[name]) for name in again}
+        best |= {name: best[name].best(again[name]) for name in again}
         ratio = best["tfhost"][0] / min(best["s3fs"][0], best["obstore"][0])
         report(f"{label}, {way} / faster of s3fs, obstore", ratio, describe(best), at_most=1.2)
+        if way == "down":
+            synced = {name: times.until_synced for name, times in best.items()}
+            ratio = synced["tfhost"] / min(synced["s3fs"], synced["obstore"])
+            detail = ", ".join(f"{name} {wall:.2f} s" for name, wall in synced.items())
+            report("  each followed by sync", ratio, detail, at_most=1.2)
 
 
 def local(folder, count, rounds):
@@ -227,11 +254,12 @@ def records(folder, total, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--tiny", action="store_true", help="only to see that it works")
-    parser.add_argument("--only", choices=["stores", "local", "records"])
+    parser.add_argument("--only", choices=["small", "large", "local", "records"])
     options = parser.parse_args()
     scale, rounds = (20, 1) if options.tiny else (1, 3)
     parts = {
-        "stores": lambda folder: stores(folder, 3000 // scale, 500 * MB // scale, rounds),
+        "small": lambda folder: small(folder, 3000 // scale, rounds),
+        "large": lambda folder: large(folder, 500 * MB // scale, rounds),
         "local": lambda folder: local(folder, 20_000 // scale, rounds),
         "records": lambda folder: records(folder, 200 * MB // scale, rounds),
     }
