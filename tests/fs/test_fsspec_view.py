@@ -171,6 +171,26 @@ def test_local_names_and_the_working_directory_are_no_patterns(fs, root, tmp_pat
     assert len(os.listdir(tmp_path / "all")) == 2
 
 
+def test_copies_and_moves_that_depend_on_each_other_keep_their_order(fs, root):
+    a, b, c = (f"{root}/{name}" for name in "abc")
+    fs.pipe({a: b"a", b: b"b"})
+    fs.mv([b, a], [c, b])
+    fs.copy([b, c], [a, b])
+    assert fs.cat([a, b, c]) == {a: b"a", b: b"b", c: b"b"}
+
+
+@pytest.mark.parametrize(("source", "sizes"), [("t", [1, 2]), ("t/*", [1, 2]), ("t/b", [2])])
+def test_a_callback_counts_files_and_its_branches_bytes(fs, root, tmp_path, source, sizes):
+    fs.pipe({f"{root}/t/a": b"a", f"{root}/t/b": b"bb"})
+    callback, branches = fsspec.Callback(), []
+    callback.branched = lambda *_: branches.append(fsspec.Callback()) or branches[-1]
+    fs.get(f"{root}/{source}", f"{tmp_path}/out/", recursive=True, callback=callback)
+    assert callback.value == callback.size == len(sizes)
+    assert sorted((each.size, each.value) for each in branches) == [(n, n) for n in sizes]
+    with pytest.raises(FileExistsError):
+        fs.put(f"{tmp_path}/t", root, recursive=True, mode="create")
+
+
 def test_files_behave_as_pythons_do(fs, root, tmp_path):
     uri = f"{root}/a.txt"
     assert [fs.cat_file(uri, *span) for span in [(2, 4), (-3,), (None, -8), (8, 99), (5, 2)]] == [

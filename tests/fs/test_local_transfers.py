@@ -192,6 +192,8 @@ def test_data_is_synced_before_its_rename_and_that_before_the_source_goes(tmp_pa
         os.chdir(".")
         with router.replacing_directory("few") as staged:
             router.open(staged + "/new", "wb").close()
+        os.chdir(".")
+        transfer.move(router, "file", "renamed")
     """
     calls = "trace=chdir,fsync,syncfs,unlink,unlinkat,rename,renameat,renameat2"
     strace = [needs.program("strace"), "-z", "-o", other_disk / "log", "-e", calls]
@@ -201,5 +203,5 @@ def test_data_is_synced_before_its_rename_and_that_before_the_source_goes(tmp_pa
     )
     orders = [re.sub(r"( \w+)\1+", r"\1", part).split() for part in words.split("chdir")[1:]]
     saved, moved = ["sync", "rename", "sync"], ["sync", "rename", "sync", "unlink"]
-    assert orders == [moved, moved, moved, saved, moved]
+    assert orders == [moved, moved, moved, saved, moved, saved]
     assert "RENAME_EXCHANGE" in (other_disk / "log").read_text()

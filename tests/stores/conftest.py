@@ -13,14 +13,14 @@ BUCKETS = ["s3", "gs", "az"]
 def pytest_collection_modifyitems(items):
     """On these servers, all of fsspec's suite takes a quarter of an hour: TFHOST_TEST_SLOW=1.
 
-    Otherwise each test runs on one store, and the glob cases, which no store affects, on none.
+    Otherwise each test runs on one back end, and the glob cases, which no store affects, on none.
     """
 
     def is_spared(item):
         if "stores/test_behaviour.py::TestFsspecSuite" not in item.nodeid:
             return False
-        turn = BUCKETS[zlib.crc32(item.originalname.encode()) % len(BUCKETS)]
-        return "glob_edge_cases" in item.name or item.callspec.params["bucket"] != turn
+        turn = backends.BUCKETS[zlib.crc32(item.originalname.encode()) % len(backends.BUCKETS)]
+        return "glob_edge_cases" in item.name or item.callspec.params["place"] != turn
 
     if not os.environ.get("TFHOST_TEST_SLOW"):
         items[:] = [item for item in items if not is_spared(item)]

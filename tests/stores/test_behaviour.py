@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from support.backends import BUCKETS, CLIENTS, on
 from support.fsspec_suite import FsspecSuite
 from support.public_plugins import isolated_host
 from tfhost.conformance.filesystem import RULES, check_rule
@@ -12,10 +13,9 @@ from tfhost.conformance.filesystem import RULES, check_rule
 DATA = Random(0).randbytes(3_000_000)
 
 
-@pytest.fixture(scope="module")
-def bucket_host(bucket):
-    with isolated_host(bucket) as host:
-        yield host
+@pytest.fixture
+def bucket_host(bucket, host_for):
+    return host_for(f"{bucket.scheme}-plugin")[0]
 
 
 @pytest.fixture
@@ -119,13 +119,19 @@ def test_an_open_file_follows_another_clients_changes(bucket, bucket_host, folde
     assert reader.read(8, 20) == b"ijkl"
 
 
+@on(*BUCKETS)
 class TestFsspecSuite(FsspecSuite):
     """conftest.py thins these out."""
 
     @pytest.fixture
-    def fs(self, bucket_host):
-        return bucket_host.fs
+    def fs(self, place):
+        return place.fs
 
     @pytest.fixture
-    def fs_path(self, bucket, folder):
-        return bucket.uri(folder)
+    def fs_path(self, place):
+        return place.root
+
+    @pytest.fixture
+    def supports_empty_directories(self, place):
+        """An upload through these marks only the directories that are empty."""
+        return place.name not in CLIENTS

@@ -6,7 +6,6 @@ import pytest
 
 from support.backends import CLIENTS, on
 from tfhost.conformance.filesystem import RULES, check_rule
-from tfhost.fs.backends import object_files
 
 DATA = Random(0).randbytes(11_000_000)
 
@@ -32,8 +31,7 @@ def test_the_rules_for_reading_over_http(place, way):
 
 
 @on(*CLIENTS)
-def test_a_large_file_goes_up_in_parts_and_on_after_a_sync(place, monkeypatch):
-    monkeypatch.setattr(object_files, "PART_SIZE", 5 << 20)
+def test_a_large_file_goes_up_in_parts_and_on_after_a_sync(place):
     with place.fs.open(place.uri("f"), "wb") as file:
         file.write(DATA)
         file.flush()

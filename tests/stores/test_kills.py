@@ -79,7 +79,7 @@ def killed_at_each_step(run, stores, command, old):
 ROUTES = ["disk to other disk", "disk to s3", "s3 to disk"]
 
 
-@between(*ROUTES[:2])
+@between(*ROUTES)
 @pytest.mark.parametrize(
     ("command", "final"),
     [("cp -r {source}/d {target}/", OLD | NEW), ("sync --delete {source}/d {target}/d", NEW)],

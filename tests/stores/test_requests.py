@@ -1,13 +1,15 @@
 """What transfers send to S3: how many requests, and with which credentials and headers."""
 
+import importlib
 import os
 
+import fsspec
 import pytest
 from click.testing import CliRunner
 
 from support import needs
 from support.proxy import proxy_for
-from tfhost import errors
+from tfhost import Host, errors
 from tfhost.cli import tfhost
 
 
@@ -66,6 +68,35 @@ def test_requests_for_300_files_in_10_folders(fs, s3, top, tmp_path, record_prop
         str(index) for index in range(300)
     ]
     assert s3.keys(top.rpartition("/")[2]) == []
+
+
+def test_host_fs_lists_flat_and_deletes_in_batches(s3, proxy, top, tmp_path):
+    fs = Host(fs_options={"s3": {"endpoint_url": proxy.endpoint}}).fs
+    fs.put(str(make(tmp_path, 20)), top, recursive=True)
+    files = sorted(f"{top}/{index % 10}/{index}" for index in range(20))
+    for look, expected in [
+        (lambda: fs.find(top), files),
+        (lambda: fs.glob(f"{top}/**/1?"), [uri for uri in files if uri[-3:-1] == "/1"]),
+        (lambda: fs.du(top), 30),
+    ]:
+        proxy.requests.clear()
+        assert look() == expected
+        assert len(proxy.requests) <= 4
+    fs.rm(files)
+    assert [method for method, *_ in proxy.requests if method in ("POST", "DELETE")] == ["POST"]
+    assert s3.keys(top.rpartition("/")[2]) == []
+
+
+def test_a_back_end_still_works_once_tfhost_has_its_place_in_fsspec(s3, proxy, monkeypatch):
+    monkeypatch.setitem(importlib.import_module("fsspec.registry")._registry, "s3", None)
+    fsspec.register_implementation("s3", needs.module("s3fs").S3FileSystem, clobber=True)
+    s3.put("registered", b"x")
+    Host(fs_options={"s3": s3.options}).fs.register_with_fsspec("s3")
+    assert Host(fs_options={"s3": s3.options}).fs.cat_file(s3.uri("registered")) == b"x"
+    assert fsspec.filesystem("s3").cat_file("bucket/registered") == b"x"
+    assert not proxy.requests
+    assert fsspec.filesystem("s3", endpoint_url=proxy.endpoint).cat("bucket/registered") == b"x"
+    assert proxy.requests
 
 
 def test_obstore_signs_as_s3fs_does(fs, top, tmp_path, monkeypatch):

@@ -4,17 +4,19 @@ import contextlib
 import gzip
 import io
 import json
+import os
 import re
 import threading
 import traceback
 import zipfile
 
 import pytest
+from click.testing import CliRunner
 
 from support import backends, servers
 from support.backends import BUCKETS, CLIENTS, WEB, WRITABLE, on
 from support.cli import run_tfhost
-from tfhost import errors, gfile
+from tfhost import cli, errors, gfile
 
 SECRETS = "me:hunter2@{}/f?X-Amz-Signature=hunter3&sig=hunter4"
 
@@ -96,10 +98,9 @@ def test_credentials_that_can_only_write_can_write(name, tmp_path):
         with fs.open(uri, "wb") as file:
             file.write(b"by open")
         fs.pipe_file(uri, b"by pipe")
-        if name in CLIENTS:
-            fs.put(str(tmp_path / "f"), uri)
+        fs.put(str(tmp_path / "f"), uri)
     ways = re.findall(rb"by (\w+)", b" ".join(stored))
-    assert ways == [b"open", b"pipe", b"put"][: 3 if name in CLIENTS else 2]
+    assert ways == [b"open", b"pipe", b"put"]
 
 
 @pytest.mark.parametrize("name", [*BUCKETS, *WEB])
@@ -197,10 +198,23 @@ def test_no_secret_is_in_a_trace_or_a_plugins_log(http):
     assert "hunter" not in done.stderr
 
 
+@pytest.mark.parametrize("command", ["stat", "du", "du --json", "ls -l", "cp"])
+def test_no_secret_is_in_a_commands_output_or_a_copys_name(http, tmp_path, command):
+    http.put("f", b"data")
+    uri = "http://" + SECRETS.format(f"127.0.0.1:{http.port}")
+    arguments = ["fs", *command.split(), uri, *[str(tmp_path)] * (command == "cp")]
+    shown = CliRunner().invoke(cli.tfhost, arguments, catch_exceptions=False).output
+    shown += " ".join(f"{http.port}/{name}" for name in os.listdir(tmp_path))
+    assert f"{http.port}/f" in shown
+    assert "hunter" not in shown
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
         ("https://token@host/f: 403", "https://***@host/f: 403"),
+        ("s3a://KEY:se/c+r?t#@bucket/f", "s3a://KEY:***@bucket/f"),
+        *[(same, same) for same in ("http://h:80/a@b", "http://[::1]:80/a@b", "hf://d/x@main")],
         ("sftp://me:p@ss@host/a@b", "sftp://me:***@host/a@b"),
         ("url='http://h/f?a=1&sig=x/y%3D'", "url='http://h/f?a=***&sig=***'"),
         ("http://h/a?x=1 -> http://h/b?x=2: no", "http://h/a?x=*** -> http://h/b?x=***: no"),

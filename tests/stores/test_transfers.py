@@ -8,7 +8,7 @@ import pytest
 from support.backends import CLIENTS, WEB, WRITABLE, on
 from tfhost import errors, tfrecord
 from tfhost.fs import transfer
-from tfhost.fs.transfer.job import PART_SIZE
+from tfhost.fs.backends.objects import PART_SIZE
 
 FILES = {"a": b"aa", "empty": b"", "d/b": b"bbb", "d/e/c": b"c"}
 ODD_NAMES = ["a#b", "a?b", "a%20b", "a b", "a+b", "*", "[1]", "é", "a&<b>", "x?versionId=1", "~{}"]
@@ -157,6 +157,17 @@ def test_a_source_that_changes_after_its_copy_is_kept(place, tmp_path):
     assert place.router.read_bytes(f"{target}/same") == b"same"
 
 
+@on(*CLIENTS, "s3-plugin")
+def test_a_move_that_fails_takes_back_only_its_own_files(place, tmp_path):
+    def interfere(_task):
+        place.put("t/d/theirs", b"theirs")
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), transfer.Job(place.router, on_copied=interfere) as job:
+        transfer.move_all(job, [(make(tmp_path, FILES), place.uri("t"))], "refuse")
+    assert (local_files(tmp_path), stored(place, "t")) == (FILES, {"d/theirs": b"theirs"})
+
+
 @on(*CLIENTS, "s3-plugin", *WEB)
 def test_a_copy_is_of_one_version_or_fails(place, tmp_path):
     uri, others = place.put("f", LARGE), [bytes(len(LARGE) + 1)]
@@ -210,5 +221,5 @@ def test_rm_goes_on_past_a_missing_path(place):
     paths = [place.uri("missing"), place.put("a", b"a"), place.put("d/b", b"b")[:-2]]
     place.put("kept", b"k")
     with pytest.raises(FileNotFoundError, match="missing"), transfer.Job(place.router) as job:
-        transfer.remove_all(job, paths, recursive=True, force=False)
+        transfer.remove_all(job, paths)
     assert place.keys() == ["kept"]

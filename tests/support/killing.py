@@ -54,7 +54,7 @@ def _die_at(step):
     for name in _DISK_CALLS.split():
         guard(os, name)
     guard(durable, "exchange")
-    guard(files._RawWriter, "write")
+    guard(files.RawWriter, "write")
     changes = ("open_writer", "rename", "delete", "create", "recursively")
     guard(failures.Diagnosing, "_call", lambda _, operation, *__: operation.startswith(changes))
     guard(FastS3Client, "call", lambda _, method, *__: method not in ("head_object", "put_object"))

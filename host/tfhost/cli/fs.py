@@ -13,13 +13,18 @@ from typing import NamedTuple
 
 import click
 
-from tfhost.errors import Error, InvalidArgumentError, PermissionDeniedError, redacted
+from tfhost.errors import (
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    redacted,
+)
 from tfhost.fs import schemes, transfer
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import FileStat
 from tfhost.fs.backends import local
 from tfhost.fs.failures import IsDirectoryError, NotDirectoryError
-from tfhost.fs.glob import fsspec_glob
 from tfhost.fs.patterns import expand
 from tfhost.fs.router import Router
 from tfhost.fs.settings import masked
@@ -68,10 +73,10 @@ def list_paths(router: Router, paths: tuple[str, ...], long: bool, recursive: bo
     for top in tops:
         stat = router.stat(top)
         if not stat.is_directory:
-            entries = {top: stat}
+            entries = {redacted(top): stat}
         else:
             below = transfer.tree(router, top) if recursive else router.backend(top).scan(top)
-            parent = top if len(tops) > 1 else ""
+            parent = redacted(top) if len(tops) > 1 else ""
             entries = {uris.join(parent, name): below[name] for name in sorted(below)}
             for omitted in below.omitted:
                 click.echo(f"warning: {omitted} is not listed, as it is no plain name", err=True)
@@ -197,9 +202,9 @@ def du(router: Router, paths: tuple[str, ...], human_readable: bool, as_json: bo
             with job.attempt():
                 size, files = transfer.usage(job, uri)
                 if as_json:
-                    _print(json.dumps({"path": uri, "size": size, "files": files}))
+                    _print(json.dumps({"path": redacted(uri), "size": size, "files": files}))
                 else:
-                    _print(f"{_binary_size(size) if human_readable else size}\t{uri}")
+                    _print(f"{_binary_size(size) if human_readable else size}\t{redacted(uri)}")
 
 
 @command.command()
@@ -209,9 +214,16 @@ def du(router: Router, paths: tuple[str, ...], human_readable: bool, as_json: bo
 @click.pass_obj
 def rm(router: Router, paths: tuple[str, ...], recursive: bool, force: bool) -> None:
     """Delete files."""
+
+    def check_directory(uri: str) -> None:
+        if not recursive:
+            raise IsDirectoryError(f"{uri}: is a directory; use -r to delete it")
+        if uris.basename(uri) in ("", ".", ".."):
+            raise FailedPreconditionError(f"{uri}: refusing to delete a root, '.' or '..'")
+
     with transfer.Job(router) as job:
         found = _found(job, paths, may_be_empty=force)
-        transfer.remove_all(job, found, recursive=recursive, force=force)
+        transfer.remove_all(job, found, check_directory, force=force)
 
 
 @command.command()
@@ -234,7 +246,7 @@ def stat(router: Router, paths: tuple[str, ...], as_json: bool) -> None:
     for uri in _expand(router, paths):
         found = router.stat(uri)
         kind = "directory" if found.is_directory else "file"
-        fields = {"path": uri, "type": kind, "size": found.size, "modified": _time(found)}
+        fields = {"path": redacted(uri), "type": kind, "size": found.size, "modified": _time(found)}
         if as_json:
             _print(json.dumps(fields))
         else:
@@ -247,7 +259,7 @@ def stat(router: Router, paths: tuple[str, ...], as_json: bool) -> None:
 @click.pass_obj
 def glob(router: Router, pattern: str) -> None:
     """Print the paths that match PATTERN. `**` spans directories."""
-    for uri in fsspec_glob(router.backend(pattern), pattern):
+    for uri in router.glob(pattern):
         _print(uri)
 
 

@@ -168,7 +168,7 @@ def _reopen_at(reopen: Callable[[], ReadFile], position: int) -> ReadFile:
     return file
 
 
-class _RawWriter(io.RawIOBase):
+class RawWriter(io.RawIOBase):
     def __init__(self, writer: Writer, uri: str, mode: str, position: int) -> None:
         self.name = uri
         self.mode = mode
@@ -220,7 +220,7 @@ class WriteFile(io.BufferedWriter):
             with suppress(*ABSENT, UnimplementedError):
                 position = backend.get_file_size(uri)
         writer = backend.open_appender(uri) if append else backend.open_writer(uri)
-        self._sink = _RawWriter(writer, uri, "ab" if append else "wb", position)
+        self._sink = RawWriter(writer, uri, "ab" if append else "wb", position)
         super().__init__(self._sink, _WRITE_BUFFER)
         self.path = uri
         self._opened_by = os.getpid()

@@ -11,7 +11,7 @@ from tfhost.errors import PermissionDeniedError
 from tfhost.fs import uri as uris
 from tfhost.fs.backends import local
 from tfhost.fs.failures import ABSENT
-from tfhost.fs.layers.base import Store
+from tfhost.fs.layers.base import Listing, Store
 
 _SKIPPED = (*ABSENT, PermissionDeniedError)
 _TENSORFLOW_TERM = re.compile(r"\\(.)|\[([!^]?+)((?:\\.|[^\\])(?:\\.|[^\]\\])*)\]|(.)", re.DOTALL)
@@ -32,28 +32,41 @@ def tensorflow_glob(store: Store, pattern: str) -> list[str]:
     paths = [root]
     for name in names:
         if has_wildcard(name) or "\\" in name:
-            paths = _matching_children(store, paths, _tensorflow_regex(name))
+            paths = _matching_children(store, paths, _tensorflow_regex(name), {})
         else:
             paths = _named_children(store, paths, name)
     return sorted(paths)
 
 
-def fsspec_glob(store: Store, pattern: str, max_depth: int | None = None) -> list[str]:
-    """fsspec's rules: `**` spans up to `max_depth` levels, and a final slash means directories."""
+def fsspec_glob(
+    store: Store,
+    pattern: str,
+    max_depth: int | None = None,
+    list_tree: Callable[[str], Listing] | None = None,
+) -> list[str]:
+    """fsspec's rules: `**` spans up to `max_depth` levels, and a final slash means directories.
+
+    `list_tree` is for a store that can list all levels at once.
+    """
     root, names = split_pattern(store, pattern)
     if not names:
         return [uris.trim(pattern)] if store.path_exists(pattern) else []
     paths = [root]
-    below_any_depth = False
+    # The directories below a `**`, which the names after it are matched in.
+    listed: dict[str, Listing] = {}
     for position, name in enumerate(names):
         if name == "**":
             after = len(names) - position - 1
             depth = None if max_depth is None else max_depth - after
-            found = (path for top in paths for path in _subtree(store, top, depth, not after))
+            found: list[str] = []
+            for top in paths:
+                if (depth is None or depth >= 0) and _is_directory(store, top):
+                    if list_tree and depth is None and top not in listed:
+                        listed |= _by_directory(top, list_tree(top))
+                    found += _subtree(store, top, depth, not after, listed)
             paths = list(dict.fromkeys(found))
-            below_any_depth = True
-        elif has_wildcard(name) or below_any_depth:
-            paths = _matching_children(store, paths, fnmatch.translate(name))
+        elif has_wildcard(name) or listed:
+            paths = _matching_children(store, paths, fnmatch.translate(name), listed)
         else:
             paths = _named_children(store, paths, name)
     if pattern.endswith("/"):
@@ -86,16 +99,18 @@ def _split(pattern: str, is_pattern: Callable[[str], bool]) -> tuple[str, list[s
     return uris.trim(root), [name for name in names[first:] if name]
 
 
-def _matching_children(store: Store, directories: list[str], regex: str) -> list[str]:
+def _matching_children(
+    store: Store, directories: list[str], regex: str, listed: dict[str, Listing]
+) -> list[str]:
     matches = re.compile(regex, re.DOTALL).fullmatch
     found = []
     for directory in directories:
         # Listing a file fails, which is cheaper than asking first what each candidate is.
         with suppress(*_skipped(directories)):
             prefix = _prefix(directory)
-            found += [
-                prefix + name for name in filter(matches, store.get_children(directory or "."))
-            ]
+            is_known = directory in listed
+            names = listed[directory] if is_known else store.get_children(directory or ".")
+            found += [prefix + name for name in filter(matches, names)]
     return found
 
 
@@ -113,9 +128,19 @@ def _named_children(store: Store, directories: list[str], name: str) -> list[str
     return found
 
 
-def _subtree(store: Store, top: str, depth: int | None, with_files: bool) -> Iterator[str]:
-    if (depth is not None and depth < 0) or not _is_directory(store, top):
-        return
+def _by_directory(top: str, tree: Listing) -> dict[str, Listing]:
+    listed = {top: Listing()}
+    for name, stat in tree.items():
+        parent, _slash, last = name.rpartition("/")
+        listed[uris.join(top, parent)][last] = stat
+        if stat.is_directory:
+            listed[uris.join(top, name)] = Listing()
+    return listed
+
+
+def _subtree(
+    store: Store, top: str, depth: int | None, with_files: bool, listed: dict[str, Listing]
+) -> Iterator[str]:
     yield top
     pending = [(top, 0)]
     while pending:
@@ -124,7 +149,9 @@ def _subtree(store: Store, top: str, depth: int | None, with_files: bool) -> Ite
             continue
         with suppress(*(ABSENT if directory == top else _SKIPPED)):
             prefix = _prefix(directory)
-            for name, stat in store.scan(directory or ".").items():
+            if directory not in listed:
+                listed[directory] = store.scan(directory or ".")
+            for name, stat in listed[directory].items():
                 descends = stat.is_directory and not local.leads_elsewhere(prefix + name, stat)
                 if descends:
                     pending.append((prefix + name, level + 1))

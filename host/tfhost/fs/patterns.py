@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.fs import uri as uris
 from tfhost.fs.failures import as_os_error
-from tfhost.fs.glob import fsspec_glob, has_wildcard
+from tfhost.fs.glob import has_wildcard
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
@@ -17,8 +17,8 @@ def expand(router: Router, uri: str, *, may_be_empty: bool = False) -> list[str]
     """A pattern's matches. A name that exists is never a pattern, and neither is a query."""
     if not uri:
         raise InvalidArgumentError("a path is empty")
-    if not has_wildcard(uri) or uris.parse(uri)[0] in ("http", "https") or router.exists(uri):
+    if not has_wildcard(uri) or uris.is_web(uri) or router.exists(uri):
         return [uri]
-    if (matches := fsspec_glob(router.backend(uri), uri)) or may_be_empty:
+    if (matches := router.glob(uri)) or may_be_empty:
         return matches
     raise as_os_error(NotFoundError(f"{uri}: nothing matches"))

@@ -17,6 +17,7 @@ from tfhost.fs.backend import Backend, FileStat, SchemeProvider
 from tfhost.fs.backends import local
 from tfhost.fs.failures import ABSENT, ChangedError, Diagnosing, already_exists
 from tfhost.fs.files import ReadFile, WriteFile
+from tfhost.fs.glob import fsspec_glob
 from tfhost.fs.layers.base import Layer, Store
 from tfhost.fs.layers.fallbacks import COPY_CHUNK, WithFallbacks
 from tfhost.fs.layers.versions import ATTEMPTS, Pinning
@@ -259,6 +260,12 @@ class Router:
     def children(self, uri: str) -> list[str]:
         """The bare names in a directory, sorted."""
         return sorted(self.backend(uri).get_children(uri))
+
+    def glob(self, pattern: str, max_depth: int | None = None) -> list[str]:
+        """The paths that match, by fsspec's rules."""
+        mount = self.mount(pattern)
+        list_tree = functools.partial(transfer.tree, self) if mount.client else None
+        return fsspec_glob(mount.backend, pattern, max_depth, list_tree)
 
     def make_dirs(self, uri: str) -> None:
         """Makes a directory and its parents, unless they exist or the store has no such thing."""

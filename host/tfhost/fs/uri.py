@@ -46,6 +46,15 @@ def basename(uri: str) -> str:
     return _split_scheme(trim(uri))[1].rpartition("/")[2]
 
 
+def is_web(uri: str) -> bool:
+    return parse(uri)[0] in ("http", "https")
+
+
+def file_name(uri: str) -> str:
+    """The name for a copy. The query of a web address is no part of it, and may be a secret."""
+    return basename(re.split("[?#]", uri)[0] if is_web(uri) else uri)
+
+
 def is_within(uri: str, directory: str) -> bool:
     """Whether `uri` is spelled as `directory` or as something below it."""
     directory = directory.rstrip("/")

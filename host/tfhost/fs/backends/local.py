@@ -122,6 +122,12 @@ def sync(uri: str) -> None:
                 durable.sync([path])
 
 
+def sync_files(files: list[str]) -> None:
+    if paths := [path for uri in files if (path := path_of(uri))]:
+        with reporting(files[0]):
+            durable.sync(paths)
+
+
 def sync_parents(*changed: str) -> None:
     """Returns once the renaming of local files, from or to these names, is on the disk."""
     if parents := {durable.parent(path) for uri in changed if (path := path_of(uri))}:

@@ -5,24 +5,22 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from tfhost.errors import (
     DataLossError,
-    Error,
     FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
 )
-from tfhost.fs.backends.objects import NOTHING, ObjectClient, ObjectInfo, Upload
+from tfhost.fs.backends.objects import NOTHING, PART_SIZE, ObjectClient, ObjectInfo
+from tfhost.fs.backends.upload import Uploader
 from tfhost.fs.failures import ChangedError
 from tfhost.fs.layers.base import CopyingReader, Result
 from tfhost.fs.layers.retry import retried
 
-PART_SIZE = 32 << 20
-# S3 takes 10,000 parts, so they double in size after each so many.
-_PARTS_OF_ONE_SIZE = 2000
+_PARTS_AT_ONCE = 4
 _APPEND_ATTEMPTS = 8
 
 
@@ -121,59 +119,50 @@ class _Writer:
 
 
 class ObjectWriter(_Writer):
-    """Holds at most a part in memory. The old object stays until the first flush, or the close."""
+    """Holds a few parts in memory. The old object stays until the first flush, or the close."""
 
     def __init__(
         self, client: ObjectClient, uri: str, retries: int, replaces: str | None = None
     ) -> None:
         super().__init__(client, uri, retries)
         self._replaces = replaces
-        self._buffer = bytearray()
-        self._upload: Upload | None = None
-        self._parts = 0
+        self._uploader = Uploader(client, uri, retries, _PARTS_AT_ONCE)
         # Takes over once a file too large to keep has been flushed.
         self._rest: ObjectAppender | None = None
 
     def _take(self, data: bytes | memoryview) -> None:
-        if self._is_stored and self._parts and not self._rest:
+        if self._is_stored and self._uploader.parts and not self._rest:
             self._rest = ObjectAppender(self._client, self._uri, self._retries)
         if self._rest:
             self._rest.append(data)
             return
         view = memoryview(data).cast("B")
-        while view:
-            room = (PART_SIZE << self._parts // _PARTS_OF_ONE_SIZE) - len(self._buffer)
-            if not room:
-                self._send_part()
-            self._buffer += view[:room]
-            view = view[room:]
-
-    def _send_part(self) -> None:
-        self._upload = self._upload or self._retried(partial(self._client.begin_upload, self._uri))
-        part, self._buffer = bytes(self._buffer), bytearray()
-        self._retried(partial(self._upload.put_part, self._parts, part))
-        self._parts += 1
+        # Copies, since the caller will reuse its buffer.
+        for start in range(0, len(view), PART_SIZE):
+            self._uploader.add(bytes(view[start : start + PART_SIZE]))
 
     def _store(self) -> None:
         if self._rest:
             self._rest.flush()
-            return
-        if self._upload:
-            self._send_part()
-            commit = partial(self._upload.complete, self._replaces)
         else:
-            commit = partial(self._client.put, self._uri, bytes(self._buffer), self._replaces)
-        # If only the answer was lost, a condition would fail on a retry as if nothing was written.
-        retried(commit, self._retries if self._replaces is None else 0)
-        self._upload = None
+            self._uploader.complete(self._replaces)
 
     def _release(self) -> None:
-        upload, self._upload, self._buffer = self._upload, None, bytearray()
         if self._rest:
             self._rest.abort()
-        if upload:
-            with suppress(Error):
-                upload.abort()
+        self._uploader.close()
+
+
+class StagedWriter(ObjectWriter):
+    """Stores nothing until `commit`."""
+
+    def flush(self) -> None:
+        pass
+
+    sync = close = flush
+
+    def commit(self) -> None:
+        super().flush()
 
 
 class ObjectAppender(_Writer):

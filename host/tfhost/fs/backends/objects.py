@@ -13,6 +13,8 @@ from tfhost.fs.backend import FileStat
 
 # As `replaces`: the write fails if there is an object already.
 NOTHING = ""
+# A file larger than this moves in parts of this size.
+PART_SIZE = 8 << 20
 
 
 class ObjectInfo(NamedTuple):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         remove_all,
         tree,
         usage,
+        without_directories,
     )
     from tfhost.fs.transfer.saving import replacing_directory
     from tfhost.fs.transfer.staging import is_directory, replacing_file, staged_file
@@ -46,6 +47,7 @@ __all__ = [
     "sync",
     "tree",
     "usage",
+    "without_directories",
 ]
 
 # Each name loads on first use, since a program that only reads needs none of them.

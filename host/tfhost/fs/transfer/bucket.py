@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, TypeVar
 
 from tfhost.errors import NotFoundError, PermissionDeniedError, UnimplementedError
 from tfhost.fs import uri as uris
+from tfhost.fs.backends.objects import PART_SIZE
+from tfhost.fs.backends.upload import Uploader
 from tfhost.fs.failures import IsDirectoryError, NotDirectoryError, not_found
 from tfhost.fs.layers.buckets import MARKER_FILE, VERSION_SUFFIX
 from tfhost.fs.layers.fallbacks import delete_emptied
 from tfhost.fs.layers.retry import retried
 from tfhost.fs.transfer.entries import Entry, Source, Task, Tree, kept
-from tfhost.fs.transfer.job import PART_SIZE, Job, Window
+from tfhost.fs.transfer.job import Job
 from tfhost.fs.transfer.place import Place, Purpose
-from tfhost.fs.transfer.upload import Uploader, retries_of
+from tfhost.fs.window import Window
 
 if TYPE_CHECKING:
     from tfhost.fs.backends.objects import ObjectInfo
@@ -45,7 +47,7 @@ class Bucket(Place):
         super().__init__(job, uri, purpose)
         assert self.mount.client
         self.client = self.mount.client
-        self._retries = retries_of(self.router, uri)
+        self._retries = self.router.settings.retries(uris.parse(uri)[0])
         self._cache = self.router.cache
         # Whether the tree being received had nothing before.
         self._is_new = False

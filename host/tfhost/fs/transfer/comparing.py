@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from tfhost.fs import uri as uris
 from tfhost.fs.backends import local
+from tfhost.fs.backends.upload import part_size
 from tfhost.fs.transfer.disk import Disk
 from tfhost.fs.transfer.entries import Entry
 from tfhost.fs.transfer.place import Place
-from tfhost.fs.transfer.upload import part_size
 
 File = tuple[Place, str, Entry]
 

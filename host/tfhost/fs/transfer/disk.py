@@ -13,9 +13,10 @@ from contextlib import contextmanager, suppress
 from tfhost.errors import FailedPreconditionError, OpError, PermissionDeniedError
 from tfhost.fs import uri as uris
 from tfhost.fs.backends import durable, local
+from tfhost.fs.backends.objects import PART_SIZE
 from tfhost.fs.failures import IsDirectoryError, NotDirectoryError
 from tfhost.fs.transfer.entries import Entry, Kind, Source, Tree, changed, kept
-from tfhost.fs.transfer.job import PART_SIZE, Job
+from tfhost.fs.transfer.job import Job
 from tfhost.fs.transfer.place import Place, Purpose
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}

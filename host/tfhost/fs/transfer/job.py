@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tfhost.errors import Code, OpError
 from tfhost.fs.failures import as_os_error
+from tfhost.fs.window import Window
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     from tfhost.fs.router import Router
     from tfhost.fs.transfer.entries import Task
 
@@ -22,8 +20,6 @@ Item = TypeVar("Item")
 # Told a number of bytes.
 Progress = Callable[[int], object]
 
-# A file larger than this moves in parts of this size.
-PART_SIZE = 8 << 20
 CONNECTIONS = 32
 
 # After one of these, the other files would only fail in the same way.
@@ -166,37 +162,3 @@ class Job:
             except BaseException:
                 self._stopped = True
                 raise
-
-
-class Window(Generic[Item]):
-    """Calls that run on other threads, and whose results are taken in order."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._pool: ThreadPoolExecutor | None = None
-        self.running: deque[Future[Item]] = deque()
-
-    def __enter__(self) -> Window[Item]:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.running) >= self._size
-
-    def start(self, function: Callable[..., Item], *arguments: object) -> None:
-        if self._pool is None:
-            from tfhost.fs.backends.fsspec.loop import InlineAtExit
-
-            self._pool = InlineAtExit(self._size, "tfhost-transfer")
-        self.running.append(self._pool.submit(function, *arguments))
-
-    def take(self) -> Item:
-        return self.running.popleft().result()
-
-    def close(self) -> None:
-        self.running.clear()
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)

@@ -6,10 +6,11 @@ import errno
 import os
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
 
 from tfhost.errors import (
+    Error,
     FailedPreconditionError,
     InvalidArgumentError,
     PermissionDeniedError,
@@ -66,7 +67,11 @@ class _Mover:
 
     def move(self, pairs: list[Pair]) -> None:
         files = []
-        for task in operations.look_up(self._origin, pairs, follow_links=not self._between_disks):
+        tasks = operations.look_up(self._origin, pairs, follow_links=not self._between_disks)
+        if self._between_disks:
+            # A rename could reach the disk before the data of a file that has just been written.
+            local.sync_files([task.source for task in tasks if task.entry.kind == "file"])
+        for task in tasks:
             with self._job.attempt():
                 if self._is_done_by_renaming(task):
                     continue
@@ -183,10 +188,21 @@ class _Mover:
                 ]
             self._job.require_success()
             is_new = not isinstance(self._place, Disk) and not self._find_target(target)
-            with staging.removed_on_failure(self._router, target) if is_new else nullcontext():
+            try:
                 done = operations.copy_tree(self._origin, self._place, tree, target)
                 self._job.require_success()
+            except BaseException:
+                if is_new:
+                    self._withdraw(tree, target)
+                raise
         self._delete_tree(tree, dict(self._copied(done)))
+
+    def _withdraw(self, tree: Tree, target: str) -> None:
+        """Deletes a partial copy of `tree`, and nothing that others have put beside it."""
+        with suppress(Error), self._job.apart():
+            found = self._place.walk(target, tree.top, follow_links=False)
+            ours = [(uris.join(target, name), found[name]) for name in found if name in tree]
+            self._place.delete([(target, Entry("directory")), *ours], target)
 
     def _copied(self, done: list[Task]) -> list[tuple[str, Entry]]:
         """The sources that may be deleted, each with the version that was copied."""

@@ -7,15 +7,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tfhost.errors import FailedPreconditionError, InvalidArgumentError
+from tfhost.errors import InvalidArgumentError
 from tfhost.fs import uri as uris
 from tfhost.fs.backends import local
-from tfhost.fs.failures import IsDirectoryError, NotDirectoryError, as_os_error, not_found
+from tfhost.fs.backends.objects import PART_SIZE
+from tfhost.fs.failures import IsDirectoryError, NotDirectoryError, not_found
 from tfhost.fs.layers.base import Listing
 from tfhost.fs.transfer.bucket import Bucket
 from tfhost.fs.transfer.disk import Disk
 from tfhost.fs.transfer.entries import Entry, Task, Tree, uncopyable
-from tfhost.fs.transfer.job import PART_SIZE, Job, Progress, no_progress
+from tfhost.fs.transfer.job import Job, Progress, no_progress
 from tfhost.fs.transfer.place import Place, Purpose
 from tfhost.fs.transfer.staging import is_directory
 
@@ -68,6 +69,19 @@ def look_up(origin: Place, pairs: Sequence[Pair], *, follow_links: bool = True) 
     return [found[pair] for pair in pairs if pair in found]
 
 
+def without_directories(router: Router, paths: list[str]) -> list[str]:
+    directories = set()
+
+    def look(uri: str) -> None:
+        if router.is_directory(uri):
+            directories.add(uri)
+
+    if paths:
+        with Job(router) as job:
+            job.each(look, paths, place_of(job, paths[0]).threads)
+    return [uri for uri in paths if uri not in directories]
+
+
 def destinations(router: Router, sources: list[str], target: str) -> list[str]:
     """Where `cp` and `mv` put each source: inside `target` if that is or names a directory."""
     if not (target.endswith("/") or is_directory(router, target)):
@@ -75,7 +89,7 @@ def destinations(router: Router, sources: list[str], target: str) -> list[str]:
             raise NotDirectoryError.at(target)
         return [target]
     # `d/.` and `..` stand for their contents, which must not land outside `target`.
-    names = ["" if name in (".", "..") else name for name in map(uris.basename, sources)]
+    names = ["" if name in (".", "..") else name for name in map(uris.file_name, sources)]
     places = [uris.join(target, name) for name in names]
     taken: dict[str, str] = {}
     for source, place in zip(sources, places, strict=True):
@@ -223,13 +237,23 @@ def usage(job: Job, uri: str) -> tuple[int, int]:
     return sum(sizes), len(sizes)
 
 
-def remove_all(job: Job, paths: Sequence[str], *, recursive: bool, force: bool) -> None:
-    """Deletes files in batches, and then directories. A link goes, and its target stays."""
+def remove_all(
+    job: Job,
+    paths: Sequence[str],
+    check_directory: Callable[[str], object] = lambda _uri: None,
+    *,
+    force: bool = False,
+) -> None:
+    """Deletes files in batches, and then the directories for which `check_directory` does not
+    raise. A link goes, and its target stays. With `force`, a path may be missing.
+    """
     for place, _, group in by_places(job, [(uri, uri) for uri in paths], "copy"):
-        _remove(place, [uri for uri, _ in group], recursive, force)
+        _remove(place, [uri for uri, _ in group], check_directory, force)
 
 
-def _remove(place: Place, paths: list[str], recursive: bool, force: bool) -> None:
+def _remove(
+    place: Place, paths: list[str], check_directory: Callable[[str], object], force: bool
+) -> None:
     files, directories = [], []
 
     def classify(uri: str) -> None:
@@ -240,12 +264,8 @@ def _remove(place: Place, paths: list[str], recursive: bool, force: bool) -> Non
                 raise not_found(uri)
         elif entry.kind != "directory":
             files.append(uri)
-        elif not recursive:
-            raise IsDirectoryError(f"{uri}: is a directory; use -r to delete it")
-        elif uris.basename(uri) in ("", ".", ".."):
-            message = f"{uri}: refusing to delete a root, '.' or '..'"
-            raise as_os_error(FailedPreconditionError(message))
         else:
+            check_directory(uri)
             directories.append(uri)
 
     place.job.each(classify, paths, place.threads)

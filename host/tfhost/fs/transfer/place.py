@@ -33,7 +33,7 @@ class Place:
         self.router = job.router
         self.mount = job.router.mount(uri)
         self.purpose = purpose
-        takes_many = self.mount.is_object_store or uris.parse(uri)[0] in ("http", "https")
+        takes_many = self.mount.is_object_store or uris.is_web(uri)
         self.threads = job.connections if takes_many else 1
 
     # Looking.
@@ -176,10 +176,9 @@ class Place:
         if not old:
             with suppress(*[PermissionDeniedError] * self.mount.is_object_store):
                 self.router.make_dirs(top)
-        # On an object store the other directories exist by having files.
-        for name in tree.empty_directories() if self.mount.is_object_store else tree:
+        for name in tree:
             is_there = old and name in old and old[name].kind == "directory"
-            if name and tree[name].kind == "directory" and not is_there:
+            if tree[name].kind == "directory" and not is_there:
                 with self.job.attempt():
                     self.router.make_dirs(uris.join(top, name))
         yield

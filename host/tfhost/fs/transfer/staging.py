@@ -6,6 +6,7 @@ name beside its destination, synced, and renamed.
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,9 +17,9 @@ from tfhost.fs import uri as uris
 from tfhost.fs.backend import Backend
 from tfhost.fs.backends import durable, local
 from tfhost.fs.failures import IsDirectoryError
-from tfhost.fs.files import WriteFile
+from tfhost.fs.files import RawWriter, WriteFile
+from tfhost.fs.layers.buckets import refuse_version
 from tfhost.fs.layers.fallbacks import COPY_CHUNK, copy_bytes
-from tfhost.fs.transfer.upload import UploadFile
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
@@ -27,6 +28,32 @@ if TYPE_CHECKING:
 def staged_file(router: Router, uri: str) -> RenamedFile | UploadFile:
     """A file that takes the place of `uri` on `commit`, or vanishes on `discard`."""
     return UploadFile(router, uri) if router.mount(uri).client else RenamedFile(router, uri)
+
+
+class UploadFile(io.BufferedWriter):
+    def __init__(self, router: Router, uri: str) -> None:
+        from tfhost.fs.backends.object_files import StagedWriter
+
+        refuse_version(uri)
+        client = router.mount(uri).client
+        assert client
+        self.path = uri
+        self._cache = router.cache
+        self._writer = StagedWriter(client, uri, router.settings.retries(uris.parse(uri)[0]))
+        self._sink = RawWriter(self._writer, uri, "wb", 0)
+        super().__init__(self._sink, 256 << 10)
+
+    def commit(self) -> None:
+        try:
+            self.close()
+            with self._cache.changing(self.path):
+                self._sink.attempt(self._writer.commit)
+        finally:
+            self._writer.abort()
+
+    def discard(self) -> None:
+        self._sink.close()
+        self._writer.abort()
 
 
 class RenamedFile(WriteFile):
@@ -63,15 +90,20 @@ class RenamedFile(WriteFile):
 
 @contextmanager
 def replacing_file(router: Router, uri: str) -> Iterator[IO[bytes]]:
-    if uri.endswith("/") or is_directory(router, uri):
-        raise IsDirectoryError.at(uri)
+    mount = router.mount(uri)
+    can_rename = "rename_file" in mount.backend.capabilities
+    try:
+        if uri.endswith("/") or router.is_directory(uri):
+            raise IsDirectoryError.at(uri)
+    except PermissionDeniedError:
+        # Credentials that may only write cannot rename an object either.
+        can_rename &= not mount.is_object_store
     if local.is_read_only(uri):
         raise PermissionDeniedError(f"{uri}: permission denied")
-    mount = router.mount(uri)
     if local.is_stream(uri):
         with WriteFile(mount.backend, uri) as stream:
             yield stream
-    elif not mount.client and "rename_file" not in mount.backend.capabilities:
+    elif not (mount.client or can_rename):
         yield from _spooled(router, uri)
     else:
         file = staged_file(router, uri)

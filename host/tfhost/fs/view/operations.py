@@ -6,25 +6,30 @@ Paths are whole URIs, but for local files, which have absolute paths as elsewher
 from __future__ import annotations
 
 import functools
+import itertools
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import fsspec
 from fsspec.callbacks import DEFAULT_CALLBACK
-from fsspec.utils import other_paths, stringify_path
 
 from tfhost.errors import InvalidArgumentError, UnimplementedError
 from tfhost.fs import transfer
 from tfhost.fs import uri as uris
-from tfhost.fs.backend import FileStat
+from tfhost.fs.backend import DIRECTORY, FileStat
 from tfhost.fs.backends import local
-from tfhost.fs.failures import ABSENT, NotDirectoryError, already_exists, not_found
-from tfhost.fs.glob import fsspec_glob, has_wildcard
+from tfhost.fs.failures import (
+    ABSENT,
+    IsDirectoryError,
+    NotDirectoryError,
+    already_exists,
+    not_found,
+)
+from tfhost.fs.glob import has_wildcard
 from tfhost.fs.router import Router
-from tfhost.fs.view import batches
+from tfhost.fs.view import copying
 
 Info = dict[str, Any]
 
@@ -44,7 +49,7 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
             return [cls._strip_protocol(each) for each in path]
         uri = os.fsdecode(path).removeprefix("tfhost://")
         scheme, host, rest = uris.parse(uri)
-        if scheme in ("http", "https"):
+        if uris.is_web(uri):
             return uri
         if scheme and scheme != "file":
             return uris.trim(uri)
@@ -90,6 +95,36 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
         on_error = on_error or _raise_unless_absent
         yield from super().walk(path, maxdepth, topdown, on_error, **options)
 
+    def find(
+        self,
+        path: Any,
+        maxdepth: int | None = None,
+        withdirs: bool = False,
+        detail: bool = False,
+        **options: Any,
+    ) -> Any:
+        """As fsspec's own, but with one flat listing where the store has that."""
+        top = self._strip_protocol(path)
+        if maxdepth is None and self._router.mount(top).client and self.isdir(top):
+            tree = {"": DIRECTORY, **transfer.tree(self._router, top)}
+            names = sorted(name for name in tree if withdirs or not tree[name].is_directory)
+            found = {(uri := uris.join(top, name)): _info(uri, tree[name]) for name in names}
+            return found if detail else list(found)
+        return super().find(path, maxdepth, withdirs, detail, **options)
+
+    def du(
+        self,
+        path: Any,
+        total: bool = True,
+        maxdepth: int | None = None,
+        withdirs: bool = False,
+        **options: Any,
+    ) -> Any:
+        """As fsspec's own, which asks again for the size of each file that it has listed."""
+        found = self.find(path, maxdepth, withdirs, detail=True, **options)
+        sizes = {uri: (info or self.info(uri))["size"] for uri, info in found.items()}
+        return sum(sizes.values()) if total else sizes
+
     def exists(self, path: Any, **_: Any) -> bool:
         return self._router.exists(self._strip_protocol(path))
 
@@ -110,7 +145,7 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
     def glob(self, path: Any, maxdepth: int | None = None, detail: bool = False, **_: Any) -> Any:
         _check_depth(maxdepth)
         pattern = self._strip_protocol(path) + ("/" if os.fsdecode(path).endswith("/") else "")
-        found = fsspec_glob(self._router.backend(pattern), pattern, maxdepth)
+        found = self._router.glob(pattern, maxdepth)
         return {uri: self.info(uri) for uri in found} if detail else found
 
     def expand_path(
@@ -208,13 +243,20 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
         doomed = self.expand_path(path, recursive and maxdepth is not None, maxdepth)
-        for uri in reversed(doomed):
-            if not recursive or not self.isdir(uri) or local.is_link(uri):
-                self.rm_file(uri)
-            elif maxdepth is None:
-                self._router.backend(uri).delete_recursively(uri)
-            elif not self._router.children(uri):
-                self.rmdir(uri)
+        if recursive and maxdepth is not None:
+            for uri in reversed(doomed):
+                if not self.isdir(uri) or local.is_link(uri):
+                    self.rm_file(uri)
+                elif not self._router.children(uri):
+                    self.rmdir(uri)
+            return
+
+        def check_directory(uri: str) -> None:
+            if not recursive:
+                raise IsDirectoryError.at(uri)
+
+        with transfer.Job(self._router) as job:
+            transfer.remove_all(job, doomed, check_directory)
 
     def copy(
         self,
@@ -225,12 +267,10 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
         on_error: str | None = None,
         **options: Any,
     ) -> None:
-        if recursive and maxdepth is None and self._copied_tree(path1, path2, DEFAULT_CALLBACK):
-            return
-        may_be_missing = on_error == "ignore" or (on_error is None and recursive)
-        with batches.batched(self._router, may_be_missing=may_be_missing):
-            paths = self._paired(path1, path2, self.isdir)
-            super().copy(*paths, recursive, maxdepth, on_error, **options)
+        lenient = on_error == "ignore" or (on_error is None and recursive)
+        copying.copy(
+            self, path1, path2, recursive, maxdepth, DEFAULT_CALLBACK, may_be_missing=lenient
+        )
 
     def get(
         self,
@@ -241,11 +281,7 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
         maxdepth: int | None = None,
         **options: Any,
     ) -> None:
-        is_whole = recursive and maxdepth is None and not options
-        if not (is_whole and self._copied_tree(rpath, lpath, callback)):
-            with self._batched(callback):
-                paths = self._paired(rpath, lpath, os.path.isdir)
-                super().get(*paths, recursive, callback, maxdepth, **options)
+        copying.copy(self, rpath, lpath, recursive, maxdepth, callback)
 
     def put(
         self,
@@ -256,73 +292,12 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
         maxdepth: int | None = None,
         **options: Any,
     ) -> None:
-        is_whole = recursive and maxdepth is None and not options
-        if not (is_whole and self._copied_tree(lpath, rpath, callback)):
-            with self._batched(callback):
-                super().put(
-                    *self._literal_sources(lpath, rpath, recursive, maxdepth),
-                    recursive,
-                    callback,
-                    maxdepth,
-                    **options,
-                )
-
-    def _literal_sources(
-        self, lpath: Any, rpath: Any, recursive: bool, maxdepth: int | None
-    ) -> tuple[Any, Any]:
-        """fsspec would take `a[1]` anywhere in a local path for a pattern, and would look at the
-        target of one file, which write-only credentials may not.
-        """
-        lpath, rpath = map(stringify_path, (lpath, rpath))
-        is_list = isinstance(lpath, list)
-        given = self._strip_protocol(lpath if is_list else [lpath])
-        is_one_file = not is_list and os.path.isfile(given[0])
-        if not (isinstance(rpath, str) and (is_one_file or any(map(has_wildcard, given)))):
-            return lpath, rpath
-        sources = self.expand_path(given, recursive, maxdepth)
-        if not recursive or maxdepth is not None:
-            sources = [source for source in sources if not self.isdir(source)]
-        goes_inside = rpath.endswith("/") or transfer.is_directory(
-            self._router, self._strip_protocol(rpath)
-        )
-        if not is_list and not self.exists(given[0]):
-            goes_inside = len(sources) == 1
-        targets = other_paths(sources, self._strip_protocol(rpath), goes_inside, flatten=is_list)
-        return sources, targets if sources else []
-
-    def _batched(self, callback: Any) -> AbstractContextManager[None]:
-        """A callback follows each file's bytes in turn, so it gets one file at a time."""
-        return batches.batched(self._router) if callback is DEFAULT_CALLBACK else nullcontext()
-
-    def _copied_tree(self, source: Any, target: Any, callback: Any) -> bool:
-        """Copies `source` if it is one directory, by fsspec's rules for slashes at the ends."""
-        source, target = map(stringify_path, (source, target))
-        if not (isinstance(source, str) and isinstance(target, str) and source and target):
-            return False
-        top, place = self._strip_protocol(source), self._strip_protocol(target)
-        if uris.parse(top)[0] in ("http", "https") or not self.isdir(top):
-            return False
-        goes_inside = not source.endswith("/") and (
-            target.endswith("/") or transfer.is_directory(self._router, place)
-        )
-        if goes_inside:
-            (place,) = transfer.destinations(self._router, [top], place.rstrip("/") + "/")
-        batches.copy_tree(self._router, top, place, callback)
-        return True
-
-    def _paired(self, source: Any, target: Any, isdir: Callable[[str], bool]) -> tuple[Any, Any]:
-        """fsspec takes a file with `?` in its name for a pattern, and `target` for a folder."""
-        source, target = map(stringify_path, (source, target))
-        if not (isinstance(source, str) and isinstance(target, str)):
-            return source, target
-        if has_wildcard(source) and self.isfile(source):
-            if target.endswith("/") or isdir(target):
-                target = uris.join(target, uris.basename(source))
-            return [source], [target]
-        return source, target
+        may_replace = options.get("mode") != "create"
+        copying.copy(self, lpath, rpath, recursive, maxdepth, callback, may_replace=may_replace)
 
     def cp_file(self, path1: Any, path2: Any, **_: Any) -> None:
-        self._copy_entry(self._strip_protocol(path1), self._strip_protocol(path2), DEFAULT_CALLBACK)
+        source, target = self._strip_protocol([path1, path2])
+        copying.copy_entry(self._router, source, target, DEFAULT_CALLBACK)
 
     def put_file(
         self,
@@ -334,7 +309,9 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
     ) -> None:
         if mode == "create" and self.exists(rpath):
             raise already_exists(rpath)
-        self._copy_entry(os.path.abspath(lpath), self._strip_protocol(rpath), callback)
+        copying.copy_entry(
+            self._router, os.path.abspath(lpath), self._strip_protocol(rpath), callback
+        )
 
     def get_file(
         self,
@@ -347,29 +324,13 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
         uri = self._strip_protocol(rpath)
         outfile = outfile or (lpath if hasattr(lpath, "write") else None)
         if outfile is None:
-            self._copy_entry(uri, os.path.abspath(lpath), callback)
+            copying.copy_entry(self._router, uri, os.path.abspath(lpath), callback)
             return
         with self._open(uri) as file:
             callback.set_size(file.size)
             while chunk := file.read(self.blocksize):
                 outfile.write(chunk)
                 callback.relative_update(len(chunk))
-
-    def _copy_entry(self, source: str, target: str, callback: Any) -> None:
-        """One step of fsspec's recursive copy: a file, or a directory without its contents."""
-        if (pending := batches.pending.get()) is not None:
-            pending.append((source, target))
-            return
-        try:
-            stat = self._router.stat(source)
-        except UnimplementedError:
-            stat = FileStat(0, 0, False)
-        if stat.is_directory:
-            batches.make_directory(self._router, source, target)
-            return
-        callback.set_size(stat.size)
-        self._make_parents(target)
-        transfer.copy_file(self._router, source, target, callback.relative_update)
 
     def mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
@@ -392,9 +353,18 @@ class RoutedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]  # fssp
                 self._router.make_dirs(target)
                 target = target if target.endswith("/") else f"{target}/"
             pairs = zip(sources, transfer.destinations(self._router, sources, target), strict=True)
-        for source, destination in pairs:
-            self._make_parents(destination)
-            transfer.move(self._router, source, destination, merge=True)
+        for batch in _independent(list(pairs)):
+            for destination in {uris.dirname(uri): uri for _source, uri in batch}.values():
+                self._make_parents(destination)
+            with transfer.Job(self._router) as job:
+                transfer.move_all(job, batch, "merge")
+
+
+def _independent(pairs: list[copying.Pair]) -> list[list[copying.Pair]]:
+    """All the moves together, or one by one where a path is or holds another."""
+    paths = sorted(f"{uri}/" for pair in pairs for uri in pair)
+    overlap = any(second.startswith(first) for first, second in itertools.pairwise(paths))
+    return [[pair] for pair in pairs] if overlap else [pairs]
 
 
 def _info(uri: str, stat: FileStat) -> Info:

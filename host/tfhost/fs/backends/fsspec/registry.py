@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import os
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -47,9 +48,11 @@ def class_name(kind: type) -> str:
 def installed(scheme: str) -> type | None:
     try:
         kind: type = fsspec.get_filesystem_class(scheme)
-    except (ImportError, ValueError):
+        # tfhost may have taken the back end's place in fsspec, and would only lead back here.
+        if hasattr(kind, "routes_through_tfhost"):
+            kind = pkgutil.resolve_name(known_implementations[scheme]["class"])
+    except (ImportError, KeyError, ValueError):
         return None
-    # A scheme that tfhost itself gave to fsspec would only lead back here.
     return None if hasattr(kind, "routes_through_tfhost") else kind
 
 

@@ -22,11 +22,10 @@ _STATUS_FOR_DELETE_ERROR = {"AccessDenied": 403, "PreconditionFailed": 412, "Not
 
 class S3Client(FsspecClient):
     def split(self, uri: str) -> tuple[str, str]:
-        # The name of an access point has a slash in it.
-        if (path := self.path(uri)).startswith("arn:"):
-            bucket, key = self.filesystem(uri)._find_bucket_key(path)
-            return bucket, key
-        return super().split(uri)
+        bucket, key = super().split(uri)
+        if bucket.startswith("arn:"):  # The name of an access point has a slash in it.
+            bucket, key = self.filesystem(uri)._find_bucket_key(self.path(uri))
+        return bucket, key
 
     def call(self, method: str, uri: str, size: int = 0, **arguments: Any) -> Any:
         """A request on an object. s3fs adds the user's arguments, such as those for encryption."""

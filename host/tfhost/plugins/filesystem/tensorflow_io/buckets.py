@@ -148,8 +148,10 @@ class Bucket(Buckets):
         names = child_names(counts)
         yield from listing_of(self, path, names).items()
         for name, count in counts.items():
-            if name in (".", "..") or (name and count > 1):
-                yield f"{name}/", DIRECTORY
+            if name in (".", ".."):
+                yield name, DIRECTORY
+            elif name and count > 1:  # Both a file and a directory, though `stat` shows only one.
+                yield from [(name, FileStat(0, 0, False)), (f"{name}/", DIRECTORY)]
         # The plugins leave keys such as `a//b` out of the listing of `a`.
         below = child_names(self.keys(f"{path}/"))
         if below and below != names:

@@ -12,16 +12,9 @@ from tfhost import errors
 DATA = Random(0).randbytes(3_000_000)
 
 
-@pytest.fixture(scope="module")
-def s3():
-    needs.module("s3fs")
-    with servers.s3() as store:
-        yield store
-
-
 @pytest.fixture
-def s3_host(s3):
-    return tfhost.Host(fs_options={"s3": {"endpoint_url": s3.endpoint}})
+def s3_host(host_for):
+    return host_for("s3fs")[0]
 
 
 def test_directories_on_s3(s3, s3_host):
@@ -50,12 +43,6 @@ def test_a_copy_reports_the_keys_that_it_cannot_take(s3, s3_host, tmp_path, odd)
         s3_host.fs.get(s3.uri(tmp_path.name), str(tmp_path), recursive=True)
 
 
-def test_another_clients_write_shows_at_once_though_its_size_is_the_same(s3, s3_host):
-    for data in (b"one", b"two"):
-        s3.put("shared", data)
-        assert s3_host.fs.cat_file(s3.uri("shared")) == data
-
-
 def test_a_failed_save_leaves_the_old_object(s3, s3_host):
     s3.put("save/model", b"old")
     with (
@@ -82,11 +69,10 @@ def test_a_forked_child_reads_on(s3, s3_host):
 
 
 @pytest.fixture(scope="module")
-def web():
+def web(http):
     needs.module("aiohttp")
-    with servers.web() as store:
-        store.put("file", DATA)
-        yield store
+    http.put("file", DATA)
+    return http
 
 
 @pytest.mark.parametrize("path", ["file", "file?query=1", "moved/file", "no-ranges/file"])
