@@ -217,7 +217,7 @@ def test_s3_aborts_at_exit_unless_it_is_cleaned_up(s3):
     script = """
         from tfhost.plugins.filesystem import gate
         gfile.GFile(f"{root}/exit", "w").write("left open")
-        gate._libraries.clear()
+        gate.FilesystemGate.shut_down = lambda _: True
     """
     assert "pure virtual method" in run_script(s3, script, status=-6).stderr
 

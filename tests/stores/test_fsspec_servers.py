@@ -25,10 +25,10 @@ def test_directories_on_s3(s3, s3_host):
     fs.mkdir(s3.uri("dirs/d/empty"))
     fs.mv(s3.uri("dirs/d"), s3.uri("dirs/e"))
     assert s3.keys("dirs/d") == ["dirs/d2"]
-    assert s3.keys("dirs/e") == ["dirs/e/", "dirs/e/empty/", "dirs/e/f"]
+    assert s3.keys("dirs/e") == ["dirs/e/empty/", "dirs/e/f"]
 
     assert s3.uri("dirs/odd/a") in fs.glob(s3.uri("dirs/**"))
-    with pytest.raises(OSError, match="dirs/odd/a//: cannot go with its directory"):
+    with pytest.raises(OSError, match="dirs/odd/a//b: cannot go with its directory"):
         fs.mv(s3.uri("dirs/odd"), s3.uri("dirs/even"))
     assert s3.get("dirs/odd/a//b") == b"x"
     fs.rm(s3.uri("dirs"), recursive=True)

@@ -31,6 +31,7 @@ Result = TypeVar("Result")
 _DELETES_AT_ONCE = 1000
 # A small copy into a huge directory looks at only this many of its keys for conflicts.
 _KEYS_CHECKED = 5000
+_NO_NAMES = {"", ".", ".."}
 
 
 def _entry(info: ObjectInfo) -> Entry:
@@ -89,14 +90,16 @@ class Bucket(Place):
             directory, _slash, last = key.rpartition("/")
             if info.stat.is_directory and last:
                 directory = key
-            if key and {"", ".", ".."} & set(key.removesuffix("/").split("/")):
-                tree.omitted[prefix + key] = info.stat.size
-                continue
+            names = key.removesuffix("/").split("/")
+            if is_odd := bool(key and _NO_NAMES.intersection(names)):
+                directory = "/".join(itertools.takewhile(lambda name: name not in _NO_NAMES, names))
             above = directory
             while above not in markers:
                 markers[above] = []
                 above = above.rpartition("/")[0]
-            if info.stat.is_directory or last in ("", MARKER_FILE):
+            if is_odd:
+                tree.omitted[prefix + key] = info.stat.size
+            elif info.stat.is_directory or last in ("", MARKER_FILE):
                 markers[directory].append(prefix + key)
             else:
                 files[key] = _entry(info)
