@@ -14,7 +14,7 @@ import click
 from tfhost.errors import Error, TfhostWarning
 from tfhost.host import Host
 
-_COMMANDS = ("plugins", "fs", "inspect", "optimize", "diff", "run", "batch")
+_COMMANDS = ("plugins", "fs", "inspect", "optimize", "diff", "run", "batch", "serve")
 
 
 class _LazyGroup(click.Group):

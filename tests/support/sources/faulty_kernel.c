@@ -1,7 +1,9 @@
 /* A kernel for the stock op Relu. Tests break it with -DFAULT='statements', which see `x`, `y`,
  * `count` and `output`. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <tfhost/kernels.h>
+#include <unistd.h>
 
 static void compute(void* state, TF_OpKernelContext* context) {
   TF_Status* status = TF_NewStatus();

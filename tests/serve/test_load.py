@@ -1,0 +1,184 @@
+"""Queues, batches, deadlines, crashes and the way out."""
+
+import json
+import resource
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from support.builder import Builder
+from support.faulty import faulty_kernel
+from support.serving import answer_on, model_list, save, save_adder, serving, until
+
+WAIT, CRASH = 7, 13
+
+
+@pytest.fixture
+def gated(tmp_path):
+    """Flags for a model whose kernel, given WAIT, makes the file `entered` and waits for `open`."""
+    (tmp_path / "plugins").mkdir()
+    wait = f'fclose(fopen("{tmp_path}/entered", "w"));'
+    wait += f'while (access("{tmp_path}/open", F_OK)) usleep(999);'
+    fault = f"if (x[0] == {WAIT}) {{ {wait} }} if (x[0] == {CRASH}) abort()"
+    faulty_kernel(tmp_path / "plugins/libgate.so", fault)
+    b = Builder()
+    x = b.input("x", [None])
+    save(tmp_path / "m", b, serving_default=({"x": x}, {"y": b.Relu(x)}))
+    return tmp_path / "m", ["--plugin-dir", tmp_path / "plugins"]
+
+
+def predict(server, x):
+    return server.request("POST", "/v1/models/m:predict", {"inputs": [x]})
+
+
+def in_flight(server, count):
+    until(lambda: server.metric("tfhost_requests_in_flight") == count)
+
+
+def test_a_full_queue_refuses_and_sigterm_drains(gated, tmp_path):
+    model, before = gated
+    config = tmp_path / "batching"
+    sizes = {"max_batch_size": 2, "max_enqueued_batches": 1, "num_batch_threads": 1}
+    config.write_text("".join(f"{name} {{ value: {n} }}\n" for name, n in sizes.items()))
+    flags = ["--enable_batching", model, f"--batching_parameters_file={config}"]
+    with (
+        serving(*flags, "--rest_api_timeout_in_ms=0", before=before) as server,
+        ThreadPoolExecutor(3) as pool,
+    ):
+        answers = [pool.submit(predict, server, WAIT)]
+        until((tmp_path / "entered").exists)
+        answers += [pool.submit(predict, server, x) for x in (1, 2)]
+        in_flight(server, 3)
+        until(lambda: (answer := predict(server, 3))[0] == 503 and "is full" in answer[1]["error"])
+
+        body, uploading = b'{"inputs": [4]}', server.connect()
+        uploading.putrequest("POST", "/v1/models/m:predict")
+        uploading.putheader("Content-Length", len(body))
+        uploading.endheaders(body[:5])
+        in_flight(server, 4)
+        server.process.terminate()
+        until(lambda: not accepts(server.rest_port))
+        (tmp_path / "open").touch()
+        assert [each.result() for each in answers] == [
+            (200, {"outputs": [x]}) for x in (WAIT, 1, 2)
+        ]
+        uploading.send(body[5:])
+        assert answer_on(uploading) == (200, {"outputs": [4]})
+        assert server.process.wait(120) == 0
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_with_isolate_a_crash_fails_only_its_request(gated):
+    model, before = gated
+    with serving(model, before=[*before, "--isolate"]) as server:
+        status, body = predict(server, CRASH)
+        assert status == 500
+        assert "libgate.so: crashed" in body["error"]
+        assert predict(server, 1) == (200, {"outputs": [1]})
+
+
+def test_a_late_answer_is_504(gated, tmp_path):
+    model, before = gated
+    with serving(model, "--rest_api_timeout_in_ms", "200", before=before) as server:
+        assert predict(server, WAIT)[0] == 504
+        (tmp_path / "open").touch()
+
+
+@pytest.fixture(scope="module")
+def batcher(tmp_path_factory):
+    """Nothing runs until four rows wait, but for a batch that is two seconds old."""
+    root = tmp_path_factory.mktemp("batcher")
+    b = Builder()
+    ids = b.input("ids", [None, None], "int32")
+    rows = b.Add(b.ZerosLike(ids), b.GatherV2(b.Shape(ids), 0, 0))
+    counter = b.variable("counter")
+    assign = b.AssignVariableOp(counter, 0.0, name="assign")
+    lookup = {"y": b.GatherV2(np.float32([5, 6, 7]), ids, 0), "rows": rows}
+    save(
+        root / "m",
+        b,
+        serving_default=({"ids": ids}, lookup),
+        labels=({"ids": ids}, {"rows": rows, "labels": b.Identity(np.int32([1, 2, 3, 4]))}),
+        effect=({"ids": ids}, {"rows": b.Identity(rows, controls=[assign])}),
+    )
+    (root / "batching").write_text(
+        "max_batch_size { value: 4 } batch_timeout_micros { value: 2000000 }\n"
+        "allowed_batch_sizes: 2 allowed_batch_sizes: 4 pad_variable_length_inputs: true"
+    )
+    flags = ["--enable_batching=true", f"--batching_parameters_file={root}/batching"]
+    with serving(root / "m", *flags) as server:
+        yield server
+
+
+def together(server, *requests, signature=""):
+    """Sends them all before it reads any answer."""
+    connections = [server.connect() for _ in requests]
+    for connection, ids in zip(connections, requests, strict=True):
+        body = json.dumps({"inputs": ids, "signature_name": signature})
+        connection.request("POST", "/v1/models/m:predict", body)
+    answers = [answer_on(connection)[1] for connection in connections]
+    for connection in connections:
+        connection.close()
+    return [answer.get("outputs") or answer["error"] for answer in answers]
+
+
+def test_requests_run_as_one_batch(batcher):
+    assert together(batcher, [[0]], [[1], [2]], [[1]]) == [
+        {"y": [[5]], "rows": [[4]]},
+        {"y": [[6], [7]], "rows": [[4], [4]]},
+        {"y": [[6]], "rows": [[4]]},
+    ]
+
+
+def test_a_bad_request_fails_alone(batcher):
+    first, bad, last = together(batcher, [[0]], [[1], [99]], [[2]])
+    assert (first["y"], last["y"]) == ([[5]], [[7]])
+    assert "99" in bad
+
+
+def test_other_shapes_wait_apart_and_are_padded_to_an_allowed_size(batcher):
+    short, long, large = together(batcher, [[0]], [[0, 1]] * 3, [[0]] * 5)
+    assert (short["rows"], long["rows"], large["rows"]) == ([[2]], [[4, 4]] * 3, [[5]] * 5)
+
+
+def test_an_output_without_rows_is_not_split(batcher):
+    together(batcher, [[0]] * 5, signature="labels")
+    for answer in together(batcher, [[0]] * 2, [[0]] * 2, signature="labels"):
+        assert answer == {"rows": [[2], [2]], "labels": [1, 2, 3, 4]}
+
+
+def test_a_signature_with_effects_is_not_batched(batcher):
+    assert together(batcher, [[0]], [[0]], signature="effect") == [[[1]], [[1]]]
+
+
+def test_bodies_of_the_worst_kinds_are_refused_under_a_memory_cap(tmp_path):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+
+    limit = 64 << 20
+    (tmp_path / "config").write_text(model_list(("m", save_adder(tmp_path / "m", 1))))
+    one_thread = {"OPENBLAS_NUM_THREADS": "1"}
+    with serving(
+        f"--model_config_file={tmp_path}/config", env=one_thread, preexec_fn=cap
+    ) as server:
+        for piece, status in (b"[", 400), (b"[],", 413), (b"0,", 413), (b"x", 400):
+            server.post("m:predict", b"[" + piece * ((limit - 1) // len(piece)), status)
+        server.post("m:predict", None, 413, {"Content-Length": str(1 << 40)})
+
+        # Uploads that never finish may hold only so much.
+        uploads = [server.connect() for _ in range(5)]
+        for upload in uploads:
+            upload.putrequest("POST", "/v1/models/m:predict")
+            upload.putheader("Content-Length", limit)
+            upload.endheaders(bytes(limit - 1))
+        assert answer_on(uploads[-1])[0] == 429
+        for upload in uploads:
+            upload.close()
+        in_flight(server, 0)
+        assert predict(server, 0) == (200, {"outputs": [1]})
