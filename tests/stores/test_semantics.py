@@ -16,6 +16,7 @@ from click.testing import CliRunner
 from support import backends, servers
 from support.backends import BUCKETS, CLIENTS, WEB, WRITABLE, on
 from support.cli import run_tfhost
+from support.needs import ROOT
 from tfhost import cli, errors, gfile
 
 SECRETS = "me:hunter2@{}/f?X-Amz-Signature=hunter3&sig=hunter4"
@@ -206,6 +207,29 @@ def test_no_secret_is_in_a_commands_output_or_a_copys_name(http, tmp_path, comma
     shown = CliRunner().invoke(cli.tfhost, arguments, catch_exceptions=False).output
     shown += " ".join(f"{http.port}/{name}" for name in os.listdir(tmp_path))
     assert f"{http.port}/f" in shown
+    assert "hunter" not in shown
+
+
+def test_no_secret_is_in_a_report_or_in_what_a_batch_writes(http, tmp_path):
+    def signed(name):
+        return f"http://me:hunter2@127.0.0.1:{http.port}/{name}?sig=a/hunter3"
+
+    http.put("digits.pb", (ROOT / "examples/digits/model.pb").read_bytes())
+    http.put("good.json", json.dumps({"pixels": [[[0] * 8] * 8]}).encode())
+    http.put("bad.json", b"{")
+    model, shown = signed("digits.pb"), ""
+    for arguments in [
+        ["optimize", model, "--no-verify", "-o", tmp_path / "o.pb", "--report", tmp_path / "a"],
+        ["diff", model, tmp_path / "o.pb", "--report", tmp_path / "b"],
+        *(
+            ["batch", model, "--inputs", signed(f"{n}.json"), "-o", tmp_path]
+            for n in ("good", "bad")
+        ),
+    ]:
+        shown += CliRunner().invoke(cli.tfhost, [*map(str, arguments)]).output
+    assert sorted(os.listdir(tmp_path)) == ["a", "b", "good.json.npz", "o.pb"]
+    shown += (tmp_path / "a").read_text() + (tmp_path / "b").read_text()
+    assert "bad.json?sig=***" in shown
     assert "hunter" not in shown
 
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from tfhost.cli.options import checkpoint_option, initialize_option, model_options, passes_option
 from tfhost.cluster import batch, clients
+from tfhost.errors import redacted
 from tfhost.host import Host, environment_of
 
 _SECONDS_TO_CONNECT = 30
@@ -100,5 +101,5 @@ def _follow(outcomes: Iterable[batch.Outcome], total: int, show_bar: bool) -> Co
     for outcome in tqdm(outcomes, total=total, unit="file", disable=not show_bar):
         counts[outcome.status] += 1
         if outcome.error:
-            tqdm.write(f"error: {outcome.source}: {outcome.error}", file=sys.stderr)
+            tqdm.write(f"error: {redacted(outcome.source)}: {outcome.error}", file=sys.stderr)
     return counts

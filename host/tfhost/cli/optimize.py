@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import click
 
 from tfhost.cli.options import checkpoint_option, comma_separated, initialize_option, model_options
+from tfhost.errors import redacted
 from tfhost.execute.input_files import read_inputs
 from tfhost.graph.formats import is_graph_file, make_parent
 from tfhost.graph.overwrites import check_outputs
@@ -136,4 +137,4 @@ def command(
             page.write(result.report.to_html(f"Optimization of {model}").encode(errors="replace"))
     click.echo(result.report)
     size = f" ({files.stat(output).size:,} bytes)" if is_graph_file(output) else ""
-    click.echo(f"wrote {output}{size}" + (f" and {report}" if report else ""))
+    click.echo(redacted(f"wrote {output}{size}" + (f" and {report}" if report else "")))

@@ -15,7 +15,7 @@ from tfhost.execute import array_files
 from tfhost.execute.input_files import named_inputs
 from tfhost.execute.model import Signature
 from tfhost.fs import uri as uris
-from tfhost.fs.glob import fsspec_glob, has_wildcard, split_pattern
+from tfhost.fs.glob import has_wildcard, split_pattern
 from tfhost.fs.router import Router
 from tfhost.graph.interface import choose_signature, needed_inputs
 from tfhost.host import Host, environment_of
@@ -41,7 +41,7 @@ class Job:
     id: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def output_for(self, source: str) -> str:
-        name = source.removeprefix(self.input_root)
+        name = uris.without_query(source).removeprefix(self.input_root)
         return uris.join(self.output_root, name if name.endswith(".npz") else f"{name}.npz")
 
 
@@ -59,7 +59,7 @@ def absolute(uri: str) -> str:
 def glob_root(files: Router, pattern: str) -> str:
     """The directory above a pattern's first wildcard. A name that exists has none."""
     if _is_literal(files, pattern):
-        return uris.dirname(pattern)
+        return uris.dirname(uris.without_query(pattern))
     root, names = split_pattern(files.backend(pattern), pattern)
     return root if names else uris.dirname(root)
 
@@ -77,7 +77,7 @@ def find_inputs(files: Router, pattern: str, job: Job) -> list[str]:
     if _is_literal(files, pattern):
         matches = [pattern] if files.exists(pattern) else []
     else:
-        matches = fsspec_glob(files.backend(pattern), pattern)
+        matches = files.glob(pattern)
     sources = [source for source in matches if not _is_below(source, job.output_root)]
     if not sources:
         raise NotFoundError(f"no file matches {pattern}")
@@ -135,7 +135,7 @@ class Runner:
         return Outcome(source, "done")
 
     def _parse(self, source: str, data: bytes) -> dict[str, Any]:
-        if len(self._inputs) != 1 or source.lower().endswith((".npz", ".json")):
+        if len(self._inputs) != 1 or uris.file_name(source).lower().endswith((".npz", ".json")):
             return array_files.parse_arrays(data)
         (name,) = self._inputs
         info = self._signature((name,), self._job.signature).inputs[name]

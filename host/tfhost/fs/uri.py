@@ -50,9 +50,14 @@ def is_web(uri: str) -> bool:
     return parse(uri)[0] in ("http", "https")
 
 
+def without_query(uri: str) -> str:
+    """A web address's query is no part of the file's name, and may be a secret."""
+    return re.split("[?#]", uri)[0] if is_web(uri) else uri
+
+
 def file_name(uri: str) -> str:
-    """The name for a copy. The query of a web address is no part of it, and may be a secret."""
-    return basename(re.split("[?#]", uri)[0] if is_web(uri) else uri)
+    """The name for a copy."""
+    return basename(without_query(uri))
 
 
 def is_within(uri: str, directory: str) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 
+from tfhost.errors import redacted
 from tfhost.graph import Graph
 from tfhost.graph.diff import Change
 from tfhost.optimize.report import drawing
@@ -99,6 +100,7 @@ def count_changes(changes: Iterable[Change]) -> str:
 
 
 def _page(title: str, body: str) -> str:
+    title = redacted(title)
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
