@@ -24,7 +24,7 @@ Product::Range TapsInside(const Axis& axis, Index output) {
 
 DepthwiseConvolution::DepthwiseConvolution(const Routines& routines, const Filter& filter)
     : routines_(routines), channels_(filter.depth * filter.count), multiplier_(filter.count) {
-  const Index size = filter.height * filter.width * channels_;
+  const Index size = filter.extent.Volume() * channels_;
   weights_ = Floats(filter.data, size);
   for (float* tap = weights_.data(); tap != weights_.data() + size; tap += channels_) {
     for (Index channel = 0; channel < channels_; ++channel) {

@@ -5,17 +5,14 @@
 namespace cpu {
 namespace {
 
-// The pieces of one group's patch, joined where they touch.
+// The pieces of one group's patch.
 std::vector<Segment> PatchSegments(const Images& images, Index depth) {
   std::vector<Segment> segments;
-  for (Index y = 0; y < images.y.extent; ++y) {
-    for (Index x = 0; x < images.x.extent; ++x) {
-      const Index offset =
-          y * images.y.dilation * images.row_size() + x * images.x.dilation * images.channels;
-      if (!segments.empty() && segments.back().offset + segments.back().length == offset) {
-        segments.back().length += depth;
-      } else {
-        segments.push_back({offset, depth});
+  for (Index z = 0; z < images.z.extent; ++z) {
+    for (Index y = 0; y < images.y.extent; ++y) {
+      for (Index x = 0; x < images.x.extent; ++x) {
+        const Spatial at{z * images.z.dilation, y * images.y.dilation, x * images.x.dilation};
+        AppendSegment(segments, {images.Offset(at), depth});
       }
     }
   }
@@ -24,9 +21,17 @@ std::vector<Segment> PatchSegments(const Images& images, Index depth) {
 
 }  // namespace
 
+void AppendSegment(std::vector<Segment>& segments, Segment segment) {
+  if (!segments.empty() && segments.back().offset + segments.back().length == segment.offset) {
+    segments.back().length += segment.length;
+  } else {
+    segments.push_back(segment);
+  }
+}
+
 DirectConvolution::DirectConvolution(const Routines& routines, const Filter& filter, Index groups)
     : routines_(routines) {
-  const Index depth = filter.height * filter.width * filter.depth, columns = filter.count / groups;
+  const Index depth = filter.extent.Volume() * filter.depth, columns = filter.count / groups;
   groups_.assign(groups, Panels(routines, depth, columns));
   const Index size = groups_[0].packed_size();
   packed_ = Floats(CheckedProduct(size, groups));
@@ -39,7 +44,7 @@ DirectConvolution::DirectConvolution(const Routines& routines, const Filter& fil
 }
 
 bool DirectConvolution::TakesGate(const Images& images) const {
-  return groups_.size() == 1 && images.y.extent == 1 && images.x.extent == 1 && !IsPadded(images);
+  return groups_.size() == 1 && images.rank == 4 && images.y.extent * images.x.extent == 1 && !IsPadded(images);
 }
 
 void DirectConvolution::Run(const Images& unpadded, const float* gate, const Epilogue& epilogue,
@@ -49,20 +54,25 @@ void DirectConvolution::Run(const Images& unpadded, const float* gate, const Epi
   const Index groups = groups_.size(), depth = images.channels / groups;
   const Index columns = groups_[0].columns();
   const std::vector<Segment> segments = PatchSegments(images, depth);
+  // A product's grid has only three axes, so in 3-D it takes one image at a time.
+  const bool is_volume = images.rank == 5;
   const auto run_group = [&](Index group) {
-    const LeftRows left{images.data + group * depth,
-                        images.batch,
-                        images.y.outputs,
-                        images.x.outputs,
-                        images.image_size(),
-                        images.y.stride * images.row_size(),
-                        images.x.stride * images.channels,
-                        gate};
-    Epilogue of_group = epilogue;
-    if (of_group.bias) of_group.bias += group * columns;
-    if (of_group.addend) of_group.addend += group * columns;
-    Product(routines_, groups_[group], segments)
-        .Run(left, of_group, out + group * columns, groups * columns);
+    const Product product(routines_, groups_[group], segments);
+    for (Index image = 0; image < (is_volume ? images.batch : 1); ++image) {
+      const LeftRows left{images.data + image * images.image_size() + group * depth,
+                          is_volume ? images.z.outputs : images.batch,
+                          images.y.outputs,
+                          images.x.outputs,
+                          images.z.stride * images.slice_size(),
+                          images.y.stride * images.row_size(),
+                          images.x.stride * images.channels,
+                          gate};
+      const Index corner = (image * left.count() * groups + group) * columns;
+      Epilogue of_group = epilogue;
+      if (of_group.bias) of_group.bias += group * columns;
+      if (of_group.addend) of_group.addend += corner;
+      product.Run(left, of_group, out + corner, groups * columns);
+    }
   };
   if (groups >= kTasksPerThread * ThreadsFor(images.OutputShape(groups * columns).Elements())) {
     ParallelFor(groups, run_group);

@@ -8,10 +8,14 @@
 namespace cpu {
 
 struct Filter {
-  const UnalignedFloat* data;  // [height, width, depth, count]
-  Index height, width, depth, count;
+  const UnalignedFloat* data;  // [z, y, x, depth, count]
+  Spatial extent;
+  Index depth, count;
   const float* scale;  // For each output channel. May be null.
 };
+
+// Joins it to the last one if they touch.
+void AppendSegment(std::vector<Segment>& segments, Segment segment);
 
 class DirectConvolution {
  public:

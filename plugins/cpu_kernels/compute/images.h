@@ -1,4 +1,4 @@
-// Batches of NHWC images, and the windows that slide over them.
+// Batches of images or volumes with the channels last, and the windows that slide over them.
 #ifndef CPU_KERNELS_COMPUTE_IMAGES_H_
 #define CPU_KERNELS_COMPUTE_IMAGES_H_
 
@@ -6,14 +6,28 @@
 
 namespace cpu {
 
+// A number for the depth, the height and the width.
+struct Spatial {
+  Index Volume() const { return z * y * x; }
+
+  Index z, y, x;
+};
+
+// An image has rank 4 and one slice along z, and a volume has rank 5.
 struct Images {
   Index row_size() const { return x.size * channels; }
-  Index image_size() const { return y.size * row_size(); }
-  Dims OutputShape(Index out_channels) const { return {batch, y.outputs, x.outputs, out_channels}; }
+  Index slice_size() const { return y.size * row_size(); }
+  Index image_size() const { return z.size * slice_size(); }
+  Index Offset(Spatial at) const { return ((at.z * y.size + at.y) * x.size + at.x) * channels; }
+  Dims OutputShape(Index out_channels) const {
+    if (rank == 5) return {batch, z.outputs, y.outputs, x.outputs, out_channels};
+    return {batch, y.outputs, x.outputs, out_channels};
+  }
 
   const float* data;
   Index batch, channels;
-  Axis y, x;
+  Axis z, y, x;
+  int rank;
 };
 
 bool IsPadded(const Images& images);

@@ -8,6 +8,8 @@ namespace cpu {
 namespace {
 
 constexpr Index kMinPixels = 100;
+// A dilation splits the image into smaller ones, each of which takes at least one whole square.
+constexpr Index kMinDilatedPixels = 6;
 // Where the image's size is unknown, a filter with more channels suggests that it is small.
 constexpr Index kMaxUnsizedFilter = 256 * 256;
 
@@ -42,10 +44,28 @@ void SpreadTaps(const float* taps, Index tap_stride, float* __restrict out, Inde
 // Planes that lie a power of two apart would compete for the same sets of the cache.
 Index PlaneStride(Index floats) { return RoundUp(floats, 2 * kMaxLanes) + kMaxLanes; }
 
+// A square's pixels lie a dilation apart, so that many squares interleave along an axis.
+Index SquaresAlong(const Axis& axis) {
+  const Index span = kWinogradOutputs * axis.dilation;
+  return axis.outputs / span * axis.dilation + std::min(axis.outputs % span, axis.dilation);
+}
+
+Index SquareStart(const Axis& axis, Index square) {
+  if (axis.dilation == 1) return square * kWinogradOutputs;
+  return square / axis.dilation * kWinogradOutputs * axis.dilation + square % axis.dilation;
+}
+
+Index OutputsFrom(const Axis& axis, Index start) {
+  if (start + kWinogradOutputs * axis.dilation <= axis.outputs) return kWinogradOutputs;
+  return CeilDiv(axis.outputs - start, axis.dilation);
+}
+
 }  // namespace
 
-bool WinogradConvolution::Wins(const Filter& filter, Index pixels) {
-  if (filter.height != 3 || filter.width != 3) return false;
+bool WinogradConvolution::Wins(const Filter& filter, Spatial strides, Spatial dilations, Index pixels) {
+  if (filter.extent.y != 3 || filter.extent.x != 3 || strides.y * strides.x != 1) return false;
+  const Index parts = dilations.y * dilations.x;
+  if (parts > 1 && pixels < kMinDilatedPixels * parts) return false;
   // With few channels the transforms cost more than they save. With small images, so does reading
   // a filter that has grown fourfold.
   if (filter.depth < kMaxLanes || filter.count < kMaxLanes) return false;
@@ -54,18 +74,20 @@ bool WinogradConvolution::Wins(const Filter& filter, Index pixels) {
 
 WinogradConvolution::WinogradConvolution(const Routines& routines, const Filter& filter)
     : routines_(routines),
-      depth_(filter.depth),
-      panels_(routines, kWinogradPlanes * filter.depth, filter.count),
+      channels_(filter.depth),
+      depth_(filter.extent.z * channels_),
+      panels_(routines, kWinogradPlanes * depth_, filter.count),
       packed_(panels_.packed_size()),
       zeros_(filter.depth) {
-  std::fill_n(zeros_.data(), depth_, 0.0f);
+  std::fill_n(zeros_.data(), channels_, 0.0f);
   panels_.UsePacked(packed_.data());
   ParallelFor(panels_.count(), [&](Index panel) {
     const Index first = panels_.first_column(panel), width = panels_.stride(panel);
     float taps[3][3][kMaxPanelWidth] = {}, columns[kWinogradInputs][3][kMaxPanelWidth];
     for (Index channel = 0; channel < depth_; ++channel) {
       for (int tap = 0; tap < 9; ++tap) {
-        const UnalignedFloat* from = filter.data + (tap * depth_ + channel) * filter.count + first;
+        const Index row = (channel / channels_ * 9 + tap) * channels_ + channel % channels_;
+        const UnalignedFloat* from = filter.data + row * filter.count + first;
         for (Index i = 0; i < panels_.columns(panel); ++i) {
           taps[tap / 3][tap % 3][i] = from[i] * filter.scale[first + i];
         }
@@ -91,11 +113,12 @@ class WinogradConvolution::Job {
         images_(images),
         epilogue_(epilogue),
         out_(out),
-        across_(CeilDiv(images.x.outputs, kWinogradOutputs)),
-        down_(CeilDiv(images.y.outputs, kWinogradOutputs)) {}
+        across_(SquaresAlong(images.x)),
+        down_(SquaresAlong(images.y)) {}
 
   bool Run() {
-    const Index squares = images_.batch * down_ * across_, panels = self_.panels_.count();
+    const Index squares = images_.batch * images_.z.outputs * down_ * across_;
+    const Index panels = self_.panels_.count();
     const Index threads =
         ThreadsFor(static_cast<double>(squares) * self_.packed_.size() / kProductsPerWork);
     const Index most =
@@ -125,26 +148,37 @@ class WinogradConvolution::Job {
   }
 
  private:
+  // Slices are numbered across the batch.
   struct Corner {
-    Index image, y, x;
+    Index slice, y, x;
   };
 
   Corner CornerOf(Index square) const {
-    return {square / across_ / down_, square / across_ % down_ * kWinogradOutputs,
-            square % across_ * kWinogradOutputs};
+    const Index line = square / across_;
+    return {line / down_, SquareStart(images_.y, line % down_),
+            SquareStart(images_.x, square % across_)};
   }
 
   void TransformInput(Index square, float* planes, Index plane_stride) const {
     const Corner corner = CornerOf(square);
-    const float* image = images_.data + corner.image * images_.image_size();
-    const float* pixels[kWinogradPlanes];
-    for (int i = 0; i < kWinogradPlanes; ++i) {
-      const Index y = corner.y + i / kWinogradInputs - images_.y.before;
-      const Index x = corner.x + i % kWinogradInputs - images_.x.before;
-      const bool inside = 0 <= y && y < images_.y.size && 0 <= x && x < images_.x.size;
-      pixels[i] = inside ? image + (y * images_.x.size + x) * self_.depth_ : self_.zeros_.data();
+    const auto place = [](const Axis& axis, Index output, Index tap) {
+      const Index at = output * axis.stride + tap * axis.dilation - axis.before;
+      return at < axis.size ? at : -1;
+    };
+    const float* image = images_.data + corner.slice / images_.z.outputs * images_.image_size();
+    for (Index tap = 0; tap < images_.z.extent; ++tap) {
+      const Index z = place(images_.z, corner.slice % images_.z.outputs, tap);
+      const float* pixels[kWinogradInputs][kWinogradInputs];
+      for (int i = 0; i < kWinogradInputs; ++i) {
+        const Index y = place(images_.y, corner.y, i);
+        for (int j = 0; j < kWinogradInputs; ++j) {
+          const Index x = place(images_.x, corner.x, j);
+          pixels[i][j] = (z | y | x) < 0 ? self_.zeros_.data() : image + images_.Offset({z, y, x});
+        }
+      }
+      self_.routines_.winograd_input(&pixels[0][0], self_.channels_,
+                                     planes + tap * self_.channels_, plane_stride);
     }
-    self_.routines_.winograd_input(pixels, self_.depth_, planes, plane_stride);
   }
 
   // Computes one panel's channels of a block's output.
@@ -175,24 +209,20 @@ class WinogradConvolution::Job {
   void TransformOutput(Index square, const float* products, Index plane_stride, Index panel) {
     const Corner corner = CornerOf(square);
     const Index channels = self_.panels_.columns(), column = self_.panels_.first_column(panel);
-    const Index row_stride = images_.x.outputs * channels;
+    const Axis &down = images_.y, &across = images_.x;
     const Index offset =
-        (corner.image * images_.y.outputs + corner.y) * row_stride + corner.x * channels + column;
+        ((corner.slice * down.outputs + corner.y) * across.outputs + corner.x) * channels + column;
     const WinogradOutput output{products,
                                 plane_stride,
                                 epilogue_.bias + column,
                                 epilogue_.addend ? epilogue_.addend + offset : nullptr,
                                 out_ + offset,
-                                row_stride,
-                                channels,
-                                std::min<Index>(kWinogradOutputs, images_.y.outputs - corner.y),
-                                std::min<Index>(kWinogradOutputs, images_.x.outputs - corner.x),
+down.dilation * across.outputs * channels, across.dilation * channels, OutputsFrom(down, corner.y), OutputsFrom(across, corner.x),
                                 self_.panels_.columns(panel),
                                 epilogue_.activation.clamp()};
     if (!self_.routines_.winograd_output(output)) is_finite_ = false;
     for (Index y = 0; y < output.height; ++y) {
-      epilogue_.activation.Finish(output.out + y * row_stride, output.width, output.channels,
-                                  channels);
+      epilogue_.activation.Finish(output.out + y * output.row_stride, output.width, output.channels, output.pixel_stride);
     }
   }
 

@@ -1,4 +1,5 @@
 // 3x3 convolution of stride 1 by Winograd's F(4x4, 3x3), which multiplies a quarter as often.
+// In 3-D, the slices under the filter count as more channels.
 #ifndef CPU_KERNELS_COMPUTE_WINOGRAD_H_
 #define CPU_KERNELS_COMPUTE_WINOGRAD_H_
 
@@ -9,7 +10,7 @@ namespace cpu {
 class WinogradConvolution {
  public:
   // `pixels` is the size of an output image, or 0 if that is not known.
-  static bool Wins(const Filter& filter, Index pixels);
+  static bool Wins(const Filter& filter, Spatial strides, Spatial dilations, Index pixels);
 
   WinogradConvolution(const Routines& routines, const Filter& filter);
 
@@ -20,7 +21,7 @@ class WinogradConvolution {
   class Job;
 
   const Routines& routines_;
-  Index depth_;
+  Index channels_, depth_;
   // The rows of a panel go by plane, then by input channel.
   Panels panels_;
   Floats packed_;

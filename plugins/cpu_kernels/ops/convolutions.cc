@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "compute/depthwise.h"
+#include "compute/transposed.h"
 #include "compute/winograd.h"
 #include "ops/fused.h"
 #include "ops/window.h"
@@ -9,11 +10,12 @@
 namespace cpu {
 namespace {
 
-Filter FilterOf(const Tensor& tensor, const float* scale = nullptr) {
+Filter FilterOf(const Tensor& tensor, int rank = 4, const float* scale = nullptr) {
   const Dims& shape = tensor.shape();
-  Require(tensor.rank() == 4 && tensor.size() > 0,
-          "the filter must have rank 4 and not be empty: ", shape);
-  return {tensor.unaligned_floats(), shape[0], shape[1], shape[2], shape[3], scale};
+  Require(tensor.rank() == rank && tensor.size() > 0, "the filter must have rank ", rank,
+          " and not be empty: ", shape);
+  const Spatial extent{rank == 5 ? shape[0] : 1, shape[rank - 4], shape[rank - 3]};
+  return {tensor.unaligned_floats(), extent, shape[rank - 2], shape.back(), scale};
 }
 
 void RequireChannels(const Images& images, Index channels) {
@@ -26,34 +28,37 @@ void RequireGroups(const Filter& filter, Index groups) {
           " filters cannot be shared among ", groups, " groups");
 }
 
-void RunDepthwise(const Routines& routines, const Filter& filter, const Images& images,
-                  const Tensor& out) {
-  Floats zeros(out.shape().back());
-  std::fill_n(zeros.data(), zeros.size(), 0.0f);
-  DepthwiseConvolution(routines, filter).Run(images, {zeros.data(), nullptr, {}}, out.floats());
+Index GroupsOf(const Images& images, const Filter& filter) {
+  Require(images.channels > 0 && images.channels % filter.depth == 0, "the input's ",
+          images.channels, " channels are not a multiple of the filter's depth, ", filter.depth);
+  RequireGroups(filter, images.channels / filter.depth);
+  return images.channels / filter.depth;
 }
 
-class Conv2D : public Kernel {
+void RunDepthwise(const Routines& routines, const Filter& filter, const Images& images,
+                  float* out) {
+  Floats zeros(filter.depth * filter.count);
+  std::fill_n(zeros.data(), zeros.size(), 0.0f);
+  DepthwiseConvolution(routines, filter).Run(images, {zeros.data(), nullptr, {}}, out);
+}
+
+class Convolution : public Kernel {
  public:
-  explicit Conv2D(const Node& node) : window_(node) {}
+  explicit Convolution(const Node& node) : window_(node) {}
 
   void Compute(const Context& context) const override {
-    const Tensor input = context.Input(0), weights = context.Input(1);
-    const Filter filter = FilterOf(weights);
-    const Images images =
-        window_.Over(input.floats(), input.shape(), {filter.height, filter.width});
-    Require(images.channels > 0 && images.channels % filter.depth == 0, "the input's ",
-            images.channels, " channels are not a multiple of the filter's depth, ", filter.depth);
-    const Index groups = images.channels / filter.depth;
-    RequireGroups(filter, groups);
-    const Tensor out = context.Output(images.OutputShape(filter.count));
-    if (out.size() == 0) return;
-    if (groups > 1 && filter.depth == 1) {
-      const Filter each{filter.data, filter.height,         filter.width,
-                        groups,      filter.count / groups, {}};
-      return RunDepthwise(routines_, each, images, out);
-    }
-    DirectConvolution(routines_, filter, groups).Run(images, nullptr, {}, out.floats());
+    const Tensor tensor = context.Input(0), weights = context.Input(1);
+    const Filter filter = FilterOf(weights, window_.rank());
+    const Window::Input input = window_.Read(tensor);
+    const Images images = window_.Over(input.data, input.shape, filter.extent);
+    const Index groups = GroupsOf(images, filter);
+    window_.Write(context, images.OutputShape(filter.count), [&](float* out) {
+      if (groups > 1 && filter.depth == 1 && images.rank == 4) {
+        const Filter each{filter.data, filter.extent, groups, filter.count / groups, nullptr};
+        return RunDepthwise(routines_, each, images, out);
+      }
+      DirectConvolution(routines_, filter, groups).Run(images, nullptr, {}, out);
+    });
   }
 
  private:
@@ -66,13 +71,13 @@ class DepthwiseConv2D : public Kernel {
   explicit DepthwiseConv2D(const Node& node) : window_(node) {}
 
   void Compute(const Context& context) const override {
-    const Tensor input = context.Input(0), weights = context.Input(1);
+    const Tensor tensor = context.Input(0), weights = context.Input(1);
     const Filter filter = FilterOf(weights);
-    const Images images =
-        window_.Over(input.floats(), input.shape(), {filter.height, filter.width});
+    const Window::Input input = window_.Read(tensor);
+    const Images images = window_.Over(input.data, input.shape, filter.extent);
     RequireChannels(images, filter.depth);
-    const Tensor out = context.Output(images.OutputShape(filter.depth * filter.count));
-    if (out.size() > 0) RunDepthwise(routines_, filter, images, out);
+    window_.Write(context, images.OutputShape(filter.depth * filter.count),
+                  [&](float* out) { RunDepthwise(routines_, filter, images, out); });
   }
 
  private:
@@ -80,19 +85,88 @@ class DepthwiseConv2D : public Kernel {
   Window window_;
 };
 
-class FusedConv2D : public Kernel {
+// The shape of a transposed convolution's output, with the channels last.
+Dims TransposedShape(const Window& window, const Tensor& sizes, const Dims& input, Index depth) {
+  Require(sizes.rank() == 1, "input_sizes must be a vector, not of shape ", sizes.shape());
+  const Dims given = sizes.Ints();
+  const bool is_whole = given.size() != 2 || input.size() != 4;
+  const Dims shape = is_whole ? window.ChannelsLast(given) : Dims{input[0], given[0], given[1], depth};
+  shape.Elements();  // Refuses negative and huge sizes.
+  return shape;
+}
+
+void RequireTransposedInput(const Images& forward, const Dims& input, Index channels) {
+  Require(input == forward.OutputShape(channels), "out_backprop must have shape ",
+          forward.OutputShape(channels), ", not ", input);
+}
+
+class ConvolutionTranspose : public Kernel {
  public:
-  explicit FusedConv2D(const Node& node)
+  explicit ConvolutionTranspose(const Node& node) : window_(node) {}
+
+  void Compute(const Context& context) const override {
+    const Tensor weights = context.Input(1), tensor = context.Input(2);
+    const Filter filter = FilterOf(weights, window_.rank());
+    const Window::Input input = window_.Read(tensor);
+    const Dims shape = TransposedShape(window_, context.Input(0), input.shape, filter.depth);
+    const Images forward = window_.Over(input.data, shape, filter.extent);
+    RequireTransposedInput(forward, input.shape, filter.count);
+    const Index groups = GroupsOf(forward, filter);
+    window_.Write(context, shape, [&](float* out) {
+      TransposedConvolution(routines_, filter, nullptr, groups, window_.strides(),
+                            window_.dilations())
+          .Run(forward, {}, out);
+    });
+  }
+
+ private:
+  const Routines& routines_ = ChooseRoutines();
+  Window window_;
+};
+
+class FusedConvolutionTranspose : public Kernel {
+ public:
+  explicit FusedConvolutionTranspose(const Node& node)
+      : FusedConvolutionTranspose(node, node.Constant("filter")) {}
+
+  void Compute(const Context& context) const override {
+    const Tensor input = context.Input(0);
+    const Dims shape = TransposedShape(window_, context.Input(1), input.shape(), filter_.depth);
+    const Images forward = window_.Over(input.floats(), shape, filter_.extent);
+    RequireTransposedInput(forward, input.shape(), filter_.count);
+    RequireChannels(forward, filter_.depth);
+    const Tensor out = context.Output(shape);
+    if (out.size() > 0) convolution_.Run(forward, finishing_.epilogue().activation, out.floats());
+  }
+
+ private:
+  FusedConvolutionTranspose(const Node& node, const Tensor& weights)
+      : window_(node),
+        finishing_(routines_, node, FilterOf(weights, window_.rank()).depth),
+        filter_(FilterOf(weights, window_.rank(), finishing_.scale())),
+        convolution_(routines_, filter_, finishing_.epilogue().bias, 1, window_.strides(),
+                     window_.dilations()) {}
+
+  const Routines& routines_ = ChooseRoutines();
+  Window window_;
+  Finishing finishing_;
+  Filter filter_;  // Only its sizes outlast the constructor.
+  TransposedConvolution convolution_;
+};
+
+class FusedConvolution : public Kernel {
+ public:
+  explicit FusedConvolution(const Node& node)
       : window_(node),
         weights_(node.Constant("filter")),
-        finishing_(routines_, node, FilterOf(*weights_).count),
-        filter_(FilterOf(*weights_, finishing_.scale())),
+        finishing_(routines_, node, FilterOf(*weights_, window_.rank()).count),
+        filter_(FilterOf(*weights_, window_.rank(), finishing_.scale())),
         groups_(node.Int("groups")),
         gates_(node.Int("num_gates")) {
     RequireGroups(filter_, groups_);
     Require(gates_ <= 1, "there can be one gate at most");
-    if (groups_ == 1 && window_.IsDense() &&
-        WinogradConvolution::Wins(filter_, node.Int("pixels_hint"))) {
+    if (groups_ == 1 && WinogradConvolution::Wins(filter_, window_.strides(), window_.dilations(),
+                                                  node.Int("pixels_hint"))) {
       winograd_.emplace(routines_, filter_);
     } else {
       direct_.emplace(routines_, filter_, groups_);
@@ -118,7 +192,7 @@ class FusedConv2D : public Kernel {
 
  private:
   Images ImagesOf(const float* data, const Dims& shape) const {
-    const Images images = window_.Over(data, shape, {filter_.height, filter_.width});
+    const Images images = window_.Over(data, shape, filter_.extent);
     RequireChannels(images, filter_.depth * groups_);
     return images;
   }
@@ -157,7 +231,7 @@ class FusedDepthwiseConv2D : public Kernel {
 
  protected:
   Images ImagesOf(const Tensor& input, Index channels) const {
-    const Images images = window_.Over(input.floats(), input.shape(), {shape_[0], shape_[1]});
+    const Images images = window_.Over(input.floats(), input.shape(), {1, shape_[0], shape_[1]});
     RequireChannels(images, channels);
     return images;
   }
@@ -166,7 +240,7 @@ class FusedDepthwiseConv2D : public Kernel {
       : window_(node),
         shape_(weights.shape()),
         finishing_(routines_, node, FilterOf(weights).depth * FilterOf(weights).count),
-        convolution_(routines_, FilterOf(weights, finishing_.scale())) {}
+        convolution_(routines_, FilterOf(weights, 4, finishing_.scale())) {}
 
   const Routines& routines_ = ChooseRoutines();
   Window window_;
@@ -197,7 +271,7 @@ class ExpandedDepthwiseConv2D : public FusedDepthwiseConv2D {
   ExpandedDepthwiseConv2D(const Node& node, const Tensor& weights)
       : FusedDepthwiseConv2D(node),
         expansion_(routines_, node, FilterOf(weights).count, "expansion_"),
-        pointwise_(routines_, FilterOf(weights, expansion_.scale()), 1) {
+        pointwise_(routines_, FilterOf(weights, 4, expansion_.scale()), 1) {
     Require(weights.shape() == Dims{1, 1, weights.shape()[2], shape_[2]},
             "an expansion filter cannot have shape ", weights.shape());
     DeclineUnless(convolution_.CanRunAfterPointwise(), "a finite filter with a multiplier of 1");
@@ -210,9 +284,15 @@ class ExpandedDepthwiseConv2D : public FusedDepthwiseConv2D {
 }  // namespace
 
 void RegisterConvolutions() {
-  REGISTER_KERNEL("Conv2D", Conv2D, Types::kFloat);
+  REGISTER_KERNEL("Conv2D", Convolution, Types::kFloat);
+  REGISTER_KERNEL("Conv3D", Convolution, Types::kFloat);
+  REGISTER_KERNEL("Conv2DBackpropInput", ConvolutionTranspose, Types::kFloat);
+  REGISTER_KERNEL("Conv3DBackpropInputV2", ConvolutionTranspose, Types::kFloat);
   REGISTER_KERNEL("DepthwiseConv2dNative", DepthwiseConv2D, Types::kFloat);
-  REGISTER_KERNEL("_HostConv2D", FusedConv2D, Types::kNone);
+  REGISTER_KERNEL("_HostConv2D", FusedConvolution, Types::kNone);
+  REGISTER_KERNEL("_HostConv3D", FusedConvolution, Types::kNone);
+  REGISTER_KERNEL("_HostConv2DTranspose", FusedConvolutionTranspose, Types::kNone);
+  REGISTER_KERNEL("_HostConv3DTranspose", FusedConvolutionTranspose, Types::kNone);
   REGISTER_KERNEL("_HostDepthwiseConv2D", FusedDepthwiseConv2D, Types::kNone);
   REGISTER_KERNEL("_HostExpandedDepthwiseConv2D", ExpandedDepthwiseConv2D, Types::kNone);
 }

@@ -1,31 +1,26 @@
 #include "ops/window.h"
 
+#include "compute/strided_copy.h"
+
 namespace cpu {
 namespace {
 
 // With attributes under this, no arithmetic on a window overflows.
 constexpr Index kMaxWindowSetting = 1 << 15;
 
-bool AllWithin(const std::vector<Index>& values, Index low) {
-  return std::all_of(values.begin(), values.end(),
-                     [&](Index value) { return low <= value && value <= kMaxWindowSetting; });
+bool AllWithin(const std::vector<Index>& values, size_t count, Index low) {
+  const auto is_within = [&](Index value) { return low <= value && value <= kMaxWindowSetting; };
+  return values.size() == count && std::all_of(values.begin(), values.end(), is_within);
 }
 
 }  // namespace
 
-Pair SpatialPair(const Node& node, const char* name) {
-  const std::vector<Index> values = node.IntList(name);
-  DeclineUnless(values.size() == 4 && values[0] == 1 && values[3] == 1 && AllWithin(values, 1),
-                "windows that move over height and width");
-  return {values[1], values[2]};
-}
-
-Window::Window(const Node& node) {
-  DeclineUnless(!node.Has("data_format") || node.String("data_format") == "NHWC", "NHWC");
-  const Pair strides = SpatialPair(node, "strides");
-  const Pair dilations = node.Has("dilations") ? SpatialPair(node, "dilations") : Pair{1, 1};
-  y_ = {strides.y, dilations.y};
-  x_ = {strides.x, dilations.x};
+Window::Window(const Node& node) : rank_(node.op().find("3D") == std::string_view::npos ? 4 : 5) {
+  const std::string format = node.Has("data_format") ? node.String("data_format") : "";
+  DeclineUnless(format != "NCHW_VECT_C", "channels that come first or last");
+  channels_first_ = format == "NCHW" || format == "NCDHW";
+  strides_ = SpatialPart(node, "strides");
+  if (node.Has("dilations")) dilations_ = SpatialPart(node, "dilations");
 
   const std::string padding = node.String("padding");
   is_same_ = padding == "SAME";
@@ -35,39 +30,83 @@ Window::Window(const Node& node) {
     DeclineUnless((is_same_ || padding == "VALID") && amounts.empty(), "one kind of padding");
     return;
   }
-  DeclineUnless(amounts.size() == 8 && AllWithin(amounts, 0) &&
-                    amounts[0] + amounts[1] + amounts[6] + amounts[7] == 0,
-                "padding of height and width");
-  y_ = {strides.y, dilations.y, amounts[2], amounts[3]};
-  x_ = {strides.x, dilations.x, amounts[4], amounts[5]};
+  DeclineUnless(AllWithin(amounts, 2 * rank_, 0), "two amounts of padding for each axis");
+  for (int side : {0, 1}) {
+    Dims of_side;
+    for (int axis = 0; axis < rank_; ++axis) of_side.push_back(amounts[2 * axis + side]);
+    (side == 0 ? before_ : after_) = SpatialOf(of_side, 0);
+  }
 }
 
-bool Window::IsDense() const {
-  return y_.stride == 1 && x_.stride == 1 && y_.dilation == 1 && x_.dilation == 1;
+Spatial Window::SpatialOf(const Dims& values, Index along_no_axis) const {
+  const Dims last = ChannelsLast(values);
+  DeclineUnless(last[0] == along_no_axis && last.back() == along_no_axis,
+                "windows that move over depth, height and width");
+  return {rank_ == 5 ? last[1] : along_no_axis, last[rank_ - 3], last[rank_ - 2]};
 }
 
-bool Window::HasPaddingWithin(Pair extent) const {
-  return std::max(y_.before, y_.after) < extent.y && std::max(x_.before, x_.after) < extent.x;
+Spatial Window::SpatialPart(const Node& node, const char* name) const {
+  const std::vector<Index> values = node.IntList(name);
+  DeclineUnless(AllWithin(values, rank_, 1), "windows with a positive number for each axis");
+  return SpatialOf({values.data(), values.data() + rank_}, 1);
 }
 
-Axis Window::Along(const Movement& movement, Index size, Index extent) const {
-  const auto [stride, dilation, before, after] = movement;
+bool Window::HasPaddingWithin(Spatial extent) const {
+  return std::max(before_.y, after_.y) < extent.y && std::max(before_.x, after_.x) < extent.x;
+}
+
+Axis Window::Along(Index Spatial::* which, Spatial sizes, Spatial extents) const {
+  const Index size = sizes.*which, extent = extents.*which;
+  const Index stride = strides_.*which, dilation = dilations_.*which;
   const Index span = CheckedProduct(extent - 1, dilation) + 1;
-  Axis axis{size, extent, stride, dilation, before, 0};
+  Axis axis{size, extent, stride, dilation, before_.*which, 0};
   if (is_same_) {
     axis.outputs = CeilDiv(size, stride);
     axis.before = std::max<Index>((axis.outputs - 1) * stride + span - size, 0) / 2;
   } else {
-    const Index room = size + before + after - span + stride;
+    const Index room = size + axis.before + after_.*which - span + stride;
     Require(room > -stride, "a window of size ", span, " does not fit in ", size);
     axis.outputs = std::max<Index>(room, 0) / stride;
   }
   return axis;
 }
 
-Images Window::Over(const float* data, const Dims& shape, Pair extent) const {
-  Require(shape.size() == 4, "expected rank 4, not ", shape);
-  return {data, shape[0], shape[3], Along(y_, shape[1], extent.y), Along(x_, shape[2], extent.x)};
+Images Window::Over(const float* data, const Dims& shape, Spatial extent) const {
+  Require(shape.size() == rank_, "expected rank ", rank_, ", not ", shape);
+  const Spatial size{rank_ == 5 ? shape[1] : 1, shape[rank_ - 3], shape[rank_ - 2]};
+  const auto along = [&](Index Spatial::* axis) { return Along(axis, size, extent); };
+  return {data,  shape[0], shape.back(), along(&Spatial::z), along(&Spatial::y), along(&Spatial::x),
+          rank_};
+}
+
+Dims Window::ChannelsLast(const Dims& shape) const {
+  Require(shape.size() == rank_, "expected rank ", rank_, ", not ", shape);
+  return channels_first_ ? shape.Before(1).Then(shape.From(2)).Then({shape[1]}) : shape;
+}
+
+Window::Input Window::Read(const Tensor& tensor) const {
+  Input input{tensor.floats(), ChannelsLast(tensor.shape()), {}};
+  if (channels_first_) {
+    input.copy = Floats(tensor.size());
+    input.data = input.copy.data();
+    CopyStrided(input.shape, sizeof(float), tensor.floats(), ChannelsLast(tensor.shape().Strides()),
+                input.copy.data(), input.shape.Strides());
+  }
+  return input;
+}
+
+void Window::Write(const Context& context, const Dims& shape,
+                   const std::function<void(float*)>& compute) const {
+  const auto moved = [&](const Dims& dims) {
+    return Dims{dims[0], dims.back()}.Then(dims.Before(rank_ - 1).From(1));
+  };
+  const Tensor out = context.Output(channels_first_ ? moved(shape) : shape);
+  if (out.size() == 0) return;
+  if (!channels_first_) return compute(out.floats());
+  const Floats result(out.size());
+  compute(result.data());
+  CopyStrided(out.shape(), sizeof(float), result.data(), moved(shape.Strides()), out.floats(),
+              out.shape().Strides());
 }
 
 }  // namespace cpu

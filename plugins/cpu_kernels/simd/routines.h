@@ -69,9 +69,11 @@ struct DepthwiseRow {
 // One output row of a pool, likewise.
 struct PoolRow {
   const float* first_row;
+  Index slice_count, slice_stride;
   Index row_count;
   Index channels;
   Axis x;
+  float initial;
   float* out;
 };
 

@@ -1,0 +1,12 @@
+#include "ops/image/image.h"
+
+namespace cpu {
+
+void RegisterImage() {
+  RegisterBlocks();
+  RegisterNms();
+  RegisterResize();
+  RegisterTopK();
+}
+
+}  // namespace cpu
