@@ -4,16 +4,17 @@
 add_compile_options(-ffp-contract=off -fno-math-errno)
 include_directories(.)
 
-file(GLOB sources CONFIGURE_DEPENDS compute/*.cc ops/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS compute/*.cc ops/*.cc ops/*/*.cc)
 add_library(cpu_kernels MODULE ${sources} simd/choose.cc)
 target_link_libraries(cpu_kernels PRIVATE tfhost::plugin)
 # GCC vectorizes a loop that chooses between floats only if it may ignore their exceptions.
 target_compile_options(cpu_kernels PRIVATE -O2 -ftree-vectorize -fno-trapping-math)
 # The files are short and include the same headers, so each folder compiles faster as one unit.
 set_target_properties(cpu_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(group compute ops)
+foreach(group compute ops ops/image)
   file(GLOB members ${group}/*.cc)
-  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${group})
+  string(MAKE_C_IDENTIFIER ${group} name)
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})
 endforeach()
 install(TARGETS cpu_kernels DESTINATION ${TFHOST_PLUGIN_INSTALL_DIR})
 

@@ -20,6 +20,8 @@ _CHOOSE_WIDE = """
 namespace cpu {
 extern const Routines kWide;
 const Routines& ChooseRoutines() { return kWide; }
+// These use no vector routine, so they are left out of the build.
+void RegisterImage() {}
 }
 """
 

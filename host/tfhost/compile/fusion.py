@@ -13,6 +13,7 @@ from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import MAIN, bodies
 from tfhost.ops.core.registry import find_op
 from tfhost.optimize.fusions import fuse
+from tfhost.optimize.lowering import lower
 from tfhost.optimize.protocol import PassContext
 from tfhost.rewrite.body import PINNED
 
@@ -27,6 +28,8 @@ def fuse_supported(
     assert state.kernels
     available = set(state.kernels.ops)
     unfused = dict(_taken_by_outside_kernels(graph, state.kernels))
+    if not traits.FUSED.isdisjoint(available):
+        graph = _changed(lower(_changed(graph, set(unfused), _pin), context), set(unfused), _unpin)
     before = dict(bodies(graph))
     while True:
         pinned = _changed(graph, set(unfused), _pin)

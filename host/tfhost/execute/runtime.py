@@ -13,6 +13,7 @@ import numpy as np
 
 from tfhost.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
 from tfhost.execute.access import FileAccess
+from tfhost.execute.blas import with_blas_threads
 from tfhost.execute.native import NativeKernel, NativeKernels, Program
 from tfhost.execute.plan import CallDepthError, Operation, Plan
 from tfhost.execute.planner import Planner
@@ -42,6 +43,8 @@ class SessionState:
     # Otherwise native kernels run only the ops that have no other.
     prefer_native: bool = False
     resources: Resources = field(default_factory=Resources)
+    # The most threads that NumPy's BLAS may use, or 0 to leave it as it is.
+    blas_threads: int = 0
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,10 @@ class SessionRuntime:
         if node.op in self.graph.functions:
             function = FunctionAttr(node.op)
             return self._timed(node, lambda *args: self.call(function, args))
-        return self._timed(node, bind_kernel(self._with_shared_state(node, scope), self))
+        kernel = bind_kernel(self._with_shared_state(node, scope), self)
+        if self._state.blas_threads and traits.is_stateless(node.op):
+            kernel = with_blas_threads(kernel, self._state.blas_threads)
+        return self._timed(node, kernel)
 
     def call_singly(self, kernel: NativeKernel) -> BoundKernel:
         return self._link(single(kernel))

@@ -130,6 +130,7 @@ _DECLARATIONS: dict[str, tuple[Trait, ...]] = {
     "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3": (DISCONTINUOUS,),
     "NonMaxSuppressionV4 NonMaxSuppressionV5": (DISCONTINUOUS,),
     "_HostConv2D _HostDepthwiseConv2D _HostExpandedDepthwiseConv2D": (FUSED,),
+    "_HostConv3D _HostConv2DTranspose _HostConv3DTranspose": (FUSED,),
     "_HostDense _HostLayerNorm _HostElementwise": (FUSED,),
 }
 

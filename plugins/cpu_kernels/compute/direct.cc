@@ -44,7 +44,8 @@ DirectConvolution::DirectConvolution(const Routines& routines, const Filter& fil
 }
 
 bool DirectConvolution::TakesGate(const Images& images) const {
-  return groups_.size() == 1 && images.rank == 4 && images.y.extent * images.x.extent == 1 && !IsPadded(images);
+  return groups_.size() == 1 && images.rank == 4 && images.y.extent * images.x.extent == 1 &&
+         !IsPadded(images);
 }
 
 void DirectConvolution::Run(const Images& unpadded, const float* gate, const Epilogue& epilogue,

@@ -22,9 +22,10 @@ bool IsPadded(const Images& images) {
 }
 
 Index PaddedSize(const Images& images, Index repeats) {
-  const Dims shape{CheckedProduct(images.batch, PaddedLength(images.z)), PaddedLength(images.y), PaddedLength(images.x),
-                   CheckedProduct(images.channels, repeats)};
-  const Index unpadded = Dims{images.batch, images.z.size, images.y.size, images.x.size, shape.back()}.Elements();
+  const Dims shape{CheckedProduct(images.batch, PaddedLength(images.z)), PaddedLength(images.y),
+                   PaddedLength(images.x), CheckedProduct(images.channels, repeats)};
+  const Index unpadded =
+      Dims{images.batch, images.z.size, images.y.size, images.x.size, shape.back()}.Elements();
   if (shape.Elements() > kMaxPaddedFloats && shape.Elements() / kMaxGrowth > unpadded) {
     Fail(TF_RESOURCE_EXHAUSTED, "padded for this window, the input would have shape ", shape);
   }

@@ -7,7 +7,7 @@
 namespace cpu {
 namespace {
 
-constexpr Index kBlock = 384;
+constexpr Index kBlock = 512;
 
 }  // namespace
 
@@ -28,35 +28,51 @@ class Program::Reader {
     strides_ = BroadcastStrides(input.shape, shape.size());
     Dims dense = shape.Strides();
     Coalesce(shape_, {&strides_, &dense});
+    Index inner = 1;
+    for (int axis = shape_.size() - 1; axis >= 0 && inner <= kBlock; inner *= shape_[axis--]) {
+      if (strides_[axis] != 0) continue;
+      period_ = inner;
+      stretch_ = inner * shape_[axis];
+    }
   }
 
-  // After how many elements the values repeat, if the input is a scalar or a vector. Otherwise 0.
-  Index period() const {
-    if (strides_[0] != 0 || shape_.size() > 2) return 0;
-    return shape_.size() == 1 ? 1 : shape_[1];
-  }
+  // After how many elements the values repeat, as a bias does for each pixel. 0 if not in a block.
+  Index period() const { return period_; }
+
+  // The repeats that are under way at this position go on until there.
+  Index EndOfRepeats(Index position) const { return (position / stretch_ + 1) * stretch_; }
 
   // Uses `buffer` unless the values already lie together.
   const float* Read(Index position, Index count, float* buffer) const {
-    const Index run = shape_.back();
-    const bool is_dense = strides_.back() == 1;
-    for (Index done = 0, into_run = position % run; done < count; into_run = 0) {
-      const float* from = data_ + OffsetAt(position + done, shape_, strides_);
+    const int last = shape_.size() - 1;
+    const Index run = shape_[last];
+    const bool is_dense = strides_[last] == 1;
+    const float* from = data_ + OffsetAt(position, shape_, strides_);
+    Index into_run = position % run;
+    if (is_dense && into_run + count <= run) return from;
+    // Runs may be short, so the next one is found without dividing wherever that is possible.
+    Index runs_left = last > 0 ? shape_[last - 1] - position / run % shape_[last - 1] : 1;
+    for (Index done = 0;; into_run = 0) {
       const Index length = std::min(run - into_run, count - done);
-      if (is_dense && length == count) return from;
       if (is_dense) {
         std::memcpy(buffer + done, from, length * sizeof(float));
       } else {
         std::fill_n(buffer + done, length, *from);
       }
-      done += length;
+      if ((done += length) == count) return buffer;
+      if (--runs_left > 0) {
+        from += strides_[last - 1] - into_run * is_dense;
+      } else {
+        from = data_ + OffsetAt(position + done, shape_, strides_);
+        runs_left = shape_[last - 1];
+      }
     }
-    return buffer;
   }
 
  private:
   const float* data_;
   Dims shape_, strides_;
+  Index period_ = 0, stretch_ = 0;
 };
 
 Program::Program(Index inputs, std::vector<float> constants)
@@ -84,7 +100,7 @@ void Program::Run(const Operand* inputs, const Dims& shape, float* out) const {
   Index period = 1;
   for (Index i = 0; i < inputs_; ++i) {
     readers[i].Open(inputs[i], shape);
-    if (readers[i].period() <= kBlock) period = std::max(period, readers[i].period());
+    period = std::max(period, readers[i].period());
   }
   const Index block = kBlock / period * period;
   const double work = block * (inputs_ + instructions_.size()) / 2.0;
@@ -103,13 +119,16 @@ void Program::RunRange(const Reader* readers, Index block, Index begin, Index en
     values[first_result] = buffers[first_result];
     ++first_result;
   }
-  bool repeats[kMaxInputs] = {};
+  // Up to where the values that were read last still hold.
+  Index valid_until[kMaxInputs] = {};
   for (Index position = begin; position < end; position += block) {
     const Index count = std::min(block, end - position);
     for (Index i = 0; i < inputs_; ++i) {
-      if (repeats[i]) continue;
+      if (position + count <= valid_until[i]) continue;
       values[i] = readers[i].Read(position, count, buffers[i]);
-      repeats[i] = readers[i].period() > 0 && block % readers[i].period() == 0;
+      if (const Index period = readers[i].period(); period > 0 && block % period == 0) {
+        valid_until[i] = readers[i].EndOfRepeats(position);
+      }
     }
     Index next = first_result;
     for (const Instruction& instruction : instructions_) {

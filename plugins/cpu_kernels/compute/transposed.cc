@@ -163,9 +163,9 @@ class TransposedConvolution::Job {
     const Phases &z = part_.phases[0], &y = part_.phases[1], &x = part_.phases[2];
     std::vector<Segment> segments;
     ForEachPoint(TapCounts(part_.phases), [&](Index i, Index j, Index k) {
-      const Index offset = padded_.Offset({padded_.z.extent - 1 - z.lags[i],
-                                           padded_.y.extent - 1 - y.lags[j],
-                                           padded_.x.extent - 1 - x.lags[k]});
+      const Index offset =
+          padded_.Offset({padded_.z.extent - 1 - z.lags[i], padded_.y.extent - 1 - y.lags[j],
+                          padded_.x.extent - 1 - x.lags[k]});
       AppendSegment(segments, {offset, self_.input_depth_});
     });
     return segments;

@@ -62,7 +62,8 @@ Index OutputsFrom(const Axis& axis, Index start) {
 
 }  // namespace
 
-bool WinogradConvolution::Wins(const Filter& filter, Spatial strides, Spatial dilations, Index pixels) {
+bool WinogradConvolution::Wins(const Filter& filter, Spatial strides, Spatial dilations,
+                               Index pixels) {
   if (filter.extent.y != 3 || filter.extent.x != 3 || strides.y * strides.x != 1) return false;
   const Index parts = dilations.y * dilations.x;
   if (parts > 1 && pixels < kMinDilatedPixels * parts) return false;
@@ -176,8 +177,8 @@ class WinogradConvolution::Job {
           pixels[i][j] = (z | y | x) < 0 ? self_.zeros_.data() : image + images_.Offset({z, y, x});
         }
       }
-      self_.routines_.winograd_input(&pixels[0][0], self_.channels_,
-                                     planes + tap * self_.channels_, plane_stride);
+      self_.routines_.winograd_input(&pixels[0][0], self_.channels_, planes + tap * self_.channels_,
+                                     plane_stride);
     }
   }
 
@@ -217,12 +218,16 @@ class WinogradConvolution::Job {
                                 epilogue_.bias + column,
                                 epilogue_.addend ? epilogue_.addend + offset : nullptr,
                                 out_ + offset,
-down.dilation * across.outputs * channels, across.dilation * channels, OutputsFrom(down, corner.y), OutputsFrom(across, corner.x),
+                                down.dilation * across.outputs * channels,
+                                across.dilation * channels,
+                                OutputsFrom(down, corner.y),
+                                OutputsFrom(across, corner.x),
                                 self_.panels_.columns(panel),
                                 epilogue_.activation.clamp()};
     if (!self_.routines_.winograd_output(output)) is_finite_ = false;
     for (Index y = 0; y < output.height; ++y) {
-      epilogue_.activation.Finish(output.out + y * output.row_stride, output.width, output.channels, output.pixel_stride);
+      epilogue_.activation.Finish(output.out + y * output.row_stride, output.width, output.channels,
+                                  output.pixel_stride);
     }
   }
 

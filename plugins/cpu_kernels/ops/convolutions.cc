@@ -90,7 +90,8 @@ Dims TransposedShape(const Window& window, const Tensor& sizes, const Dims& inpu
   Require(sizes.rank() == 1, "input_sizes must be a vector, not of shape ", sizes.shape());
   const Dims given = sizes.Ints();
   const bool is_whole = given.size() != 2 || input.size() != 4;
-  const Dims shape = is_whole ? window.ChannelsLast(given) : Dims{input[0], given[0], given[1], depth};
+  const Dims shape =
+      is_whole ? window.ChannelsLast(given) : Dims{input[0], given[0], given[1], depth};
   shape.Elements();  // Refuses negative and huge sizes.
   return shape;
 }

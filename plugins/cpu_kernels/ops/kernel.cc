@@ -227,6 +227,7 @@ void TF_InitKernel() {
   cpu::RegisterElementwise();
   cpu::RegisterFills();
   cpu::RegisterGather();
+  cpu::RegisterImage();
   cpu::RegisterIntegers();
   cpu::RegisterLogic();
   cpu::RegisterPooling();

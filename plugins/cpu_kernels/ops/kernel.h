@@ -140,6 +140,7 @@ void RegisterConvolutions();
 void RegisterElementwise();
 void RegisterFills();
 void RegisterGather();
+void RegisterImage();
 void RegisterIntegers();
 void RegisterLogic();
 void RegisterPooling();

@@ -1,4 +1,6 @@
 // Reductions of float32, softmax and layer normalisation.
+#include <tuple>
+
 #include "compute/parallel.h"
 #include "ops/reduced_axes.h"
 
@@ -36,22 +38,27 @@ void ReduceMiddle(const Reducer& reducer, const float* x, Index outer, Index len
   if (pieces > 1) ReduceMiddle(reducer, results, outer, pieces, inner, out);
 }
 
-// Reduces one run of neighbouring axes after another.
+// Reduces one run of neighbouring axes after another. The last run goes first, unless it is short:
+// then the columns above it are wider, as in a group norm.
 void ReduceAxes(const Reducer& reducer, const float* x, Dims shape, Dims is_reduced, float* out) {
-  int end = shape.size();
-  while (end > 0 && !is_reduced[end - 1]) --end;
-  int begin = end;
-  while (begin > 0 && is_reduced[begin - 1]) --begin;
+  const auto run_before = [&](int end) {
+    while (end > 0 && !is_reduced[end - 1]) --end;
+    int begin = end;
+    while (begin > 0 && is_reduced[begin - 1]) --begin;
+    return std::pair(begin, end);
+  };
+  auto [begin, end] = run_before(shape.size());
+  const auto earlier = run_before(begin);
+  const bool is_only_run = earlier.second == 0;
+  if (!is_only_run && shape.From(begin).Elements() <= kColumnsOfATask)
+    std::tie(begin, end) = earlier;
   const Index outer = shape.Before(begin).Elements(), inner = shape.From(end).Elements();
   const Index length = shape.Before(end).From(begin).Elements();
-  is_reduced = is_reduced.Before(begin);
-  if (is_reduced == Dims::Filled(begin, false)) {
-    return ReduceMiddle(reducer, x, outer, length, inner, out);
-  }
+  if (is_only_run) return ReduceMiddle(reducer, x, outer, length, inner, out);
   const Floats partial(outer * inner);
   ReduceMiddle(reducer, x, outer, length, inner, partial.data());
-  ReduceAxes(reducer, partial.data(), shape.Before(begin).Then({inner}), is_reduced.Then({false}),
-             out);
+  ReduceAxes(reducer, partial.data(), shape.Before(begin).Then(shape.From(end)),
+             is_reduced.Before(begin).Then(is_reduced.From(end)), out);
 }
 
 class Reduction : public Kernel {

@@ -75,7 +75,7 @@ Images Window::Over(const float* data, const Dims& shape, Spatial extent) const 
   Require(shape.size() == rank_, "expected rank ", rank_, ", not ", shape);
   const Spatial size{rank_ == 5 ? shape[1] : 1, shape[rank_ - 3], shape[rank_ - 2]};
   const auto along = [&](Index Spatial::* axis) { return Along(axis, size, extent); };
-  return {data,  shape[0], shape.back(), along(&Spatial::z), along(&Spatial::y), along(&Spatial::x),
+  return {data, shape[0], shape.back(), along(&Spatial::z), along(&Spatial::y), along(&Spatial::x),
           rank_};
 }
 

@@ -106,15 +106,15 @@ ALWAYS_INLINE void PoolChannels(const PoolRow& row, const float* corner, Index w
   Vec pooled[kVectors];
   UNROLL for (Vec& value : pooled) value = Splat(row.initial);
   for (Index z = 0; z < row.slice_count; ++z) {
-  for (Index y = 0; y < row.row_count; ++y) {
-    for (Index x = 0; x < width; ++x) {
-      const float* pixel = corner + z * row.slice_stride + (y * row.x.size + x) * row.channels;
-      UNROLL for (int v = 0; v < kVectors; ++v) {
-        const Vec value = LoadUpTo(pixel + v * kLanes, left);
-        pooled[v] = kAverage ? pooled[v] + value : AtLeast(pooled[v], value);
+    for (Index y = 0; y < row.row_count; ++y) {
+      for (Index x = 0; x < width; ++x) {
+        const float* pixel = corner + z * row.slice_stride + (y * row.x.size + x) * row.channels;
+        UNROLL for (int v = 0; v < kVectors; ++v) {
+          const Vec value = LoadUpTo(pixel + v * kLanes, left);
+          pooled[v] = kAverage ? pooled[v] + value : AtLeast(pooled[v], value);
+        }
       }
     }
-  }
   }
   const float count = static_cast<float>(row.slice_count * row.row_count * width);
   UNROLL for (int v = 0; v < kVectors; ++v) {

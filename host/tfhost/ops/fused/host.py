@@ -1,6 +1,6 @@
 """The fused ops that sessions rewrite graphs into, for any plugin to implement.
 
-They take float32 and NHWC. Constant weights are attributes, so that a kernel can pack them once.
+They take float32, channels last. Constant weights are attributes, for a kernel to pack once.
 The kernels here define what each computes; docs/cpu-kernels.md says it in words.
 """
 
@@ -22,10 +22,14 @@ from tfhost.ops.core.operands import require_shape
 from tfhost.ops.core.registry import find_op, op
 from tfhost.ops.core.static import Static, broadcast, broadcast_shapes, unchanged
 from tfhost.ops.nn import activations
-from tfhost.ops.nn.convolution import convolve, convolve_depthwise
-from tfhost.ops.nn.windows import Ints, Sliding, sliding
+from tfhost.ops.nn.convolution import convolve, convolve_depthwise, sliding_of
+from tfhost.ops.nn.convolution_backprop import backprop_input, backprop_input_shape
+from tfhost.ops.nn.windows import Ints
 
 CONV = "_HostConv2D"
+CONV_3D = "_HostConv3D"
+TRANSPOSED = "_HostConv2DTranspose"
+TRANSPOSED_3D = "_HostConv3DTranspose"
 DEPTHWISE = "_HostDepthwiseConv2D"
 EXPANDED_DEPTHWISE = "_HostExpandedDepthwiseConv2D"
 DENSE = "_HostDense"
@@ -50,18 +54,24 @@ _WINDOW = (
     "explicit_paddings: list(int) = []",
     "dilations: list(int) = [1, 1, 1, 1]",
 )
+_WINDOW_3D = (*_WINDOW[:-1], "dilations: list(int) = [1, 1, 1, 1, 1]")
 
 
 def _declare(name: str, inputs: Sequence[str], *attrs: str) -> None:
     declare(parse_signature(name, inputs, ["y: float"], attrs))
 
 
-_declare(
-    CONV,
-    ["x: float", "gates: num_gates * float", "residuals: num_residuals * float"],
-    *("filter: tensor", "groups: int >= 1 = 1", "pixels_hint: int >= 0 = 0", *_WINDOW),
-    *("num_gates: int >= 0 = 0", _RESIDUALS, *_AFFINE, *_ACTIVATION),
-)
+for _name, _window in (CONV, _WINDOW), (CONV_3D, _WINDOW_3D):
+    _declare(
+        _name,
+        ["x: float", "gates: num_gates * float", "residuals: num_residuals * float"],
+        *("filter: tensor", "groups: int >= 1 = 1", "pixels_hint: int >= 0 = 0", *_window),
+        *("num_gates: int >= 0 = 0", _RESIDUALS, *_AFFINE, *_ACTIVATION),
+    )
+for _name, _window in (TRANSPOSED, _WINDOW), (TRANSPOSED_3D, _WINDOW_3D):
+    _declare(
+        _name, ["x: float", "sizes: int32"], "filter: tensor", *_window, *_AFFINE, *_ACTIVATION
+    )
 _declare(DEPTHWISE, ["x: float"], "filter: tensor", *_WINDOW, *_AFFINE, *_ACTIVATION)
 _declare(
     EXPANDED_DEPTHWISE,
@@ -138,27 +148,16 @@ def _finish(result: Array, channels: Ints, residuals: list[Array], attrs: Attrs)
     return _apply_step(activation, result, np.array(attrs["alpha"]))
 
 
-def _sliding(ctx: KernelContext | RuleContext) -> Sliding:
-    attrs = ctx.node.attrs
-    return sliding(
-        4,
-        attrs["strides"],
-        attrs["padding"],
-        "NHWC",
-        attrs["dilations"],
-        attrs["explicit_paddings"],
-    )
-
-
 def _conv_shape(
     x: Static, gates: list[Static], residuals: list[Static], *, filter: Array, ctx: RuleContext
 ) -> Shape:
-    dims = Static(shape=broadcast(x, *gates)).dims(4)
-    shape = _sliding(ctx).output_dims(dims, filter.shape[:2], filter.shape[-1])
+    slide = sliding_of(ctx)
+    dims = Static(shape=broadcast(x, *gates)).dims(slide.rank)
+    shape = slide.output_dims(dims, filter.shape[:-2], filter.shape[-1])
     return broadcast_shapes(shape, *[residual.shape for residual in residuals])
 
 
-@op(CONV, shape=_conv_shape)
+@op(CONV, CONV_3D, shape=_conv_shape)
 def conv(
     x: Array,
     gates: list[Array],
@@ -170,18 +169,29 @@ def conv(
 ) -> Array:
     for gate in gates:
         x = x * gate
-    result = convolve(x, filter, _sliding(ctx))
-    require_shape("the input", x.shape, (*x.shape[:3], filter.shape[2] * groups))
+    result = convolve(x, filter, sliding_of(ctx))
+    require_shape("the input", x.shape, (*x.shape[:-1], filter.shape[-2] * groups))
     return _finish(result, result.shape[-1:], residuals, ctx.node.attrs)
 
 
+def _transposed_shape(x: Static, sizes: Static, *, filter: Array, ctx: RuleContext) -> Shape:
+    return (*backprop_input_shape(sizes, Static.of(filter), x, ctx=ctx)[:-1], filter.shape[-2])
+
+
+@op(TRANSPOSED, TRANSPOSED_3D, shape=_transposed_shape)
+def transposed_conv(x: Array, sizes: Array, *, filter: Array, ctx: KernelContext) -> Array:
+    result = backprop_input(sizes, filter, x, ctx=ctx)
+    require_shape("the result", result.shape, (*result.shape[:-1], filter.shape[-2]))
+    return _finish(result, result.shape[-1:], [], ctx.node.attrs)
+
+
 def _depthwise_shape(x: Static, *, filter: Array, ctx: RuleContext) -> Shape:
-    return _sliding(ctx).output_dims(x.dims(4), filter.shape[:2], math.prod(filter.shape[2:]))
+    return sliding_of(ctx).output_dims(x.dims(4), filter.shape[:2], math.prod(filter.shape[2:]))
 
 
 @op(DEPTHWISE, shape=_depthwise_shape)
 def depthwise(x: Array, *, filter: Array, ctx: KernelContext) -> Array:
-    result = convolve_depthwise(x, filter, _sliding(ctx))
+    result = convolve_depthwise(x, filter, sliding_of(ctx))
     return _finish(result, result.shape[-1:], [], ctx.node.attrs)
 
 

@@ -14,7 +14,7 @@ from tfhost.ops.core.context import KernelContext, RuleContext
 from tfhost.ops.core.limits import checked_shape
 from tfhost.ops.core.operands import require_shape, rounded, widened
 from tfhost.ops.core.registry import op
-from tfhost.ops.core.static import Static, unchanged
+from tfhost.ops.core.static import Dim, Static, unchanged
 from tfhost.ops.nn.convolution import (
     by_group,
     depthwise_as_grouped,
@@ -88,7 +88,9 @@ def _whole_sizes(sizes: Sequence[Any], batch: Any, depth: Any, slide: Sliding) -
     return (batch, depth, *sizes) if slide.channels_first else (batch, *sizes, depth)
 
 
-def _input_shape(sizes: Static, filter: Static, grad: Static, *, ctx: RuleContext) -> Shape:
+def backprop_input_shape(
+    sizes: Static, filter: Static, grad: Static, *, ctx: RuleContext
+) -> tuple[Dim, ...]:
     slide = sliding_of(ctx)
     dims = _whole_sizes(sizes.as_shape() or (None,) * slide.rank, None, filter.dim(-2), slide)
     return (grad.dim(0) if dims[0] is None else dims[0], *dims[1:])
@@ -102,7 +104,7 @@ def _same_as_filter(_input: Static, filter: Static, _grad: Static) -> Shape:
     return filter.shape
 
 
-@op("Conv2DBackpropInput", "Conv3DBackpropInputV2", shape=_input_shape)
+@op("Conv2DBackpropInput", "Conv3DBackpropInputV2", shape=backprop_input_shape)
 def backprop_input(sizes: Array, filter: Array, grad: Array, *, ctx: KernelContext) -> Array:
     slide = sliding_of(ctx)
     whole = _whole_sizes(_sizes("input_sizes", sizes), len(grad), filter.shape[-2], slide)
@@ -124,7 +126,7 @@ def backprop_like_filter(input: Array, filter: Array, grad: Array, *, ctx: Kerne
     return _to_filter(input, filter.shape, grad, sliding_of(ctx))
 
 
-@op("DepthwiseConv2dNativeBackpropInput", shape=_input_shape)
+@op("DepthwiseConv2dNativeBackpropInput", shape=backprop_input_shape)
 def depthwise_backprop_input(
     sizes: Array, filter: Array, grad: Array, *, ctx: KernelContext
 ) -> Array:

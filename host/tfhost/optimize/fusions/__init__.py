@@ -7,11 +7,14 @@ from collections.abc import Collection, Sequence
 from tfhost.graph import Graph, Ref
 from tfhost.ops.fused.host import (
     CONV,
+    CONV_3D,
     DENSE,
     DEPTHWISE,
     ELEMENTWISE,
     EXPANDED_DEPTHWISE,
     LAYER_NORM,
+    TRANSPOSED,
+    TRANSPOSED_3D,
 )
 from tfhost.optimize.fusions import activations, chains, epilogues, layer_norm, layers
 from tfhost.rewrite import Rewriter
@@ -21,7 +24,10 @@ from tfhost.rewrite import Rewriter
 _SWEEPS = (
     {
         DEPTHWISE: (layers.depthwise, layers.grouped_as_depthwise),
-        CONV: (layers.convolution, layers.gate),
+        CONV: (layers.convolution, layers.gate, layers.transposed_as_plain),
+        CONV_3D: (layers.convolution_3d,),
+        TRANSPOSED: (layers.transposed,),
+        TRANSPOSED_3D: (layers.transposed_3d,),
         DENSE: (layers.dense, layers.einsum_dense, layers.tensordot),
         LAYER_NORM: layer_norm.RULES,
         ELEMENTWISE: activations.RULES,

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from tfhost.graph import Node, Ref, traits
-from tfhost.ops.fused.host import CONV, DENSE, DEPTHWISE, ELEMENTWISE, LAYER_NORM
+from tfhost.ops.fused.host import (
+    CONV,
+    CONV_3D,
+    DENSE,
+    DEPTHWISE,
+    ELEMENTWISE,
+    LAYER_NORM,
+    TRANSPOSED,
+    TRANSPOSED_3D,
+)
 from tfhost.optimize.affine import (
     BATCH_NORMS,
     OFFSETS,
@@ -26,7 +35,7 @@ _ACTIVATIONS = ("Elu", "LeakyRelu", "Relu", "Relu6", "Sigmoid", "Tanh")
 # Beyond these, scaled weights could overflow or vanish where the scaled result would not.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-12, 1e12
 
-_BARE = op((CONV, DENSE, DEPTHWISE, LAYER_NORM), name="layer")
+_BARE = op((CONV, CONV_3D, TRANSPOSED, TRANSPOSED_3D, DENSE, DEPTHWISE, LAYER_NORM), name="layer")
 # Conv1D and attention reshape the result before they add a bias.
 _LAYER = one_of(
     _BARE,
@@ -60,9 +69,10 @@ def scale_or_offset(site: Site, layer: Node, reshape: Node | None = None) -> Rep
     x, operands = split_inputs(site, root)
     shape = site.static(x).shape
     if root.op in WITH_DATA_FORMAT:
-        if not shape or len(shape) < 2 or (root.op in BATCH_NORMS and len(shape) != 4):
+        layout = root.attrs["data_format"]
+        if not shape or len(shape) < 2 or (root.op in BATCH_NORMS and len(shape) != len(layout)):
             return None
-        if root.attrs["data_format"] != "NHWC" or any(v.shape != shape[-1:] for v in operands):
+        if not layout.endswith("C") or any(v.shape != shape[-1:] for v in operands):
             return None
     as_vector = partial(per_channel, shape=shape, channels=len(attrs["bias"]))
     merged = merge(Affine(attrs["scale"], attrs["bias"]), root, operands, as_vector)
@@ -73,7 +83,7 @@ def scale_or_offset(site: Site, layer: Node, reshape: Node | None = None) -> Rep
     return _changed(site, layer, reshape, **merged._asdict())
 
 
-@rule(op(traits.ADD, op((CONV, DENSE), name="layer"), "other"))
+@rule(op(traits.ADD, op((CONV, CONV_3D, DENSE), name="layer"), "other"))
 def residual(site: Site, layer: Node, other: Ref) -> Replacement:
     shape = site.static(layer.output()).shape
     if not _ends_with_bias(layer) or shape is None or site.static(other).shape != shape:

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tfhost.graph import Node, Ref
+from tfhost.graph import Node, Ref, dtypes
 from tfhost.graph.dtypes import Array
-from tfhost.ops.fused.host import CONV, DENSE, DEPTHWISE, EXPANDED_DEPTHWISE
+from tfhost.ops.fused.host import (
+    CONV,
+    CONV_3D,
+    DENSE,
+    DEPTHWISE,
+    EXPANDED_DEPTHWISE,
+    TRANSPOSED,
+    TRANSPOSED_3D,
+)
 from tfhost.optimize.fusions.reshapes import restores_leading_dims
 from tfhost.optimize.fusions.terms import inputs_of, is_float
 from tfhost.optimize.passes.padding import PAD, total_padding
@@ -35,26 +44,65 @@ def _neutral(channels: int) -> dict[str, Array]:
 
 def _window(site: Site, filter: Array) -> dict[str, Any] | None:
     attrs = site.root.attrs
-    if not _can_pack(site, filter) or filter.ndim != 4 or attrs["data_format"] != "NHWC":
+    layout = ("NDHWC", 5) if "3D" in site.root.op else ("NHWC", 4)
+    if not _can_pack(site, filter) or (attrs["data_format"], filter.ndim) != layout:
         return None
-    return {name: attrs[name] for name in _WINDOW_ATTRS}
+    return {name: attrs[name] for name in _WINDOW_ATTRS if name in attrs}
 
 
 def _groups(site: Site, x: Ref, filter: Array) -> int | None:
     shape = site.static(x).shape
     if not shape or not shape[-1]:
         return None
-    groups, left_over = divmod(shape[-1], filter.shape[2])
-    return None if left_over or filter.shape[3] % groups else groups
+    groups, left_over = divmod(shape[-1], filter.shape[-2])
+    return None if left_over or filter.shape[-1] % groups else groups
 
 
-@rule(op("Conv2D", "x", constant("filter")))
-def convolution(site: Site, x: Ref, filter: Array) -> Replacement:
+def _convolution(fused: str, site: Site, x: Ref, filter: Array) -> Replacement:
     if not (window := _window(site, filter)) or not (groups := _groups(site, x, filter)):
         return None
-    sizes = (site.static(site.root.output()).shape or (None,) * 4)[1:3]
+    sizes = site.static(site.root.output()).dims(filter.ndim)[1:-1]
     attrs = {"groups": groups, "pixels_hint": math.prod(size or 0 for size in sizes), **window}
-    return site.emit(CONV, [x], filter=filter, **attrs, **_neutral(filter.shape[3]))
+    return site.emit(fused, [x], filter=filter, **attrs, **_neutral(filter.shape[-1]))
+
+
+def _transposed(fused: str, site: Site, sizes: Ref, filter: Array, x: Ref) -> Replacement:
+    if not (window := _transposed_window(site, filter)):
+        return None
+    if site.static(sizes).dtype is not dtypes.int32:
+        return None
+    return site.emit(fused, [x, sizes], filter=filter, **window, **_neutral(filter.shape[-2]))
+
+
+def _transposed_window(site: Site, filter: Array) -> dict[str, Any] | None:
+    """Only with one group, and with weights that give no NaN when they meet the padding."""
+    window = _window(site, filter)
+    if not window or site.static(site.root.output()).dim(-1) != filter.shape[-2]:
+        return None
+    return window if np.isfinite(filter).all() else None
+
+
+_WEIGHTED = "x", constant("filter")
+_BACKWARDS = "sizes", constant("filter"), "x"
+convolution = rule(op("Conv2D", *_WEIGHTED))(partial(_convolution, CONV))
+convolution_3d = rule(op("Conv3D", *_WEIGHTED))(partial(_convolution, CONV_3D))
+transposed = rule(op("Conv2DBackpropInput", *_BACKWARDS))(partial(_transposed, TRANSPOSED))
+transposed_3d = rule(op("Conv3DBackpropInputV2", *_BACKWARDS))(partial(_transposed, TRANSPOSED_3D))
+
+
+@rule(op("Conv2DBackpropInput", "_", constant("filter"), "x"))
+def transposed_as_plain(site: Site, filter: Array, x: Ref) -> Replacement:
+    """Without a stride it is a convolution with a flipped filter, which Winograd can take."""
+    window = _transposed_window(site, filter)
+    if not window or window["strides"] != (1, 1, 1, 1) or window["padding"] == "EXPLICIT":
+        return None
+    margins: list[int] = []
+    for extent, dilation in zip(filter.shape[:2], window["dilations"][1:3], strict=False):
+        reach = (extent - 1) * dilation
+        margins += [reach - reach // 2, reach // 2] if window["padding"] == "SAME" else [reach] * 2
+    window |= {"padding": "EXPLICIT", "explicit_paddings": (0, 0, *margins, 0, 0)}
+    turned = site.constant(filter[::-1, ::-1].swapaxes(2, 3).copy())
+    return site.emit("Conv2D", [x, turned], T=dtypes.float32, **window)
 
 
 @rule(op("Conv2D", "x", constant("filter")))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+from tfhost.abi.native import lib
 from tfhost.errors import InvalidArgumentError
 from tfhost.execute import Session
 from tfhost.execute.access import FileAccess
@@ -49,7 +51,10 @@ def open_session(
     graph = _with_definitions(graph, {op.name for each in registrations for op in each.ops})
     kernels = KernelSet(table, graph.producer, int(threads or 0), trace)
     kernels.answer_with(SessionFacts(files, graph.functions, int(threads or 0)))
-    state = SessionState(FileAccess(files, own_files, allow_io), kernels, native)
+    limit = int(threads or lib.TFHost_ThreadCount())
+    access = FileAccess(files, own_files, allow_io)
+    is_limited = limit < len(os.sched_getaffinity(0))
+    state = SessionState(access, kernels, native, blas_threads=limit if is_limited else 0)
     if not (native or passes):
         return Session(graph, state)
     from tfhost.compile import Compiler

@@ -40,7 +40,9 @@ template <int kRadius>
 float Lanczos(float x) {
   constexpr float kPi = 3.14159265358979f;
   if (x > kRadius) return 0;
-  return x <= 1e-3f ? 1 : kRadius * std::sin(kPi * x) * std::sin(kPi * x / kRadius) / (kPi * kPi * x * x);
+  return x <= 1e-3f
+             ? 1
+             : kRadius * std::sin(kPi * x) * std::sin(kPi * x / kRadius) / (kPi * kPi * x * x);
 }
 
 float Mitchell(float x) {
@@ -53,7 +55,9 @@ constexpr ResamplingFilter kResamplingFilters[] = {
     {"lanczos3", 3, Lanczos<3>},
     {"lanczos5", 5, Lanczos<5>},
     {"gaussian", 1.5f, [](float x) { return x < 1.5f ? std::exp(-2 * x * x) : 0; }},
-    {"box", 1, [](float x) { return x < 0.5f ? 1 : x == 0.5f ? 0.5f : 0; }},
+    {"box", 1, [](float x) { return x < 0.5f    ? 1
+                                    : x == 0.5f ? 0.5f
+                                                : 0; }},
     {"triangle", 1, [](float x) { return std::max(1 - x, 0.0f); }},
     {"keyscubic", 2, [](float x) { return CubicWeight(x, -0.5f); }},
     {"mitchellcubic", 2, Mitchell},
@@ -71,13 +75,15 @@ void Blend::Normalize() {
   const auto first = weights.end() - terms;
   const float total = std::accumulate(first, weights.end(), 0.0f);
   const bool vanishes = !(std::abs(total) >= 1000 * std::numeric_limits<float>::min());
-  std::for_each(first, weights.end(), [&](float& weight) { weight = vanishes ? 0 : weight / total; });
+  std::for_each(first, weights.end(),
+                [&](float& weight) { weight = vanishes ? 0 : weight / total; });
 }
 
 Blend NearestBlend(const Sampling& sampling) {
   Blend blend = EmptyBlend(sampling.inputs, sampling.outputs, 1);
   for (Index output = 0; output < sampling.outputs; ++output) {
-    const float position = (output + (sampling.has_half_pixel_centers ? 0.5f : 0)) * StepOf(sampling);
+    const float position =
+        (output + (sampling.has_half_pixel_centers ? 0.5f : 0)) * StepOf(sampling);
     blend.Add(sampling.aligns_corners ? std::round(position) : position, 1);
   }
   return blend;

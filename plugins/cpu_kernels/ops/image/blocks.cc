@@ -27,7 +27,8 @@ class MirrorPad : public Kernel {
 
   void Compute(const Context& context) const override {
     const Tensor input = context.Input(0);
-    const auto [before, after] = Margins(context.Input(1), input.rank(), "paddings");
+    const Margins margins(context.Input(1), input.rank(), "paddings");
+    const Dims &before = margins.before, &after = margins.after;
     Dims box = input.shape(), shape = box;
     for (int axis = 0; axis < input.rank(); ++axis) {
       Require(std::max(before[axis], after[axis]) <= box[axis] - edge_,
@@ -138,9 +139,11 @@ class BatchAndSpace : public Kernel {
         }
         if (box.Elements() == 0) continue;
         if (to_batch_) {
-          CopyStrided(box, element, space.bytes(in_space), steps, out.bytes(in_batch), batch_strides);
+          CopyStrided(box, element, space.bytes(in_space), steps, out.bytes(in_batch),
+                      batch_strides);
         } else {
-          CopyStrided(box, element, batch.bytes(in_batch), batch_strides, out.bytes(in_space), steps);
+          CopyStrided(box, element, batch.bytes(in_batch), batch_strides, out.bytes(in_space),
+                      steps);
         }
       }
     });

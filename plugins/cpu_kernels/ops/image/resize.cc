@@ -66,7 +66,8 @@ class Resizer {
   }
 
   template <typename T, typename Count>
-  void Across(const T* __restrict row, Count channels, float* __restrict out) const {
+  void Across(const T* __restrict row, Count count, float* __restrict out) const {
+    const Index channels = count;
     const Index* index = across_.indices.data();
     const float* weight = across_.weights.data();
     if (is_linear_) {
@@ -131,7 +132,8 @@ void PickPixels(const Tensor& images, const Blend& down, const Blend& across, co
       const char* from =
           images.bytes() + (row / height * down.inputs + down.indices[y]) * across.inputs * pixel;
       const auto pick = [&](auto size) {
-        for (Index x : across.indices) std::memcpy(std::exchange(to, to + size), from + x * size, size);
+        for (Index x : across.indices)
+          std::memcpy(std::exchange(to, to + size), from + x * size, size);
       };
       if (pixel % 4 != 0) {
         WithCount(pixel, pick);
@@ -230,7 +232,8 @@ class CropAndResize : public Kernel {
           float* row = out.floats() + (box * shape[1] + y) * row_size;
           resizer.MakeRow(sources.IntAt(box), y, row);
           for (Index x = 0; x < shape[2]; ++x) {
-            if (!down.inside[y] || !across.inside[x]) std::fill_n(row + x * channels, channels, outside_);
+            if (!down.inside[y] || !across.inside[x])
+              std::fill_n(row + x * channels, channels, outside_);
           }
         }
       }
