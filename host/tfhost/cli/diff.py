@@ -73,7 +73,8 @@ def _read(environment: Environment, uri: str, tags: list[str] | None, report: st
         assets = {
             uris.basename(x): _digest(files, x) for x in model.assets.values() if files.exists(x)
         }
-        side = Side(model, model.restore and Checkpoint(files, model.restore.prefix), assets)
+        weights = Checkpoint(files, model.restore.prefix) if model.restore else None
+        side = Side(model, weights, assets)
     check_outputs(environment.router, model, {"--report": report})
     return side
 

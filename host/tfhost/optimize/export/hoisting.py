@@ -69,7 +69,7 @@ def _fixed_functions(graph: Graph, calls: list[tuple[str, Node, list[str]]]) -> 
     fixed = {name for name, function in graph.functions.items() if is_template(function)}
     fixed.update(name for x in library.gradient for name in (x.function_name, x.gradient_func))
     fixed.update(each.gradient_func for each in library.registered_gradients)
-    as_body, as_other = set(), set()
+    as_body, as_other = set[str](), set[str]()
     for _, node, callees in calls:
         if node.op not in traits.FUNCTIONAL:
             fixed.update(callees)

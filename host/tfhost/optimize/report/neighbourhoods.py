@@ -87,7 +87,7 @@ def neighbourhoods(rewrites: Iterable[Rewrite]) -> list[Neighbourhood]:
             if kind in kinds:
                 kinds[kind].count += 1
             else:
-                kinds[kind] = Neighbourhood(rewrite.scope, *sides)
+                kinds[kind] = Neighbourhood(rewrite.scope, sides[0], sides[1])
     return sorted(kinds.values(), key=lambda each: -each.count)
 
 
