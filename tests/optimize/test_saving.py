@@ -39,7 +39,9 @@ def tagged(tf, tmp_path_factory):
         y = tf.identity(x @ v1.Variable(WEIGHTS) @ v1.Variable(WEIGHTS.T) * 2, "y")
         signature = v1.saved_model.predict_signature_def({"x": x}, {"y": y})
         signatures = {"serving_default": signature, "other": signature}
+        v1.train.get_or_create_global_step()
         session.run(v1.global_variables_initializer())
+        v1.train.Saver(v1.trainable_variables()).save(session, f"{path.parent}/trainable")
         v1.add_to_collection("labels", "cat")
         v1.add_to_collection("results", y)
         builder = v1.saved_model.Builder(str(path))
@@ -75,6 +77,17 @@ def test_what_is_left_out_keeps_the_model_from_being_replaced(host, model):
     with pytest.raises(errors.FailedPreconditionError, match="lacks the signature 'serving_def"):
         host.save_graph(result.graph, model)
     assert files_in(model) == before
+
+
+def test_other_graphs_are_named_if_the_chosen_checkpoint_cannot_serve_them(host, tagged, tmp_path):
+    graph = host.optimize(host.load_graph(tagged, checkpoint=tagged.parent / "trainable")).graph
+    with pytest.warns(errors.TfhostWarning, match=r"lacks the graphs with other tags \(train; "):
+        host.save_graph(graph, tmp_path)
+
+
+def test_a_name_in_a_warning_stays_text(model, tmp_path):
+    (model / "\x1b[2J").touch()
+    assert "(\\x1b[2J)" in run_tfhost("optimize", model, "-o", tmp_path / "small").stderr
 
 
 def test_warm_up_requests_that_may_no_longer_fit_are_named(host, model, tmp_path):
@@ -135,6 +148,7 @@ def test_an_earlier_output_is_replaced_unless_files_were_added_to_it(host, model
         "optimize model -o small --report small/report.html",
         "optimize model -o small --inputs in.npz --report link.html",
         "optimize model -o model/variables",
+        "optimize model -o model/keras_metadata.pb",
         "run model --inputs in.npz -o in.npz",
         "run model --inputs in.npz --profile model/variables/variables.index",
         "run model --feed x=@x.json -o y.json --profile x.json",

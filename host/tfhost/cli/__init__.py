@@ -85,7 +85,11 @@ def tfhost(context: click.Context, /, **settings: Any) -> None:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    click.echo(f"warning: {message}", err=True)
+    from tfhost.cli.options import printable
+
+    # A warning may quote names from a model.
+    lines = map(printable, f"warning: {message}".split("\n"))
+    click.echo("\n".join(lines), err=True)
 
 
 def _terminate(number: int, _frame: object) -> None:

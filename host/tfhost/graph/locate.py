@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from tfhost.fs.router import Router
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+KERAS_METADATA = "keras_metadata.pb"
+EXTRA_ASSETS = "assets.extra"
+# What a SavedModel's directory may hold besides its graphs.
+SAVED_MODEL_PARTS = ("variables", "assets", EXTRA_ASSETS, "debug", KERAS_METADATA, "fingerprint.pb")
 _STATE_FILE = "checkpoint"
 # What Estimator and MonitoredTrainingSession write into a training directory.
 _TRAINING_GRAPH = "graph.pbtxt"

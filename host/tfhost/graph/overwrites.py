@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from tfhost.errors import InvalidArgumentError
 from tfhost.fs import uri as uris
 from tfhost.fs.backends import local
+from tfhost.graph.locate import SAVED_MODEL_PARTS
 from tfhost.graph.model import ModelDef
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
 
-_SAVED_MODEL_FOLDERS = ("variables", "assets", "assets.extra")
 _CHECKPOINT_FILE = r"(\.index|\.meta|(\.data)?-\d+-of-\d+)?"
 
 
@@ -66,8 +66,8 @@ def _touches_model(files: Router, model: ModelDef, target: str) -> bool:
     if uris.is_within(_canonical(origin.path), target):
         return True
     if origin.is_saved_model:
-        folders = (uris.join(uris.dirname(origin.path), name) for name in _SAVED_MODEL_FOLDERS)
-        if any(uris.is_within(target, _canonical(folder)) for folder in folders):
+        parts = (uris.join(uris.dirname(origin.path), name) for name in SAVED_MODEL_PARTS)
+        if any(uris.is_within(target, _canonical(part)) for part in parts):
             return True
     if not (origin.checkpoint and files.exists(target)):
         return False

@@ -55,7 +55,7 @@ class Variable(_program.Variable):
         if value is None:
             raise FailedPreconditionError(
                 f"the variable {self.name!r} has no value: it was neither restored nor initialised "
-                "(a GraphDef does not hold its variables' values; a checkpoint or SavedModel does)"
+                "(a graph does not hold its variables' values; name a checkpoint with --checkpoint)"
             )
         return value
 

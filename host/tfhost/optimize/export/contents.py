@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tfhost.fs import uri as uris
 from tfhost.graph import Ref, dtypes, objects
 from tfhost.graph.checkpoint import Checkpoint, is_checkpoint
 from tfhost.graph.checkpoint.bundle import Bundle
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.interface import guess_outputs, signature_for
+from tfhost.graph.locate import saved_model_checkpoint
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef
 from tfhost.graph.protos.model_pb2 import CollectionDef, SavedObjectGraph
 from tfhost.graph.restoring import Stored, with_restores
@@ -100,7 +102,8 @@ def contents_of(files: Router, model: ModelDef, record: Optimized | None) -> Con
     contents = Contents(model, collections=kept_collections(model))
     contents.losses += lost_collections(model, contents.collections)
     # Saving a graph that was picked by its tags, as it is, is the way to extract it.
-    if origin and origin.is_picked_by_tags and not model.optimized:
+    is_extracted = origin and origin.is_picked_by_tags and not model.optimized
+    if is_extracted or (other_graphs(model) and not _has_all_variables(files, model)):
         contents.losses += other_graphs(model)
     else:
         contents.has_other_graphs = bool(other_graphs(model))
@@ -123,6 +126,15 @@ def contents_of(files: Router, model: ModelDef, record: Optimized | None) -> Con
         if listed.bytes_list.value:
             contents.collections["variables"] = listed
     return contents
+
+
+def _has_all_variables(files: Router, model: ModelDef) -> bool:
+    """Whether a checkpoint that the user chose can stand in for the SavedModel's own."""
+    assert model.origin
+    own, used = saved_model_checkpoint(uris.dirname(model.origin.path)), model.origin.checkpoint
+    if used == own or not is_checkpoint(files, own):
+        return True
+    return Checkpoint(files, own).keys() <= Checkpoint(files, used).keys()
 
 
 def _store_weights(contents: Contents, record: Optimized | None) -> None:

@@ -13,7 +13,13 @@ from tfhost.graph import Ref, traits
 from tfhost.graph.checkpoint.bundle import write_bundle
 from tfhost.graph.formats import make_parent, read_file
 from tfhost.graph.interface import output_dtypes
-from tfhost.graph.locate import SAVED_MODEL_FILES, saved_model_checkpoint
+from tfhost.graph.locate import (
+    EXTRA_ASSETS,
+    KERAS_METADATA,
+    SAVED_MODEL_FILES,
+    SAVED_MODEL_PARTS,
+    saved_model_checkpoint,
+)
 from tfhost.graph.meta_graph import encode_meta_graph
 from tfhost.graph.model import ModelDef
 from tfhost.graph.protos.model_pb2 import SavedModel
@@ -23,12 +29,9 @@ from tfhost.optimize.export.contents import Contents
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
 
-_EXTRA_ASSETS = "assets.extra"
-_KERAS_METADATA = "keras_metadata.pb"
-_COPIED = ("assets", _EXTRA_ASSETS, "debug", _KERAS_METADATA)
-# A hash of the other files, which would be wrong for new ones.
-_FINGERPRINT = "fingerprint.pb"
-_PARTS = frozenset({*SAVED_MODEL_FILES, "variables", _FINGERPRINT, *_COPIED})
+_PARTS = frozenset({*SAVED_MODEL_FILES, *SAVED_MODEL_PARTS})
+# The fingerprint is a hash of the other files, which would be wrong for new ones.
+_COPIED = frozenset(SAVED_MODEL_PARTS) - {"variables", "fingerprint.pb"}
 
 
 class Directory:
@@ -42,9 +45,9 @@ class Directory:
         self._copied = [name for name in names if name in _COPIED]
         self.losses = list(contents.losses)
         self.notes: list[str] = []
-        if _KERAS_METADATA in names and not contents.has_all_objects:
-            self._copied.remove(_KERAS_METADATA)
-            self.losses.append(f"{_KERAS_METADATA}, which Keras 2's load_model needs")
+        if KERAS_METADATA in names and not contents.has_all_objects:
+            self._copied.remove(KERAS_METADATA)
+            self.losses.append(f"{KERAS_METADATA}, which Keras 2's load_model needs")
         if others := [name for name in names if name not in _PARTS]:
             self.losses.append(f"files that are no part of a SavedModel ({', '.join(others[:4])})")
 
@@ -61,8 +64,8 @@ class Directory:
         is_model = not names.isdisjoint(SAVED_MODEL_FILES)
         others = sorted(names - _PARTS if is_model else names)
         # People add these by hand, so only those that will be written again may go.
-        if _EXTRA_ASSETS in names:
-            extras = self._walk(uri, _EXTRA_ASSETS)
+        if EXTRA_ASSETS in names:
+            extras = self._walk(uri, EXTRA_ASSETS)
             others += [x for x in extras if not self._exists(uris.join(self._source, x))]
         if others:
             raise AlreadyExistsError(
@@ -70,7 +73,7 @@ class Directory:
             )
 
     def _exists(self, uri: str) -> bool:
-        return _EXTRA_ASSETS in self._copied and (local.is_link(uri) or self._files.exists(uri))
+        return EXTRA_ASSETS in self._copied and (local.is_link(uri) or self._files.exists(uri))
 
     def _walk(self, folder: str, name: str) -> Iterator[str]:
         uri = uris.join(folder, name)

@@ -15,7 +15,7 @@ from tfhost.execute.model import Model
 from tfhost.fs import uri as uris
 from tfhost.graph import Graph, codec, text
 from tfhost.graph.formats import is_graph_file, make_parent, read_model
-from tfhost.graph.locate import SAVED_MODEL_FILES
+from tfhost.graph.locate import EXTRA_ASSETS, SAVED_MODEL_FILES
 from tfhost.graph.model import ModelDef
 from tfhost.graph.overwrites import check_outputs, is_in_place
 from tfhost.graph.restoring import as_in_file
@@ -29,7 +29,7 @@ from tfhost.optimize.verify.saved import check_saved
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
 
-_WARM_UP = "assets.extra/tf_serving_warmup_requests"
+_WARM_UP = f"{EXTRA_ASSETS}/tf_serving_warmup_requests"
 
 
 def save_model(
@@ -90,8 +90,8 @@ class _Saver:
             )
         if origin and origin.is_saved_model:
             losses += [*other_graphs(model), *lost_collections(model)]
-            if files.exists(uris.join(uris.dirname(origin.path), "assets.extra")):
-                losses.append("assets.extra")
+            if files.exists(uris.join(uris.dirname(origin.path), EXTRA_ASSETS)):
+                losses.append(EXTRA_ASSETS)
         notes = self._permit(losses)
 
         make_parent(files, uri)
