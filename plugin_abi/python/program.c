@@ -146,14 +146,17 @@ static bool read_limits(TFHost_Host* host) {
   if (limits == NULL) return false;
   host->deadline = PyLong_AsLongLong(PyTuple_GET_ITEM(limits, 0));
   host->max_iterations = PyLong_AsLongLong(PyTuple_GET_ITEM(limits, 1));
+  host->threads = (int)PyLong_AsLong(PyTuple_GET_ITEM(limits, 2));
   Py_DECREF(limits);
   return !PyErr_Occurred();
 }
 
 static PyObject* run(Runner* self, PyObject* args, TF_Tensor** inputs, TF_Tensor** results) {
   RunState state = {NULL, NULL, 0, 0};
-  TFHost_Host host = {&state, call_python, is_stopped, self->recorder == Py_None ? NULL : record, 0,
-                      0};
+  TFHost_Host host = {.data = &state,
+                      .call = call_python,
+                      .is_stopped = is_stopped,
+                      .record = self->recorder == Py_None ? NULL : record};
   if (!read_limits(&host) || !convert_inputs(self, args, inputs)) return NULL;
   TF_Status* status = TF_NewStatus();
   state.thread = PyEval_SaveThread();

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import re
@@ -153,15 +154,20 @@ def command(host: Host, /, **flags: Any) -> None:
 
     MODEL is anything that `run` takes, or a folder of numbered versions.
     """
+    from tfhost.graph.collector import collector_paused
+
     try:
-        from tfhost.serve import config, log, server
-        from tfhost.serve.servable import LoadOptions
-        from tfhost.serve.versions import Retries
+        with collector_paused():
+            from tfhost.serve import config, log, server
+            from tfhost.serve.servable import LoadOptions
+            from tfhost.serve.versions import Retries
     except ModuleNotFoundError as error:
         raise UnimplementedError(
             f"serving needs the package {error.name}: install tfhost with the extra `serve`"
         ) from None
 
+    # The modules live for ever, so the collection after each unload need not search them.
+    gc.freeze()
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)

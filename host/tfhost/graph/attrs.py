@@ -6,6 +6,7 @@ a tensor is a read-only array, and a list is a tuple.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import DType
-from tfhost.graph.protos.graph_pb2 import AttrValue, NameAttrList, TensorProto
+from tfhost.graph.protos.graph_pb2 import AttrValue, NameAttrList, TensorProto, TensorShapeProto
 from tfhost.graph.tensors import (
     ImpliedBytes,
     Shape,
@@ -105,6 +106,8 @@ def decode_attr(proto: AttrValue, implied: ImpliedBytes | None = None) -> Any:
         return dtypes.from_number(proto.type)
     if kind == "list":
         for descriptor, items in proto.list.ListFields():
+            if descriptor.name == "shape" and len(items) == 1:
+                return _decode_one_shape(items[0].SerializeToString())
             if descriptor.name == "tensor" and not all(map(_has_array_form, items)):
                 return OpaqueAttr(proto.SerializeToString())
             return tuple([_decode_item(descriptor.name, item, implied) for item in items])
@@ -112,6 +115,12 @@ def decode_attr(proto: AttrValue, implied: ImpliedBytes | None = None) -> Any:
     if kind in (None, "placeholder") or (kind == "tensor" and not _has_array_form(proto.tensor)):
         return OpaqueAttr(proto.SerializeToString())
     return _decode_item(kind, getattr(proto, kind), implied)
+
+
+@functools.lru_cache(maxsize=1024)
+def _decode_one_shape(data: bytes) -> tuple[ShapeAttr]:
+    """Nearly every node of a SavedModel records its output's shape, and few of those differ."""
+    return (ShapeAttr(decode_shape(TensorShapeProto.FromString(data))),)
 
 
 def _has_array_form(tensor: TensorProto) -> bool:

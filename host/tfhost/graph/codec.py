@@ -191,19 +191,18 @@ def _decode_function(
             raise InvalidArgumentError(f"no value is given for the result {output.name!r}")
     results = tuple(resolve(proto.ret[output.name]) for output in proto.signature.output_arg)
     inputs = {name: tuple([resolve(ref.node) for ref in n.inputs]) for name, n in body.items()}
-    nodes = {
-        name: dataclasses.replace(
-            node, inputs=inputs[name], output_names=tuple(unknown_outputs.get(name, ()))
-        )
-        for name, node in body.items()
-    }
+    # Nothing else has seen these nodes yet, and copying each would take a sixth of a model's load.
+    for name, node in body.items():
+        object.__setattr__(node, "inputs", inputs[name])
+    for name, outputs in unknown_outputs.items():
+        object.__setattr__(body[name], "output_names", tuple(outputs))
     control_results = dict(sorted(proto.control_ret.items()))
     for known in ("node_def", "ret", "control_ret"):
         proto.ClearField(known)
     # A copy, which does not keep the whole parsed file alive.
     header = FunctionDef.FromString(proto.SerializeToString())
     names = tuple(arg.name for arg in args)
-    return Function(header.signature.name, names, results, nodes, header, control_results)
+    return Function(header.signature.name, names, results, body, header, control_results)
 
 
 def _output_names(node: Node, library: Mapping[str, OpSignature]) -> list[str] | None:

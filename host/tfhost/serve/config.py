@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from tfhost.abi.native import lib
 from tfhost.errors import Error, InvalidArgumentError, TfhostWarning
 from tfhost.graph import text
 from tfhost.graph.protos import serving_pb2 as pb
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 METRICS_PATH = "/monitoring/prometheus/metrics"
 
 
+def cores() -> int:
+    """Those that kernels use by default, which a container's quota may limit."""
+    return int(lib.TFHost_ThreadCount())
+
+
 @dataclass(frozen=True)
 class Queueing:
     """How one model version's requests wait and run. The default joins none into a batch."""
@@ -26,7 +31,7 @@ class Queueing:
     batch_timeout: float = 0
     max_enqueued_batches: int = 256
     # With one, a slow request would hold up all the others.
-    threads: int = field(default_factory=lambda: max(2, len(os.sched_getaffinity(0))))
+    threads: int = field(default_factory=lambda: max(2, cores()))
     allowed_batch_sizes: tuple[int, ...] = ()
 
 

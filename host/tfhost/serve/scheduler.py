@@ -11,7 +11,8 @@ from functools import partial
 from typing import NamedTuple
 
 from tfhost.errors import UnavailableError
-from tfhost.serve.config import Queueing
+from tfhost.ops.core.cancellation import Limits, limited_by
+from tfhost.serve.config import Queueing, cores
 from tfhost.serve.endpoint import Arrays, Endpoint
 
 # Seconds for which a batch may run before one of its requests is suspected of stalling it.
@@ -47,6 +48,7 @@ class Scheduler:
         self._threads = ThreadPoolExecutor(options.threads, "tfhost-run")
         self._waiting: list[_Batch] = []
         self._running = 0
+        self._cores = cores()
 
     def submit(self, endpoint: Endpoint, feeds: Arrays, deadline: float) -> asyncio.Future[Arrays]:
         """The run stops at `deadline`, in `time.monotonic()`. Cancel the result to withdraw it."""
@@ -101,8 +103,15 @@ class Scheduler:
             if batch.prune():
                 self._running += 1
                 self._observe_batch(len(batch.jobs))
-                run = asyncio.get_running_loop().run_in_executor(self._threads, self._run, batch)
+                # Runs that share the cores get more done than runs that each want them all.
+                threads = max(1, self._cores // self._running) if self._running > 1 else 0
+                loop = asyncio.get_running_loop()
+                run = loop.run_in_executor(self._threads, self._run_on, threads, batch)
                 run.add_done_callback(partial(self._finish, batch))
+
+    def _run_on(self, threads: int, batch: _Batch) -> list[Arrays] | None:
+        with limited_by(Limits(threads=threads)):
+            return self._run(batch)
 
     def _run(self, batch: _Batch) -> list[Arrays] | None:
         jobs, allowed = batch.jobs, self._options.allowed_batch_sizes

@@ -257,7 +257,7 @@ void tfhost_run_program(TFHost_Program* handle, TF_Tensor** inputs, TF_Tensor** 
                         const TFHost_Host* host, TF_Status* status) {
   tfhost::CurrentRun current(host, status);
   tfhost::Program& program = *handle->program;
-  const tfhost::ThreadLimit limit(program.threads());
+  const tfhost::ThreadLimit limit(program.threads() ? program.threads() : host->threads);
   try {
     std::vector<TF_Tensor> values;
     values.reserve(program.num_inputs());

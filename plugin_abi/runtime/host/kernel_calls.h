@@ -101,6 +101,7 @@ typedef struct TFHost_Host {
   void (*record)(void* data, const char* node, const char* op, int64_t start, int64_t end);
   int64_t deadline;
   int64_t max_iterations; /* Of one loop. */
+  int threads;            /* For a program without a number of its own; 0 for the default. */
 } TFHost_Host;
 
 /* Takes the inputs' handles, and on success gives a new one for each result. A failure has the

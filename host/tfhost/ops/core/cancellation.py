@@ -19,6 +19,8 @@ class Limits(NamedTuple):
 
     deadline: int = _NEVER
     max_iterations: int = 1_000_000
+    # For sessions that were given no number of threads. 0 is the default number.
+    threads: int = 0
 
 
 class _Current(threading.local):
