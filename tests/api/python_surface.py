@@ -65,17 +65,17 @@ _PROTOCOLS = ("__call__", "__enter__", "__getitem__", "__iter__")
 
 
 def surface():
-    samples = _samples()
+    objects = samples()
     found = {f"tfhost.{name}": "" for name in ("bool", "__version__") if hasattr(tfhost, name)}
     for path, listed in MODULES.items():
         module = importlib.import_module(path)
         found[path] = ""
         for name in listed.split() if listed else _exports(module):
             if hasattr(module, name):
-                found |= _describe(f"{path}.{name}", getattr(module, name), samples.get(name))
+                found |= _describe(f"{path}.{name}", getattr(module, name), objects.get(name))
     for label, members in HANDED_OUT.items():
-        found |= _members(label, samples[label], members.split())
-        found |= _bases(label, _class_of(samples[label]))
+        found |= _members(label, objects[label], members.split())
+        found |= _bases(label, class_of(objects[label]))
     return {name: found[name] for name in sorted(found.keys() - INTERNAL)}
 
 
@@ -98,7 +98,7 @@ def _describe(path, value, sample):
 
 def _describe_class(path, sample):
     """`sample` is the class, or an instance, which also shows what `__init__` sets."""
-    cls = _class_of(sample)
+    cls = class_of(sample)
     names = set() if sample is cls else set(getattr(sample, "__dict__", ()))
     for base in cls.__mro__:
         # What a public base has is recorded there.
@@ -111,7 +111,7 @@ def _describe_class(path, sample):
 
 
 def _members(path, sample, names):
-    cls, found = _class_of(sample), {}
+    cls, found = class_of(sample), {}
     for name in names:
         if hasattr(cls, name) or hasattr(sample, name):
             member = getattr(cls, name, None)
@@ -137,7 +137,7 @@ def _public_name(cls):
     return name if is_foreign and name not in ("object", "BaseException") else None
 
 
-def _class_of(sample):
+def class_of(sample):
     return sample if inspect.isclass(sample) else type(sample)
 
 
@@ -160,7 +160,7 @@ def _signature(function, skip=0):
     return str(inspect.Signature(parameters))
 
 
-def _samples():
+def samples():
     """An object of each kind, got as a user gets it, so that its class may live anywhere."""
     from tfhost.cluster.connection import Cluster  # An instance would need a scheduler.
     from tfhost.optimize import RulePass

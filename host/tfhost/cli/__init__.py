@@ -15,6 +15,7 @@ from tfhost.errors import Error, TfhostWarning
 from tfhost.host import Host
 
 _COMMANDS = ("plugins", "fs", "inspect", "optimize", "diff", "run", "batch", "serve")
+_PATH_METAVARS = ("DIR", "FILE", "GLOB", "MODEL", "OUT", "PREFIX", "URI")
 
 
 class _LazyGroup(click.Group):
@@ -25,7 +26,23 @@ class _LazyGroup(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        _complete_paths(command)
         return command
+
+
+class _PathOrUri(click.types.StringParamType):
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
+        return click.Path().shell_complete(ctx, param, incomplete)
+
+
+def _complete_paths(command: click.Command) -> None:
+    """Every argument that is plain text is a path or a URI, and so are the options shown so."""
+    for parameter in command.params:
+        is_path = isinstance(parameter, click.Argument) or parameter.metavar in _PATH_METAVARS
+        if is_path and parameter.type is click.STRING:
+            parameter.type = _PathOrUri()
+    for subcommand in getattr(command, "commands", {}).values():
+        _complete_paths(subcommand)
 
 
 def _scheme_choices(_: click.Context, __: click.Parameter, given: list[str]) -> dict[str, str]:
@@ -57,6 +74,7 @@ def _scheme_options(
     "--plugin-dir",
     "plugin_dirs",
     multiple=True,
+    type=_PathOrUri(),
     metavar="DIR",
     help="Search this directory for plugins before the default places.",
 )
