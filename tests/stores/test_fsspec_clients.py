@@ -4,7 +4,9 @@ from random import Random
 
 import pytest
 
-from support.backends import CLIENTS, on
+from support import servers
+from support.backends import CLIENTS, host_on, on
+from support.proxy import proxy_for
 from tfhost.conformance.filesystem import RULES, check_rule
 
 DATA = Random(0).randbytes(11_000_000)
@@ -40,6 +42,25 @@ def test_a_large_file_goes_up_in_parts_and_on_after_a_sync(place):
         assert place.get("f") == DATA
         file.write(b"more")
     assert place.get("f") == DATA + b"more"
+
+
+@on("adlfs")
+@pytest.mark.parametrize("data", [b"new", DATA], ids=["small", "large"])
+def test_an_append_blob_is_replaced(place, data):
+    def refuse_as_azure_does(method, path, headers):
+        """Azurite would let a small block blob take an append blob's place."""
+        is_deleted = any(each == "DELETE" for each, *_ in proxy.requests)
+        return 409 if method == "PUT" and path.endswith("/f") and not is_deleted else None
+
+    with place.fs.open(place.uri("f"), "ab") as file:
+        file.write(b"old")
+    with (
+        proxy_for(place.store) as proxy,
+        host_on("adlfs", servers.Azure(proxy.server_port)) as host,
+    ):
+        proxy.before = refuse_as_azure_does
+        host.fs.pipe_file(place.uri("f"), data)
+    assert (place.keys(), place.get("f")) == (["f"], data)
 
 
 @on(*CLIENTS)

@@ -21,7 +21,8 @@ from tfhost.errors import (
 )
 from tfhost.fs import uri as uris
 from tfhost.fs.backend import DIRECTORY, FileStat
-from tfhost.fs.backends.fsspec.remote import FsspecClient, in_parallel, made_progress, nanoseconds
+from tfhost.fs.backends.durable import temporary_name
+from tfhost.fs.backends.fsspec.remote import FsspecClient, made_progress, nanoseconds
 from tfhost.fs.backends.objects import NOTHING, ObjectInfo
 from tfhost.fs.failures import ChangedError
 
@@ -98,7 +99,18 @@ class AzureClient(FsspecClient):
         try:
             self.call(uri, "upload_blob", data, size=len(data), **options)
         except AlreadyExistsError:
-            raise ChangedError.at(uri) from None
+            if replaces is not None:
+                raise ChangedError.at(uri) from None
+            if not self.is_append_blob(uri):
+                raise
+            self.delete(uri)
+            self.call(uri, "upload_blob", data, size=len(data), **options)
+
+    def is_append_blob(self, uri: str) -> bool:
+        """A blob's type cannot change, so such a blob must be deleted before it is replaced."""
+        with suppress(NotFoundError, PermissionError):
+            return self.head(uri).is_appendable
+        return False
 
     def put_marker(self, uri: str) -> None:
         try:
@@ -153,13 +165,6 @@ class AzureClient(FsspecClient):
             # The server does not copy onto a blob of another type. The caller then uploads.
             raise UnimplementedError(str(error)) from None
 
-    def delete(self, uri: str, tag: str | None = None) -> None:
-        self.run(uri, lambda _: self._delete((uri, tag)))
-
-    def delete_many(self, objects: Sequence[tuple[str, str | None]]) -> None:
-        if objects:
-            self.run(objects[0][0], lambda _: in_parallel(self._delete, objects))
-
     async def _delete(self, entry: tuple[str, str | None]) -> None:
         uri, tag = entry
         with suppress(ResourceNotFoundError):
@@ -177,7 +182,10 @@ class AzureClient(FsspecClient):
 class _Upload:
     def __init__(self, client: AzureClient, uri: str) -> None:
         self._client = client
-        self._uri = uri
+        self._target = uri
+        # An append blob stays until all of its replacement is in the store, under another name.
+        aside = uris.join(uris.dirname(uri), temporary_name())
+        self._uri = aside if client.is_append_blob(uri) else uri
         # Two uploads of one blob share its staged blocks. All their names must be of one length.
         self._id = os.urandom(13).hex()
         self._blocks: set[str] = set()
@@ -188,8 +196,12 @@ class _Upload:
         self._blocks.add(name)
 
     def complete(self, replaces: str | None = None) -> None:
-        blocks = sorted(self._blocks)
-        self._client.call(self._uri, "commit_block_list", blocks, **_condition(replaces))
+        client, uri, blocks = self._client, self._uri, sorted(self._blocks)
+        client.call(uri, "commit_block_list", blocks, **_condition(replaces))
+        if uri != self._target:
+            client.delete(self._target)
+            client.copy(uri, client.head(uri), self._target)
+            client.delete(uri)
 
     def abort(self) -> None:
         """The server drops staged blocks after a week, and has no request to do so sooner."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ import yarl
 
 from tfhost.errors import DataLossError, NotFoundError, UnavailableError
 from tfhost.fs.backend import DIRECTORY, FileStat
-from tfhost.fs.backends.fsspec.remote import FsspecClient, in_parallel, nanoseconds, read_body
+from tfhost.fs.backends.fsspec.remote import FsspecClient, nanoseconds, read_body
 from tfhost.fs.backends.objects import NOTHING, ObjectInfo
 from tfhost.fs.failures import ChangedError, from_http_status
 
@@ -166,13 +166,6 @@ class GcsClient(FsspecClient):
         differs = info.md5 and copied.md5 and copied.md5 != info.md5
         if differs or copied.stat.size != info.stat.size:
             raise ChangedError.at(source)
-
-    def delete(self, uri: str, tag: str | None = None) -> None:
-        self.run(uri, lambda _: self._delete((uri, tag)))
-
-    def delete_many(self, objects: Sequence[tuple[str, str | None]]) -> None:
-        if objects:
-            self.run(objects[0][0], lambda _: in_parallel(self._delete, objects))
 
     async def _delete(self, entry: tuple[str, str | None]) -> None:
         uri, tag = entry

@@ -154,6 +154,16 @@ class FsspecClient:
     def append(self, uri: str, data: bytes) -> None:
         raise InvalidArgumentError(f"{uri}: objects on this store cannot grow in place")
 
+    def delete(self, uri: str, tag: str | None = None) -> None:
+        self.run(uri, lambda _: self._delete((uri, tag)))
+
+    def delete_many(self, objects: Sequence[tuple[str, str | None]]) -> None:
+        if objects:
+            self.run(objects[0][0], lambda _: in_parallel(self._delete, objects))
+
+    async def _delete(self, entry: tuple[str, str | None]) -> None:
+        raise NotImplementedError
+
     def buckets(self, uri: str) -> Sequence[str]:
         self.filesystem(uri).dircache.clear()
         entries = self.run(uri, lambda filesystem: filesystem._ls("", detail=True))
