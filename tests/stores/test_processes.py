@@ -14,6 +14,7 @@ from support.public_plugins import run_script
 def test_installed_wheels_serve_what_fsspec_lacks_and_the_exit_is_clean(store):
     store.put("greeting", b"hello")
     script = """
+        sys.modules.update(dict.fromkeys(["s3fs", "gcsfs", "adlfs", "aiohttp"]))  # Not installed.
         left_open = gfile.GFile(f"{root}/greeting")
         assert left_open.read(2) == "he"
         assert not {"tensorflow", "tensorflow_io", "numpy"} & sys.modules.keys()
@@ -22,8 +23,7 @@ def test_installed_wheels_serve_what_fsspec_lacks_and_the_exit_is_clean(store):
             unclosed = gfile.GFile(f"{root}/unclosed", "w")
             unclosed.write("saved at exit")
     """
-    choice = "" if store.scheme in ("gs", "az") else f"{store.scheme}=plugin"
-    assert run_script(store, script, TFHOST_FS=choice).stderr == ""
+    assert run_script(store, script, TFHOST_FS="").stderr == ""
     if store.scheme != "http":
         assert store.get("unclosed") == b"saved at exit"
 
@@ -108,7 +108,8 @@ def test_all_four_work_beside_tensorflow(s3, gs, az, http):
         check()
         assert tf.add(1, 2).numpy() == 3
     """
-    variables = gs.environment | az.environment | {"TFHOST_FS": "s3=plugin http=plugin"}
+    variables = gs.environment | az.environment
+    variables["TFHOST_FS"] = " ".join(f"{each.scheme}=plugin" for each in stores)
     run_script(s3, script, **variables)
 
 

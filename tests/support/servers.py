@@ -139,6 +139,7 @@ class Gcs(Store):
             port,
             f"gs://{BUCKET}",
             CLOUD_STORAGE_EMULATOR_ENDPOINT=f"http://127.0.0.1:{port}",
+            STORAGE_EMULATOR_HOST=f"http://127.0.0.1:{port}",
             GOOGLE_CLOUD_CPP_STORAGE_REST_CONFIG="disable-xml",
             GOOGLE_RUNNING_ON_GCE_CHECK_OVERRIDE="0",
         )
