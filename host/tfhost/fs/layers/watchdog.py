@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -67,10 +68,12 @@ def _start(call: Callable[[], Result]) -> Future[Result]:
         except BaseException as error:
             future.set_exception(error)
 
-    try:
-        threading.Thread(target=run, name="tfhost-request", daemon=True).start()
-    except RuntimeError:  # Python is exiting.
-        run()
+    # While Python exits, starting a thread fails or, on 3.11, waits for ever.
+    if not sys.is_finalizing():
+        with suppress(RuntimeError):
+            threading.Thread(target=run, name="tfhost-request", daemon=True).start()
+            return future
+    run()
     return future
 
 

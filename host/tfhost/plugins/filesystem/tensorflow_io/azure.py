@@ -62,17 +62,17 @@ class AzureContainer(Bucket):
         return DIRECTORY
 
     def delete_dir(self, uri: str) -> None:
-        if self._is_empty_blob(path := self.checked(uri)) and not self.keys(path):
+        if self.may_be_folder_blob(path := self.checked(uri)) and not self.keys(path):
             self.discard_marker(path)
         else:
             super().delete_dir(uri)
 
     def discard_marker(self, path: str) -> None:
-        if self._is_empty_blob(path):
+        if self.may_be_folder_blob(path):
             self.discard(path)
         super().discard_marker(path)
 
-    def _is_empty_blob(self, path: str) -> bool:
+    def may_be_folder_blob(self, path: str) -> bool:
         with suppress(NotFoundError):
             return not self.is_root(path) and not self.plugin.get_file_size(path)
         return False

@@ -150,7 +150,8 @@ class Bucket(Buckets):
         for name, count in counts.items():
             if name in (".", ".."):
                 yield name, DIRECTORY
-            elif name and count > 1:  # Both a file and a directory, though `stat` shows only one.
+            elif name and count > 1 and not self.may_be_folder_blob(f"{path}/{name}"):
+                # Both a file and a directory, though `stat` shows only one.
                 yield from [(name, FileStat(0, 0, False)), (f"{name}/", DIRECTORY)]
         # The plugins leave keys such as `a//b` out of the listing of `a`.
         below = child_names(self.keys(f"{path}/"))
@@ -191,6 +192,9 @@ class Bucket(Buckets):
     def misread_part(self, names: list[str]) -> str | None:
         """What the plugin would change in the key with these names."""
         return None
+
+    def may_be_folder_blob(self, path: str) -> bool:
+        return False
 
     def canonical(self, uri: str) -> str:
         return uri
