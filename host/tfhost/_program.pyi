@@ -33,6 +33,26 @@ class Variable:
     def _get_to_change(self) -> NDArray[Any]:
         """The numbers, in memory that no reader has. Use them only while holding the lock."""
 
+class Table:
+    """A hash table that the executor can read without the GIL. It checks shapes, but not types.
+
+    A static one refuses to find anything until it has taken another's contents.
+    """
+
+    def __new__(
+        cls, key_dtype: int, value_dtype: int, value_shape: tuple[int, ...], is_static: bool, /
+    ) -> Self: ...
+    @property
+    def lock(self) -> Lock: ...
+    def size(self) -> int: ...
+    def _find(self, keys: NDArray[Any], default: NDArray[Any], /) -> NDArray[Any]: ...
+    def _insert(self, keys: NDArray[Any], values: NDArray[Any], /) -> None: ...
+    def _remove(self, keys: NDArray[Any], /) -> None: ...
+    def _keys(self) -> NDArray[Any]: ...
+    def _values(self) -> NDArray[Any]: ...
+    def _take(self, source: Table, /) -> bool:
+        """Takes the other's contents, unless this one is static and has some."""
+
 @final
 class Runner:
     """Calls the TFHost_Program at an address, which `owner` keeps alive, without the GIL.

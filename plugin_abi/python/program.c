@@ -285,7 +285,7 @@ PyMODINIT_FUNC PyInit__program(void) {
   raise_if_stopped = import_from("tfhost.ops.core.cancellation", "raise_if_cancelled");
   limits_name = init_values() ? PyUnicode_InternFromString("limits") : NULL;
   PyObject* module = limits_name ? PyModule_Create(&definition) : NULL;
-  PyTypeObject* types[] = {&memory_type, &lock_type, &variable_type, &runner_type};
+  PyTypeObject* types[] = {&memory_type, &lock_type, &table_type, &variable_type, &runner_type};
   for (size_t i = 0; module != NULL && i < Py_ARRAY_LENGTH(types); ++i) {
     if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
   }

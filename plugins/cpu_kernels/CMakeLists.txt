@@ -11,7 +11,7 @@ target_link_libraries(cpu_kernels PRIVATE tfhost::plugin)
 target_compile_options(cpu_kernels PRIVATE -O2 -ftree-vectorize -fno-trapping-math)
 # The files are short and include the same headers, so each folder compiles faster as one unit.
 set_target_properties(cpu_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(group compute ops ops/image)
+foreach(group compute ops ops/image ops/sparse ops/text)
   file(GLOB members ${group}/*.cc)
   string(MAKE_C_IDENTIFIER ${group} name)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})

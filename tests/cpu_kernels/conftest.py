@@ -22,6 +22,8 @@ extern const Routines kWide;
 const Routines& ChooseRoutines() { return kWide; }
 // These use no vector routine, so they are left out of the build.
 void RegisterImage() {}
+void RegisterSparse() {}
+void RegisterText() {}
 }
 """
 

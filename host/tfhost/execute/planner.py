@@ -56,7 +56,7 @@ class Planner:
         constants: dict[Ref, Value] = {}
         for node in order:
             try:
-                is_constant = node.op == "Const" or node.op in traits.VARIABLE
+                is_constant = node.op == "Const" or _is_handle(node)
                 if is_constant and node.name not in may_be_dead:
                     outputs = [] if node.output() in fed else [node.output()]
                     constants.update(dict.fromkeys(outputs, self._constant(node)))
@@ -83,9 +83,9 @@ class Planner:
         return schedule(steps, constants, results)
 
     def _constant(self, node: Node) -> Value:
-        """A variable's handle is a constant too: only its value changes."""
+        """The handle of a variable or a table is a constant too: only its contents change."""
         self._check_inputs(node)
-        if node.op in traits.VARIABLE:
+        if _is_handle(node):
             return self._binder.variable(node, self._scope)
         value, dtype = node.attrs.get("value"), node.attrs.get("dtype")
         if isinstance(dtype, DType):
@@ -189,6 +189,10 @@ class Planner:
                     f"its input {arg.name!r} must be {dtype}, but {str(ref)!r} is {types[ref.port]}"
                 )
         return [arg for arg, _ in expected]
+
+
+def _is_handle(node: Node) -> bool:
+    return node.op in traits.VARIABLE or node.op in traits.NAMES_RESOURCE
 
 
 def _after_dataflow_ops(order: Sequence[Node], fed: Collection[Ref]) -> set[str]:

@@ -6,6 +6,7 @@ those of the newest host. A worker has its parent do the work.
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import weakref
 from collections.abc import Callable, Mapping
@@ -91,6 +92,8 @@ def _serve(request: CData, operation: str) -> None:
             _reply(request, sessions[request.session].function_library())
         case "config":
             _reply(request, sessions[request.session].config())
+        case "module_file":
+            _reply(request, to_c(str(importlib.import_module(to_text(request.path)).__file__)))
         case "new_variable":
             request.handle = _new_variable(to_text(request.path), request.dtype)
         case "create_dir" | "delete_dir" | "delete_file":

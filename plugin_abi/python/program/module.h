@@ -8,7 +8,9 @@
 #include "host/kernel_calls.h"
 #include "host/values.h"
 
-extern PyTypeObject memory_type, lock_type, variable_type;
+#define MAX_RANK 64 /* NumPy's limit. */
+
+extern PyTypeObject memory_type, lock_type, table_type, variable_type;
 
 bool init_values(void);
 /* Both return null with an exception set. The first shares the value's memory if it is dense;
@@ -21,8 +23,17 @@ PyObject* to_array(TF_Tensor* tensor, bool writable);
 /* Lets go of the objects whose tensors have been deleted. */
 void return_loans(void);
 
-/* Null if the object is not a Variable. */
+typedef struct {
+  PyObject ob_base;
+  TFHost_Mutex* mutex;
+} Lock;
+
+/* Waits without the GIL, which the holder may need. */
+void acquire(Lock* lock);
+
+/* Null if the object is not of that type. */
 TFHost_Variable* variable_in(PyObject* object);
+TFHost_Table* table_in(PyObject* object);
 
 /* Null with an exception set. */
 PyObject* import_from(const char* module_name, const char* name);

@@ -1,7 +1,6 @@
 /* Between Python's values and the runtime's tensors. Arrays of numbers are never copied. */
 #include "module.h"
 
-#define MAX_RANK 64 /* NumPy's limit. */
 #define MAX_DTYPE 64
 
 static PyObject *ndarray_type, *new_array, *dtype_name;
@@ -186,7 +185,8 @@ TF_Tensor* to_tensor(PyObject* value, TF_DataType dtype) {
   loan->dtype = dtype;
   if (dtype == TF_STRING || TF_DataTypeSize(dtype) != 0) return lend_array(value, loan);
   loan->object = Py_NewRef(value);
-  return tfhost_new_handle(dtype, variable_in(value), end_loan, loan);
+  void* resource = variable_in(value);
+  return tfhost_new_handle(dtype, resource ? resource : table_in(value), end_loan, loan);
 }
 
 /* --- From tensors to values --- */

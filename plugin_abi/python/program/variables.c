@@ -1,11 +1,6 @@
 /* The types Lock and Variable. */
 #include "module.h"
 
-typedef struct {
-  PyObject ob_base;
-  TFHost_Mutex* mutex;
-} Lock;
-
 static PyObject* lock_new(PyTypeObject* type, PyObject* Py_UNUSED(args),
                           PyObject* Py_UNUSED(keywords)) {
   Lock* self = PyObject_New(Lock, type);
@@ -18,8 +13,7 @@ static void lock_dealloc(Lock* self) {
   PyObject_Free(self);
 }
 
-/* Waits without the GIL, which the holder may need. */
-static void acquire(Lock* lock) {
+void acquire(Lock* lock) {
   if (tfhost_try_lock(lock->mutex)) return;
   PyThreadState* thread = PyEval_SaveThread();
   tfhost_lock(lock->mutex);

@@ -1,6 +1,12 @@
 #include "c_api/request.h"
 
+#include <dlfcn.h>
+
 #include <atomic>
+#include <string>
+
+#include "c_api/status.h"
+#include "tfhost/extensions.h"
 
 namespace tfhost {
 namespace {
@@ -39,3 +45,15 @@ std::string_view Request::bytes() const {
 }  // namespace tfhost
 
 void tfhost_set_request_handler(tfhost_RequestHandler handler) { tfhost::handler = handler; }
+
+void* TFHost_FindModuleSymbol(const char* module, const char* symbol) {
+  tfhost::Request request("module_file", module);
+  TF_Status status;
+  if (!request.Send(&status)) return nullptr;
+  // Python never unloads a module's library, so the address outlives this handle.
+  void* library = dlopen(std::string(request.bytes()).c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return nullptr;
+  void* address = dlsym(library, symbol);
+  dlclose(library);
+  return address;
+}

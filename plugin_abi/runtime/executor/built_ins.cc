@@ -61,7 +61,7 @@ TFHost_Kernel* tfhost_new_built_in(TF_OpKernelConstruction* node) {
   TF_OpKernelConstruction_GetAttrInt64(node, "batch_dims", &settings.batch_dims, &absent);
   TF_OpKernelConstruction_GetAttrBool(node, "resize_if_index_out_of_bounds", &settings.resizes,
                                       &absent);
-  for (const auto find : {tfhost::FindListOp, tfhost::FindVariableOp}) {
+  for (const auto find : {tfhost::FindListOp, tfhost::FindTableOp, tfhost::FindVariableOp}) {
     if (const tfhost::BuiltIn function = find(node->node.op, settings)) {
       return new TFHost_Kernel{
           std::make_shared<tfhost::BuiltInKernel>(node->node, function, settings)};

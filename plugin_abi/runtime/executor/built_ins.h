@@ -1,5 +1,5 @@
-// The ops on tensor lists and variables. No plugin could serve them, since the ABI has no way to
-// hold a variant or a resource. The NumPy kernels in ops/state are their reference.
+// The ops on tensor lists, tables and variables. No plugin could serve them, since the ABI has no
+// way to hold a variant or a resource. The NumPy kernels in ops/state are their reference.
 #ifndef TFHOST_RUNTIME_BUILT_INS_H_
 #define TFHOST_RUNTIME_BUILT_INS_H_
 
@@ -27,6 +27,7 @@ using BuiltIn = void (*)(Context&, const Settings&);
 
 // Null for an op that is left to its NumPy kernel.
 BuiltIn FindListOp(std::string_view op, const Settings& settings);
+BuiltIn FindTableOp(std::string_view op, const Settings& settings);
 BuiltIn FindVariableOp(std::string_view op, const Settings& settings);
 
 inline int64_t IntegerAt(const TF_Tensor& tensor, int64_t index) {

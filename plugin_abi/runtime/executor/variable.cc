@@ -72,7 +72,7 @@ BuiltIn FindVariableOp(std::string_view op, const Settings& settings) {
 }  // namespace tfhost
 
 TFHost_Variable* tfhost_new_variable(const char* name, TF_DataType dtype, TFHost_Mutex* mutex) {
-  return new TFHost_Variable{name, dtype, *mutex};
+  return new TFHost_Variable{{tfhost::Resource::kVariable}, name, dtype, *mutex};
 }
 
 void tfhost_delete_variable(TFHost_Variable* variable) { delete variable; }

@@ -6,9 +6,10 @@
 
 #include "c_api/tensor.h"
 #include "executor/mutex.h"
+#include "executor/resource.h"
 
 // Hold `mutex` to use the value. The methods throw std::bad_alloc.
-struct TFHost_Variable {
+struct TFHost_Variable : tfhost::Resource {
   // The value, in memory that no reader has. It must have one.
   TF_Tensor& ValueToChange();
   // Takes a copy of the tensor's elements.
@@ -26,7 +27,7 @@ namespace tfhost {
 
 // Null if the tensor is not a variable's handle.
 inline TFHost_Variable* VariableIn(const TF_Tensor& handle) {
-  return handle.dtype == TF_RESOURCE ? handle.data<TFHost_Variable>() : nullptr;
+  return static_cast<TFHost_Variable*>(Resource::In(handle, Resource::kVariable));
 }
 
 }  // namespace tfhost

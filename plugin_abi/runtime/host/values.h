@@ -1,4 +1,5 @@
-/* What the host shares with the executor beyond arrays: its own objects, lists and variables. */
+/* What the host shares with the executor beyond arrays: its own objects, lists, variables and
+ * tables. */
 #ifndef TFHOST_RUNTIME_HOST_VALUES_H_
 #define TFHOST_RUNTIME_HOST_VALUES_H_
 
@@ -18,7 +19,7 @@ TF_CAPI_EXPORT TF_Tensor* tfhost_wrap_tensor(TF_DataType dtype, const int64_t* d
                                              void* data, size_t length,
                                              TFHost_Deallocator deallocator, void* arg);
 
-/* A scalar that stands for an object. `data` is its TFHost_Variable if it has one, or else null. */
+/* A scalar that stands for an object. `data` is its TFHost_Variable or TFHost_Table, or null. */
 TF_CAPI_EXPORT TF_Tensor* tfhost_new_handle(TF_DataType dtype, void* data,
                                             TFHost_Deallocator deallocator, void* arg);
 /* The `arg` of a tensor that one of these made with this deallocator, or else null. */
@@ -75,6 +76,33 @@ TF_CAPI_EXPORT TF_Tensor* tfhost_variable_value_to_change(TFHost_Variable* varia
 /* Copies or shares `value`. Null leaves the variable without one. False if memory ran out. */
 TF_CAPI_EXPORT bool tfhost_assign_variable(TFHost_Variable* variable, const TF_Tensor* value,
                                            bool copies);
+
+/* --- Lookup tables. Hold the mutex, and pass tensors of the table's types. --- */
+
+typedef struct TFHost_Table TFHost_Table;
+
+/* `mutex` must outlive the table, whose values have the shape `dims`. A static table has no
+ * contents until it is given some, and never changes afterwards. */
+TF_CAPI_EXPORT TFHost_Table* tfhost_new_table(TF_DataType key_dtype, TF_DataType value_dtype,
+                                              const int64_t* dims, int rank, bool is_static,
+                                              TFHost_Mutex* mutex);
+TF_CAPI_EXPORT void tfhost_delete_table(TFHost_Table* table);
+TF_CAPI_EXPORT int64_t tfhost_table_size(const TFHost_Table* table);
+/* Gives `table` the contents of `source`, unless it is static and has some. Says whether it did. */
+TF_CAPI_EXPORT bool tfhost_table_take(TFHost_Table* table, TFHost_Table* source);
+
+typedef enum TFHost_TableOp {
+  TFHOST_TABLE_FIND,   /* From keys and a default, to values. */
+  TFHOST_TABLE_INSERT, /* Keys and values. */
+  TFHOST_TABLE_REMOVE, /* Keys. */
+  TFHOST_TABLE_KEYS,   /* To all keys. */
+  TFHOST_TABLE_VALUES  /* To all values, in the order of their keys. */
+} TFHost_TableOp;
+
+/* A new handle, or null if the op has no result or fails. An input that it lacks is null. */
+TF_CAPI_EXPORT TF_Tensor* tfhost_use_table(TFHost_Table* table, TFHost_TableOp op,
+                                           const TF_Tensor* keys, const TF_Tensor* values,
+                                           TF_Status* status);
 
 TFHOST_END_C
 

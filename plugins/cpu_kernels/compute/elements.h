@@ -7,6 +7,7 @@
 
 #include "compute/failure.h"
 #include "compute/half.h"
+#include "compute/strings.h"
 #include "tfhost/tensor.h"
 
 namespace cpu {
@@ -28,6 +29,7 @@ template <typename T>
 T ValueOf(T element) {
   return element;
 }
+inline std::string_view ValueOf(const TF_TString& element) { return TextOf(element); }
 inline uint8_t ValueOf(Boolean element) { return element.value(); }
 inline float ValueOf(Float16 element) { return static_cast<float>(element); }
 inline float ValueOf(BFloat16 element) { return static_cast<float>(element); }

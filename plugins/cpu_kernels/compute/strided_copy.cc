@@ -4,6 +4,7 @@
 
 #include "compute/elements.h"
 #include "compute/parallel.h"
+#include "compute/strings.h"
 
 namespace cpu {
 namespace {
@@ -121,6 +122,15 @@ void CopyWords(Dims& shape, const Word* from, Dims& from_strides, Word* to, Dims
   });
 }
 
+void CopyStrings(const Dims& shape, const TF_TString* from, const Dims& from_strides,
+                 TF_TString* to, const Dims& to_strides) {
+  const Index count = shape.Elements();
+  const auto text = [&](Index i) { return TextOf(from[OffsetAt(i, shape, from_strides)]); };
+  double bytes = 0;
+  for (Index i = 0; i < count; ++i) RequireRoom(bytes += text(i).size());
+  for (Index i = 0; i < count; ++i) SetText(to[OffsetAt(i, shape, to_strides)], text(i));
+}
+
 }  // namespace
 
 void CopyFloats(const Plane& plane, const void* from, float* to) {
@@ -131,6 +141,10 @@ void CopyStrided(Dims shape, Index element_size, const void* from, Dims from_str
                  Dims to_strides) {
   if (shape.Elements() == 0) return;
   Coalesce(shape, {&from_strides, &to_strides});
+  if (element_size == kStringSize) {
+    return CopyStrings(shape, static_cast<const TF_TString*>(from), from_strides,
+                       static_cast<TF_TString*>(to), to_strides);
+  }
   WithWord(element_size, [&](auto word) {
     using Word = Bytes<sizeof(word)>;
     CopyWords(shape, static_cast<const Word*>(from), from_strides, static_cast<Word*>(to),

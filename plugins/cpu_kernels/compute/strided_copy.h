@@ -6,7 +6,7 @@
 
 namespace cpu {
 
-// Strides count elements, and those of the source may be negative or 0.
+// Strides count elements, and those of the source may be negative or 0. It copies strings too.
 void CopyStrided(Dims shape, Index element_size, const void* from, Dims from_strides, void* to,
                  Dims to_strides);
 

@@ -10,7 +10,7 @@ namespace cpu {
 // Sets the output to `function(x, y)`, with broadcasting.
 template <typename In, typename Out, typename Function>
 void Combine(const Context& context, const Tensor& x, const Tensor& y, Function function) {
-  const auto apply = [function](In a, In b) {
+  const auto apply = [function](const In& a, const In& b) {
     return static_cast<Out>(function(ValueOf(a), ValueOf(b)));
   };
   const In *xs = x.data<In>(), *ys = y.data<In>();

@@ -33,7 +33,7 @@ class Parts {
 
   void Copy(Index length, const char* from, Index from_stride, char* to, Index to_stride) {
     const Index element_size = whole_.element_size();
-    if (rows_ == 1 && length < kWorkOfATask) {
+    if (rows_ == 1 && length < kWorkOfATask && !whole_.is_string()) {
       std::memcpy(to, from, length * element_size);
     } else {
       CopyStrided({rows_, length}, element_size, from, {from_stride, 1}, to, {to_stride, 1});
@@ -156,11 +156,11 @@ class SplitV : public Kernel {
 }  // namespace
 
 void RegisterConcat() {
-  REGISTER_KERNEL("ConcatV2", Concat, Types::kPlain);
-  REGISTER_KERNEL("Pack", Pack, Types::kPlain);
-  REGISTER_KERNEL("Unpack", Unpack, Types::kPlain);
-  REGISTER_KERNEL("Split", Split, Types::kPlain);
-  REGISTER_KERNEL("SplitV", SplitV, Types::kPlain);
+  REGISTER_KERNEL("ConcatV2", Concat, Types::kPlainAndString);
+  REGISTER_KERNEL("Pack", Pack, Types::kPlainAndString);
+  REGISTER_KERNEL("Unpack", Unpack, Types::kPlainAndString);
+  REGISTER_KERNEL("Split", Split, Types::kPlainAndString);
+  REGISTER_KERNEL("SplitV", SplitV, Types::kPlainAndString);
 }
 
 }  // namespace cpu

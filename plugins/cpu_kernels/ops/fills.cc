@@ -8,7 +8,7 @@
 namespace cpu {
 namespace {
 
-constexpr char kZeroOfAnyType[16] = {};
+alignas(TF_TString) constexpr char kZeroOfAnyType[kStringSize] = {};
 
 // Fills the box of `shape` whose first element is at `offset`.
 void FillWith(const void* value, const Tensor& out, Index offset, const Dims& shape) {
@@ -215,13 +215,13 @@ class Range : public Kernel {
 }  // namespace
 
 void RegisterFills() {
-  REGISTER_KERNEL("Fill", Fill, Types::kPlain);
-  REGISTER_KERNEL("ZerosLike", ZerosLike, Types::kPlain);
+  REGISTER_KERNEL("Fill", Fill, Types::kPlainAndString);
+  REGISTER_KERNEL("ZerosLike", ZerosLike, Types::kPlainAndString);
   REGISTER_KERNEL("OnesLike", OnesLike, Types::kPlain);
-  REGISTER_KERNEL("Pad", Pad, Types::kPlain);
-  REGISTER_KERNEL("PadV2", Pad, Types::kPlain);
-  REGISTER_KERNEL("BroadcastTo", BroadcastTo, Types::kPlain);
-  REGISTER_KERNEL("Tile", TileKernel, Types::kPlain);
+  REGISTER_KERNEL("Pad", Pad, Types::kPlainAndString);
+  REGISTER_KERNEL("PadV2", Pad, Types::kPlainAndString);
+  REGISTER_KERNEL("BroadcastTo", BroadcastTo, Types::kPlainAndString);
+  REGISTER_KERNEL("Tile", TileKernel, Types::kPlainAndString);
   REGISTER_KERNEL("Range", Range, Types::kWideReal, {"Tidx"});
 }
 

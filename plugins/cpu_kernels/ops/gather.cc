@@ -1,33 +1,9 @@
-// Gather and GatherV2.
-#include <cstring>
-
+// Gather, GatherV2 and GatherNd.
 #include "compute/parallel.h"
-#include "ops/kernel.h"
+#include "ops/rows.h"
 
 namespace cpu {
 namespace {
-
-// A copy, since the caller's array could change after it has been checked.
-std::vector<Index> CheckedIndices(const Tensor& indices, Index limit) {
-  std::vector<Index> values = WithIntegerType(indices.dtype(), [&](auto zero) {
-    const auto* first = indices.data<decltype(zero)>();
-    return std::vector<Index>(first, first + indices.size());
-  });
-  for (Index value : values) {
-    Require(0 <= value && value < limit, "indices holds ", value, ", which is not in [0, ", limit,
-            ")");
-  }
-  return values;
-}
-
-void GatherRows(const char* table, const Index* rows, Index count, Index row_bytes, char* out) {
-  const auto copy = [=](auto bytes) {
-    for (Index i = 0; i < count; ++i) std::memcpy(out + i * bytes, table + rows[i] * bytes, bytes);
-  };
-  if (row_bytes > 16 || __builtin_popcountll(row_bytes) != 1) return copy(row_bytes);
-  // With a constant size, memcpy is one instruction.
-  WithWord(row_bytes, [&](auto word) { copy(std::integral_constant<Index, sizeof(word)>()); });
-}
 
 class Gather : public Kernel {
  public:
@@ -53,6 +29,12 @@ class Gather : public Kernel {
     const Index tables_per_batch = before.From(batch).Elements();
     const Index row_bytes = length * params.element_size();
     const std::vector<Index> rows = CheckedIndices(indices, limit);
+    if (params.is_string()) {
+      const auto row_of = [&](Index i) {
+        return i / count * limit + rows[i / count / tables_per_batch * count + i % count];
+      };
+      return TakeStrings(params, length, row_of, out);
+    }
     const char* from = params.bytes();
     char* to = out.bytes();
     ParallelRanges(before.Elements() * count, length + 8, [&](Index begin, Index end) {
@@ -71,11 +53,34 @@ class Gather : public Kernel {
   Index batch_dims_;
 };
 
+class GatherNd : public Kernel {
+ public:
+  explicit GatherNd(const Node& node) {
+    const std::string policy = node.String("bad_indices_policy");
+    DeclineUnless(policy.empty() || policy == "DEFAULT" || policy == "ERROR",
+                  "refusing bad indices");
+  }
+
+  void Compute(const Context& context) const override {
+    const Tensor params = context.Input(0), indices = context.Input(1);
+    Require(params.rank() > 0 && indices.rank() > 0 && indices.shape().back() <= params.rank(),
+            "indices of shape ", indices.shape(), " cannot index the shape ", params.shape());
+    const int depth = indices.shape().back();
+    const Dims picked = indices.shape().Before(indices.rank() - 1);
+    const Dims row = params.shape().From(depth);
+    const Tensor out = context.Output(picked.Then(row));
+    if (out.size() == 0 && depth == 0) return;
+    TakeRows(params, OffsetsIn(params.shape().Before(depth), indices.AllInts(), picked.Elements()),
+             row.Elements(), out);
+  }
+};
+
 }  // namespace
 
 void RegisterGather() {
-  REGISTER_KERNEL("Gather", Gather, Types::kPlain, {"Tparams"});
-  REGISTER_KERNEL("GatherV2", Gather, Types::kPlain, {"Tparams"});
+  REGISTER_KERNEL("Gather", Gather, Types::kPlainAndString, {"Tparams"});
+  REGISTER_KERNEL("GatherV2", Gather, Types::kPlainAndString, {"Tparams"});
+  REGISTER_KERNEL("GatherNd", GatherNd, Types::kPlainAndString, {"Tparams"});
 }
 
 }  // namespace cpu

@@ -98,6 +98,13 @@ Dims Tensor::IntVector(const char* name) const {
   return Ints();
 }
 
+std::vector<Index> Tensor::AllInts() const {
+  return WithIntegerType(dtype(), [&](auto zero) {
+    const auto* first = data<decltype(zero)>();
+    return std::vector<Index>(first, first + size());
+  });
+}
+
 bool Node::Has(const char* name) const {
   return Checked(TF_OpKernelConstruction_HasAttr, node_, name);
 }
@@ -170,6 +177,19 @@ std::vector<std::string> Node::StringList(const char* name) const {
   return values;
 }
 
+std::vector<TF_DataType> Node::TypeList(const char* name) const {
+  const int count = SizeOf(name).items;
+  std::vector<TF_DataType> values(count);
+  Checked(TF_OpKernelConstruction_GetAttrTypeList, node_, name, values.data(), count);
+  return values;
+}
+
+std::string Node::Definition() const {
+  const std::unique_ptr<TF_Buffer, void (*)(TF_Buffer*)> buffer(
+      Checked(TF_OpKernelConstruction_GetNodeDef, node_), TF_DeleteBuffer);
+  return {static_cast<const char*>(buffer->data), buffer->length};
+}
+
 Tensor Context::Input(int index) const {
   TF_Tensor* tensor;
   Checked(TF_GetInput, context_, index, &tensor);
@@ -235,4 +255,6 @@ void TF_InitKernel() {
   cpu::RegisterReductions();
   cpu::RegisterShapes();
   cpu::RegisterSlicing();
+  cpu::RegisterSparse();
+  cpu::RegisterText();
 }

@@ -9,6 +9,7 @@
 #include "compute/dims.h"
 #include "compute/elements.h"
 #include "compute/memory.h"
+#include "compute/strings.h"
 #include "tfhost/kernels.h"
 
 namespace cpu {
@@ -25,7 +26,8 @@ class Tensor {
   int rank() const { return shape_.size(); }
   Index size() const { return TF_TensorElementCount(handle()); }
   TF_DataType dtype() const { return TF_TensorType(handle()); }
-  Index element_size() const { return TF_DataTypeSize(dtype()); }
+  bool is_string() const { return dtype() == TF_STRING; }
+  Index element_size() const { return is_string() ? kStringSize : TF_DataTypeSize(dtype()); }
 
   // The caller has checked the type.
   template <typename T>
@@ -44,6 +46,8 @@ class Tensor {
   Dims Ints() const;
   // A scalar counts as a vector of one, as old graphs need.
   Dims IntVector(const char* name) const;
+  // A copy, since the caller's array could change after it has been checked.
+  std::vector<Index> AllInts() const;
 
  private:
   std::unique_ptr<TF_Tensor, void (*)(TF_Tensor*)> handle_;
@@ -65,6 +69,9 @@ class Node {
   std::vector<Index> IntList(const char* name) const;
   std::vector<float> FloatList(const char* name) const;
   std::vector<std::string> StringList(const char* name) const;
+  std::vector<TF_DataType> TypeList(const char* name) const;
+  // The serialized NodeDef.
+  std::string Definition() const;
 
  private:
   struct Size {
@@ -110,6 +117,10 @@ enum class Types : uint64_t {
                                TF_UINT16, TF_UINT32, TF_UINT64),
   // What can be moved by copying its bytes.
   kPlain = kReal | TypeBits(TF_COMPLEX64, TF_COMPLEX128),
+  kString = TypeBits(TF_STRING),
+  kIntsAndString = kInts | kString,
+  // Such a kernel moves elements through CopyStrided or ops/rows.h, and never with memcpy.
+  kPlainAndString = kPlain | kString,
 };
 
 struct Kernel {
@@ -148,6 +159,8 @@ void RegisterProducts();
 void RegisterReductions();
 void RegisterShapes();
 void RegisterSlicing();
+void RegisterSparse();
+void RegisterText();
 
 }  // namespace cpu
 

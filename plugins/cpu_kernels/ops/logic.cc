@@ -4,6 +4,7 @@
 
 #include "ops/binary.h"
 #include "ops/reduced_axes.h"
+#include "ops/rows.h"
 
 namespace cpu {
 namespace {
@@ -18,6 +19,7 @@ struct Comparison : Kernel {
     const Tensor x = context.Input(0), y = context.Input(1);
     if (x.dtype() == TF_INT32) return Combine<int32_t, Boolean>(context, x, y, Function());
     if (x.dtype() == TF_INT64) return Combine<int64_t, Boolean>(context, x, y, Function());
+    if (x.is_string()) return Combine<TF_TString, Boolean>(context, x, y, Function());
     Combine<float, Boolean>(context, x, y, Function());
   }
 };
@@ -90,6 +92,20 @@ void SelectSpan(const Span& span, const TF_Bool* condition, const char* t, const
   });
 }
 
+void SelectStrings(const BroadcastWalk& walk, const TF_Bool* condition, const Tensor& t,
+                   const Tensor& e, const Tensor& result) {
+  const TF_TString* sides[] = {nullptr, t.data<TF_TString>(), e.data<TF_TString>()};
+  std::vector<std::string_view> chosen;
+  chosen.reserve(result.size());
+  walk.Serially([&](const Span& span) {
+    for (Index i = 0; i < span.length; ++i) {
+      const int side = condition[span.offsets[0] + i * span.advances[0]] ? 1 : 2;
+      chosen.push_back(TextOf(sides[side][span.offsets[side] + i * span.advances[side]]));
+    }
+  });
+  SetStrings(result, [&](Index i) { return chosen[i]; });
+}
+
 class Select : public Kernel {
  public:
   explicit Select(const Node& node) : broadcasts_(node.op() == "SelectV2") {}
@@ -108,6 +124,7 @@ class Select : public Kernel {
     const char *if_true = t.bytes(), *if_false = e.bytes();
     char* out = result.bytes();
     const BroadcastWalk walk(shape, {&mask, &t.shape(), &e.shape()});
+    if (result.is_string()) return SelectStrings(walk, flags, t, e, result);
     WithWord(result.element_size(), [&](auto word) {
       walk.InParallel([&](const Span& span) {
         SelectSpan<decltype(word)>(span, flags, if_true, if_false, out);
@@ -137,13 +154,15 @@ void RegisterLogic() {
   REGISTER_KERNEL("GreaterEqual", Comparison<std::greater_equal<>>, Types::kFloatAndInts);
   REGISTER_KERNEL("Equal", Comparison<std::equal_to<>>, Types::kFloatAndInts);
   REGISTER_KERNEL("NotEqual", Comparison<std::not_equal_to<>>, Types::kFloatAndInts);
+  REGISTER_KERNEL("Equal", Comparison<std::equal_to<>>, Types::kString);
+  REGISTER_KERNEL("NotEqual", Comparison<std::not_equal_to<>>, Types::kString);
   REGISTER_KERNEL("LogicalNot", LogicalNot, Types::kNone);
   REGISTER_KERNEL("LogicalAnd", Logical<Both>, Types::kNone);
   REGISTER_KERNEL("LogicalOr", Logical<Either>, Types::kNone);
   REGISTER_KERNEL("All", LogicalReduction<Both>, Types::kNone);
   REGISTER_KERNEL("Any", LogicalReduction<Either>, Types::kNone);
-  REGISTER_KERNEL("Select", Select, Types::kPlain);
-  REGISTER_KERNEL("SelectV2", Select, Types::kPlain);
+  REGISTER_KERNEL("Select", Select, Types::kPlainAndString);
+  REGISTER_KERNEL("SelectV2", Select, Types::kPlainAndString);
 }
 
 }  // namespace cpu

@@ -134,14 +134,14 @@ class Transpose : public Kernel {
 }  // namespace
 
 void RegisterShapes() {
-  REGISTER_KERNEL("Shape", Shape, Types::kPlain);
-  REGISTER_KERNEL("ShapeN", Shape, Types::kPlain);
-  REGISTER_KERNEL("Size", SizeOrRank, Types::kPlain);
-  REGISTER_KERNEL("Rank", SizeOrRank, Types::kPlain);
-  REGISTER_KERNEL("Reshape", Reshape, Types::kPlain);
-  REGISTER_KERNEL("ExpandDims", ExpandDims, Types::kPlain);
-  REGISTER_KERNEL("Squeeze", Squeeze, Types::kPlain);
-  REGISTER_KERNEL("Transpose", Transpose, Types::kPlain);
+  REGISTER_KERNEL("Shape", Shape, Types::kPlainAndString);
+  REGISTER_KERNEL("ShapeN", Shape, Types::kPlainAndString);
+  REGISTER_KERNEL("Size", SizeOrRank, Types::kPlainAndString);
+  REGISTER_KERNEL("Rank", SizeOrRank, Types::kPlainAndString);
+  REGISTER_KERNEL("Reshape", Reshape, Types::kPlainAndString);
+  REGISTER_KERNEL("ExpandDims", ExpandDims, Types::kPlainAndString);
+  REGISTER_KERNEL("Squeeze", Squeeze, Types::kPlainAndString);
+  REGISTER_KERNEL("Transpose", Transpose, Types::kPlainAndString);
 }
 
 }  // namespace cpu

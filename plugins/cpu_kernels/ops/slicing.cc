@@ -187,9 +187,9 @@ class DynamicUpdateSlice : public Kernel {
 }  // namespace
 
 void RegisterSlicing() {
-  REGISTER_KERNEL("Slice", Slice, Types::kPlain);
-  REGISTER_KERNEL("StridedSlice", StridedSlice, Types::kPlain);
-  REGISTER_KERNEL("ReverseV2", Reverse, Types::kPlain);
+  REGISTER_KERNEL("Slice", Slice, Types::kPlainAndString);
+  REGISTER_KERNEL("StridedSlice", StridedSlice, Types::kPlainAndString);
+  REGISTER_KERNEL("ReverseV2", Reverse, Types::kPlainAndString);
   REGISTER_KERNEL("XlaDynamicSlice", DynamicSlice, Types::kPlain);
   REGISTER_KERNEL("XlaDynamicUpdateSlice", DynamicUpdateSlice, Types::kPlain);
 }

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
+from tfhost import _program
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from tfhost.graph import dtypes
-from tfhost.graph.attrs import Attrs, to_bytes, to_text
+from tfhost.graph.attrs import to_bytes, to_text
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.context import KernelContext, RuleContext, Value
 from tfhost.ops.core.limits import checked_shape
-from tfhost.ops.core.locks import Lock
-from tfhost.ops.core.operands import require_shape
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static, no_outputs, scalar
 from tfhost.ops.text.codecs import parse_number
@@ -25,65 +24,61 @@ _LINE_NUMBER = -1
 _WHOLE_LINE = -2
 
 
-class Table:
-    """A table that can change at any time."""
+class Table(_program.Table):
+    """The executor holds its entries, and looks keys up without calling Python."""
 
-    def __init__(self, attrs: Attrs, reserved_keys: tuple[Any, ...] = ()) -> None:
-        self.key_dtype: DType = attrs["key_dtype"]
-        self.value_dtype: DType = attrs["value_dtype"]
-        self.value_shape = attrs["value_shape"].dims if "value_shape" in attrs else ()
-        if self.value_shape is None or None in self.value_shape:
-            raise InvalidArgumentError("a table's value_shape must be fully known")
-        # The keys that mark unused buckets, in a checkpoint of TensorFlow's dense table.
-        self._reserved_keys = reserved_keys
-        self._entries: dict[Any, Any] = {}
-        self._lock = Lock()
+    key_dtype: DType
+    value_dtype: DType
+    _value_shape: tuple[int, ...]
+    _is_static: bool
+    # The keys that mark unused buckets, in a checkpoint of TensorFlow's dense table.
+    reserved_keys: Sequence[Array] = ()
 
-    def size(self) -> int:
-        return len(self._entries)
+    def __new__(
+        cls, key_dtype: DType, value_dtype: DType, value_shape: tuple[int, ...], is_static: bool
+    ) -> Self:
+        if key_dtype.is_handle or value_dtype.is_handle:
+            raise UnimplementedError("a table can hold only numbers and strings")
+        checked_shape(value_shape, value_dtype.numpy)
+        table = super().__new__(cls, key_dtype.number, value_dtype.number, value_shape, is_static)
+        table.key_dtype, table.value_dtype = key_dtype, value_dtype
+        table._value_shape, table._is_static = value_shape, is_static
+        return table
 
     def find(self, keys: Array, default: Array) -> Array:
         self._check_types(keys, default)
-        shape = checked_shape(keys.shape + self.value_shape, default.dtype)
-        if default.shape != shape:
-            require_shape("default_value", default.shape, self.value_shape)
-        fallbacks = np.broadcast_to(default, shape).reshape(keys.size, *self.value_shape).tolist()
-        with self._lock:
-            found = list(map(self._entries.get, keys.ravel().tolist(), fallbacks))
-        return np.array(found, default.dtype).reshape(shape)
+        checked_shape(keys.shape + self._value_shape, default.dtype)
+        return self._find(keys, default)
 
     def export(self) -> tuple[Array, Array]:
-        with self._lock:
-            keys, values = list(self._entries), list(self._entries.values())
-        shape = (len(keys), *self.value_shape)
-        return np.array(keys, self.key_dtype.numpy), np.array(
-            values, self.value_dtype.numpy
-        ).reshape(shape)
+        with self.lock:
+            return self._keys(), self._values()
 
     def load(self, keys: Array, values: Array) -> None:
-        if self._reserved_keys:
-            keys, values = keys.ravel(), values.reshape(keys.size, *self.value_shape)
-        entries = dict(self._pairs(keys, values))
-        for key in self._reserved_keys:
-            entries.pop(key, None)
-        with self._lock:
-            self._entries = entries
+        if self.reserved_keys:
+            keys, values = keys.ravel(), values.reshape(keys.size, *self._value_shape)
+        loaded = Table(self.key_dtype, self.value_dtype, self._value_shape, False)
+        loaded.insert(keys, values)
+        for key in self.reserved_keys:
+            loaded.remove(key)
+        size = loaded.size()
+        if self._is_static and size < keys.size:
+            _refuse_conflicts(keys, values, loaded.find(keys, values))
+        if not self._take(loaded) and size != self.size():
+            raise FailedPreconditionError("the table is already initialized with other data")
 
     def insert(self, keys: Array, values: Array) -> None:
-        with self._lock:
-            self._entries.update(self._pairs(keys, values))
+        self._check_change(keys, values)
+        self._insert(keys, values)
 
     def remove(self, keys: Array) -> None:
-        self._check_types(keys)
-        with self._lock:
-            for key in keys.ravel().tolist():
-                self._entries.pop(key, None)
+        self._check_change(keys)
+        self._remove(keys)
 
-    def _pairs(self, keys: Array, values: Array) -> Iterator[tuple[Any, Any]]:
-        self._check_types(keys, values)
-        require_shape("the values", values.shape, keys.shape + self.value_shape)
-        rows = values.reshape(keys.size, *self.value_shape)
-        return zip(keys.ravel().tolist(), rows.tolist(), strict=True)
+    def _check_change(self, *keys_and_values: Array) -> None:
+        if self._is_static:
+            raise UnimplementedError("a static table cannot be changed")
+        self._check_types(*keys_and_values)
 
     def _check_types(self, *keys_and_values: Array) -> None:
         expected = (("keys", self.key_dtype), ("values", self.value_dtype))
@@ -94,33 +89,12 @@ class Table:
                 )
 
 
-class StaticTable(Table):
-    """A table that is filled once."""
-
-    _is_filled = False
-
-    def find(self, keys: Array, default: Array) -> Array:
-        if not self._is_filled:
-            raise FailedPreconditionError("the table is not initialized")
-        return super().find(keys, default)
-
-    def load(self, keys: Array, values: Array) -> None:
-        entries: dict[Any, Any] = {}
-        for key, value in self._pairs(keys, values):
-            earlier = entries.setdefault(key, value)
-            if earlier is not value and earlier != value:
-                raise FailedPreconditionError(f"the key {key!r} has {earlier!r} and also {value!r}")
-        with self._lock:
-            if not self._is_filled:
-                self._entries, self._is_filled = entries, True
-            elif len(entries) != len(self._entries):
-                raise FailedPreconditionError("the table is already initialized with other data")
-
-    def insert(self, keys: Array, values: Array) -> None:
-        raise UnimplementedError("a static table cannot be changed")
-
-    def remove(self, keys: Array) -> None:
-        raise UnimplementedError("a static table cannot be changed")
+def _refuse_conflicts(keys: Array, values: Array, stored: Array) -> None:
+    # A NaN differs from itself.
+    for i in np.flatnonzero((values != stored) & ((values == values) | (stored == stored)))[:1]:
+        raise FailedPreconditionError(
+            f"the key {keys.item(i)!r} has {values.item(i)!r} and also {stored.item(i)!r}"
+        )
 
 
 def _table(handle: Value) -> Table:
@@ -155,8 +129,13 @@ def table(*reserved_keys: Array, ctx: KernelContext) -> Table:
         raise UnimplementedError("a table's keys must be scalars")
 
     def create() -> Table:
-        kind = Table if "Mutable" in ctx.node.op else StaticTable
-        return kind(ctx.node.attrs, tuple(key.item() for key in reserved_keys))
+        attrs = ctx.node.attrs
+        shape = attrs["value_shape"].dims if "value_shape" in attrs else ()
+        if shape is None or None in shape:
+            raise InvalidArgumentError("a table's value_shape must be fully known")
+        made = Table(attrs["key_dtype"], attrs["value_dtype"], shape, "Mutable" not in ctx.node.op)
+        made.reserved_keys = [key.copy() for key in reserved_keys]
+        return made
 
     return create() if ctx.node.op.startswith("Anonymous") else ctx.shared("table", create)
 
