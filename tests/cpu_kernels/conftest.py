@@ -56,6 +56,10 @@ def compare_once(request, host):
     return Comparison(host, request.node.originalname)
 
 
+def _bits(array):
+    return array.tolist() if array.dtype == object else array.tobytes()
+
+
 class ExactComparison(Comparison):
     def agree(self, op, *inputs, **attrs):
         """Both kernels give the same bits or the same error. Says whether the inputs were valid."""
@@ -67,12 +71,12 @@ class ExactComparison(Comparison):
                 self.native(op, *inputs, **attrs)
             return False
         arrays = [x for given in inputs for x in (given if isinstance(given, list) else [given])]
-        before = [x.tobytes() for x in arrays]
+        before = list(map(_bits, arrays))
         actual = self.native(op, *inputs, threads=self.pick(1, 2, 3), **attrs)
-        assert before == [x.tobytes() for x in arrays], "an input was overwritten"
+        assert before == list(map(_bits, arrays)), "an input was overwritten"
         for ours, theirs in zip(actual, map(np.asarray, expected), strict=True):
             assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), (op, inputs, attrs)
-            is_same = ours.tobytes() == theirs.tobytes()
+            is_same = _bits(ours) == _bits(theirs)
             assert is_same, (op, inputs, attrs, ours, theirs)
         return True
 

@@ -13,6 +13,7 @@ from tfhost.graph.catalog import find_signature
 from tfhost.ops.core.registry import bind_kernel, find_op
 
 SPECIALS = (np.nan, np.inf, -np.inf)
+_PIECES = [*(each.encode() for each in "aabAZz@[`{  ,,\t\n\0é語😀"), b"\xff", b"\x80"]
 
 
 class Comparison:
@@ -46,6 +47,15 @@ class Comparison:
             for _ in range(self.int(1, 3)):
                 values.flat[self.int(0, values.size - 1)] = self.pick(*SPECIALS)
         return values
+
+    def text(self, alphabet=_PIECES):
+        """Sometimes too long to lie inside its tensor."""
+        length = self.pick(0, self.int(1, 3), self.int(1, 8), self.int(20, 40))
+        return b"".join(alphabet[i] for i in self.random.integers(len(alphabet), size=length))
+
+    def texts(self, *shape, alphabet=_PIECES):
+        pool = np.array([self.text(alphabet) for _ in range(12)], object)
+        return np.asarray(self.random.choice(pool, shape), object)
 
     def native(self, op, *inputs, threads=0, **attrs):
         node, flat = _node(op, inputs, attrs)
