@@ -6,6 +6,7 @@ import pytest
 from support.cases import load_case
 from support.cli import run_tfhost
 from support.needs import ROOT
+from tfhost import errors
 from tfhost.graph import Graph, make_node
 
 DIGITS = ROOT / "examples/digits"
@@ -99,3 +100,26 @@ def test_inspect_lists_what_cannot_run(host, tmp_path):
     shown = run_tfhost("inspect", tmp_path / "model.pb").stdout
     assert "probabilities  float32 [?, 10]" in shown
     assert shown.endswith("Ops that this host cannot run\n  Mystery\n")
+
+
+def test_names_reach_the_terminal_as_text(host, tmp_path):
+    name = "a\x1b]0;title\x07\x9b\u202e"
+    nodes = [
+        make_node("Placeholder", name, dtype="float32"),
+        make_node("Identity", f"{name}\nout", [name], T="float32"),
+        make_node(f"Op{name}", "odd", [name]),
+    ]
+    host.save_graph(Graph.of(nodes), model := tmp_path / "model.pb")
+    run = ["run", model, f"--feed={name}=1", "--outputs"]
+    for arguments, status in [(["inspect", model], 0), ([*run, f"{name}\nout"], 0), ([*run, "odd"], 1)]:
+        done = run_tfhost(*arguments, status=status)
+        shown = done.stdout + done.stderr
+        assert r"a\x1b]0;title\x07\x9b\u202e" in shown
+        assert shown.replace("\n", "").isprintable() and "\nout" not in shown.replace("  out", "")
+
+
+@pytest.mark.parametrize("versions", ["min_consumer: 99999", "bad_consumers: 2474"])
+def test_a_graph_that_needs_another_reader_is_refused(host, tmp_path, versions):
+    (tmp_path / "g.pbtxt").write_text(f'node {{ name: "a" op: "NoOp" }} versions {{ {versions} }}')
+    with pytest.raises(errors.UnimplementedError, match=r"g\.pbtxt: the graph .* version 2474"):
+        host.load_graph(tmp_path / "g.pbtxt")

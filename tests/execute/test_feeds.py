@@ -40,3 +40,10 @@ def test_outputs_go_into_a_new_directory(host, tmp_path):
     path = str(tmp_path / "new/folder/out.json")
     write_arrays(host._environment.router, path, {"y": np.int32([1, 2])})
     assert read_arrays(host._environment.router, path) == {"y": [1, 2]}
+
+
+def test_strings_that_an_npz_would_pad_absurdly_are_refused(host, tmp_path):
+    strings = np.array([b"x" * 10**6, *[b"a"] * 10**5], object)
+    with pytest.raises(errors.InvalidArgumentError, match=r"100,001,000,000 bytes; write \.json"):
+        write_arrays(host._environment.router, str(tmp_path / "out.npz"), {"y": strings})
+    assert not list(tmp_path.iterdir())

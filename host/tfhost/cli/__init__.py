@@ -13,6 +13,7 @@ import click
 
 from tfhost.errors import Error, TfhostWarning
 from tfhost.host import Host
+from tfhost.terminal import printable_text
 
 _COMMANDS = ("plugins", "fs", "inspect", "optimize", "diff", "run", "batch", "serve")
 _PATH_METAVARS = ("DIR", "FILE", "GLOB", "MODEL", "OUT", "PREFIX", "URI")
@@ -103,11 +104,7 @@ def tfhost(context: click.Context, /, **settings: Any) -> None:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    from tfhost.cli.options import printable
-
-    # A warning may quote names from a model.
-    lines = map(printable, f"warning: {message}".split("\n"))
-    click.echo("\n".join(lines), err=True)
+    click.echo(f"warning: {printable_text(message)}", err=True)
 
 
 def _terminate(number: int, _frame: object) -> None:
@@ -127,5 +124,5 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
     except (Error, OSError, MemoryError) as error:
-        click.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        click.echo(f"error: {printable_text(error) or 'out of memory'}", err=True)
         sys.exit(1)

@@ -17,6 +17,7 @@ from tfhost.cli.options import checkpoint_option, initialize_option, model_optio
 from tfhost.cluster import batch, clients
 from tfhost.errors import redacted
 from tfhost.host import Host, environment_of
+from tfhost.terminal import printable
 
 _SECONDS_TO_CONNECT = 30
 
@@ -101,5 +102,6 @@ def _follow(outcomes: Iterable[batch.Outcome], total: int, show_bar: bool) -> Co
     for outcome in tqdm(outcomes, total=total, unit="file", disable=not show_bar):
         counts[outcome.status] += 1
         if outcome.error:
-            tqdm.write(f"error: {redacted(outcome.source)}: {outcome.error}", file=sys.stderr)
+            line = f"error: {redacted(outcome.source)}: {outcome.error}"
+            tqdm.write(printable(line), file=sys.stderr)
     return counts

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from tfhost.cli.options import printable, tags_option
+from tfhost.cli.options import tags_option
 from tfhost.environment import Environment
 from tfhost.fs import uri as uris
 from tfhost.fs.router import Router
@@ -22,6 +22,7 @@ from tfhost.graph.overwrites import check_outputs
 from tfhost.graph.structure import Graph
 from tfhost.host import Host, environment_of
 from tfhost.optimize.report.page import count_changes, render_diff
+from tfhost.terminal import printable
 
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 

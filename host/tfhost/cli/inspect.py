@@ -9,11 +9,12 @@ from typing import Any
 
 import click
 
-from tfhost.cli.options import checkpoint_option, printable, tags_option
+from tfhost.cli.options import checkpoint_option, tags_option
 from tfhost.execute.summary import summarize, summarize_checkpoint
 from tfhost.graph.locate import WeightsOnlyError
 from tfhost.graph.tensors import format_shape
 from tfhost.host import Host, environment_of
+from tfhost.terminal import printable
 
 _MAX_TENSORS_SHOWN = 20
 
@@ -35,15 +36,16 @@ def command(
     except WeightsOnlyError:
         summary = summarize_checkpoint(environment.read_checkpoint(model))
         lines = _checkpoint_lines(summary)
-    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(lines))
+    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(map(printable, lines)))
 
 
 def _checkpoint_lines(summary: Mapping[str, Any]) -> Iterator[str]:
-    tensors = {printable(name): tensor for name, tensor in summary["tensors"].items()}
+    tensors = summary["tensors"]
     yield (
         f"A checkpoint with no graph: {len(tensors):,} tensors, "
-        f"{summary['parameter_bytes']:,} bytes of parameters\n"
+        f"{summary['parameter_bytes']:,} bytes of parameters"
     )
+    yield ""
     width = min(max(map(len, tensors), default=0), 70)
     for name, tensor in tensors.items():
         yield f"  {name:{width}}  {tensor['dtype']} {format_shape(tensor['shape'])}"
@@ -56,18 +58,27 @@ def _lines(summary: Mapping[str, Any]) -> Iterator[str]:
         f"{summary['parameter_bytes']:,} bytes of parameters, producer {summary['producer']}{tags}"
     )
     if summary["checkpoint"]:
-        yield f"Variables from {printable(summary['checkpoint'])}"
+        yield f"Variables from {summary['checkpoint']}"
     for name, signature in summary["signatures"].items():
-        yield f"\nSignature {name}"
+        yield ""
+        yield f"Signature {name}"
         yield from _interface(signature)
-    if not summary["signatures"]:
-        yield "\nLikely inputs and outputs"
+    for name, function in summary["traced_functions"].items():
+        fixed = ", ".join(f"{key}={value}" for key, value in function["fixed"].items())
+        yield ""
+        yield f"Function {name}{f', with {fixed}' if fixed else ''}"
+        yield from _interface(function)
+    if not (summary["signatures"] or summary["traced_functions"]):
+        yield ""
+        yield "Likely inputs and outputs"
         yield from _interface(summary)
-    yield "\nOps"
-    yield _wrapped([f"{op}\N{NO-BREAK SPACE}{count}" for op, count in summary["ops"].items()])
+    yield ""
+    yield "Ops"
+    yield from _wrapped([f"{op}\N{NO-BREAK SPACE}{count}" for op, count in summary["ops"].items()])
     if summary["unsupported_ops"]:
-        yield "\nOps that this host cannot run"
-        yield _wrapped(summary["unsupported_ops"])
+        yield ""
+        yield "Ops that this host cannot run"
+        yield from _wrapped(summary["unsupported_ops"])
 
 
 def _interface(interface: Mapping[str, Any]) -> Iterator[str]:
@@ -76,7 +87,7 @@ def _interface(interface: Mapping[str, Any]) -> Iterator[str]:
         tensors = list(interface[f"{role}s"].items())
         for name, tensor in tensors[:_MAX_TENSORS_SHOWN]:
             dtype, shape = tensor["dtype"] or "?", format_shape(tensor["shape"])
-            yield f"  {role:6}  {printable(name):{min(width, 50)}}  {dtype} {shape}"
+            yield f"  {role:6}  {name:{min(width, 50)}}  {dtype} {shape}"
             yield from _features(tensor.get("features", {}))
         if len(tensors) > _MAX_TENSORS_SHOWN:
             yield f"  and {len(tensors) - _MAX_TENSORS_SHOWN} more {role}s, which --json lists"
@@ -87,11 +98,11 @@ def _features(features: Mapping[str, Any]) -> Iterator[str]:
     for name, feature in features.items():
         steps = " for each step" if feature["sequence"] else ""
         yield (
-            f"    feature  {printable(name):{width}}  {feature['dtype']} "
+            f"    feature  {name:{width}}  {feature['dtype']} "
             f"{format_shape(feature['shape'])}{steps}{'' if feature['required'] else ', optional'}"
         )
 
 
-def _wrapped(items: list[str]) -> str:
+def _wrapped(items: list[str]) -> list[str]:
     text = textwrap.fill(", ".join(items), 100, initial_indent="  ", subsequent_indent="  ")
-    return text.replace("\N{NO-BREAK SPACE}", " ")
+    return text.replace("\N{NO-BREAK SPACE}", " ").split("\n")

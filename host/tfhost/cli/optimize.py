@@ -16,6 +16,7 @@ from tfhost.graph.overwrites import check_outputs
 from tfhost.graph.tensors import Shape
 from tfhost.host import Host, environment_of
 from tfhost.optimize.schedule import available_steps
+from tfhost.terminal import printable_text
 
 
 def _cuts(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, Shape]:
@@ -135,6 +136,6 @@ def command(
         result.report.warnings.extend(environment.save_model(result.model, output))
         if page:
             page.write(result.report.to_html(f"Optimization of {model}").encode(errors="replace"))
-    click.echo(result.report)
+    click.echo(printable_text(result.report))
     size = f" ({files.stat(output).size:,} bytes)" if is_graph_file(output) else ""
     click.echo(redacted(f"wrote {output}{size}" + (f" and {report}" if report else "")))

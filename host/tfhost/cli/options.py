@@ -19,11 +19,6 @@ def comma_separated(_: click.Context, __: click.Parameter, text: str | None) -> 
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
-def printable(text: str) -> str:
-    """A name from a model, with what a terminal would act on spelled out."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
 def _not_both(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
     if value and (context.params.get("outputs") or context.params.get("signature")):
         raise click.UsageError("give --outputs or --signature, not both")
@@ -74,7 +69,10 @@ passes_option = click.option(
 _MODEL_OPTIONS = [
     click.option("--outputs", metavar="A,B", callback=_not_both, help="The tensors to compute."),
     click.option(
-        "--signature", metavar="NAME", callback=_not_both, help="A SavedModel's signature."
+        "--signature",
+        metavar="NAME",
+        callback=_not_both,
+        help="A signature or a function.",
     ),
     tags_option,
     click.option(

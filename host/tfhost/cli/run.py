@@ -21,8 +21,10 @@ from tfhost.graph.formats import make_parent
 from tfhost.graph.interface import choose_signature
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.overwrites import check_outputs
+from tfhost.graph.traces import with_function
 from tfhost.host import Host, environment_of
 from tfhost.ops.core.cancellation import run_limits
+from tfhost.terminal import printable
 
 
 def _named_values(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -99,6 +101,8 @@ def command(
     """Run a model, and print or save its outputs."""
     environment = environment_of(host)
     definition = environment.read_model(model, tags, checkpoint, initialize)
+    if not outputs:
+        definition = with_function(definition, signature)
     sources = [inputs, *(text[1:] for text in feeds.values() if text.startswith("@"))]
     check_outputs(environment.router, definition, {"-o": output, "--profile": profile}, sources)
     values, signature = read_inputs(environment.router, inputs, definition, outputs, signature)
@@ -115,7 +119,7 @@ def command(
     if output:
         array_files.write_arrays(environment.router, output, results)
     for name, result in results.items():
-        click.echo(_describe(name, result, with_values=not output))
+        click.echo(_describe(printable(name), result, with_values=not output))
     if profile and measured:
         make_parent(environment.router, profile)
         with environment.router.replacing_file(profile) as stream:

@@ -18,6 +18,7 @@ from tfhost.fs import uri as uris
 from tfhost.fs.glob import has_wildcard, split_pattern
 from tfhost.fs.router import Router
 from tfhost.graph.interface import choose_signature, needed_inputs
+from tfhost.graph.traces import with_function
 from tfhost.host import Host, environment_of
 
 _STAGED_FILES = ".tfhost-*.tmp"
@@ -105,6 +106,8 @@ class Runner:
         self._definition = environment.read_model(
             job.model, job.tags, job.checkpoint, job.initialize
         )
+        if not job.outputs:
+            self._definition = with_function(self._definition, job.signature)
         default = choose_signature(self._definition, job.outputs, job.signature)
         fetches = [info.ref for info in default.outputs.values()]
         self._inputs = list(

@@ -19,10 +19,11 @@ from tfhost.cluster.worker_state import StatePlugin
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import constant
 from tfhost.eager.core.devices import Device, DeviceName, resolvers
-from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.core.tensor import Tensor
 from tfhost.eager.variables import Variable
 from tfhost.errors import DeadlineExceededError, InvalidArgumentError
 from tfhost.graph import dtypes
+from tfhost.graph.specs import TensorSpec
 from tfhost.host import Host
 
 

@@ -18,9 +18,10 @@ from tfhost.eager.core.dispatch import handle_on
 from tfhost.eager.core.operations import Operation
 from tfhost.eager.core.raw import raw_ops
 from tfhost.eager.core.recording import record
-from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.core.tensor import Tensor
 from tfhost.eager.variables import Variable
 from tfhost.errors import CancelledError, Error, FailedPreconditionError, InvalidArgumentError
+from tfhost.graph.specs import TensorSpec
 from tfhost.graph.tensors import Shape, format_shape
 from tfhost.ops.core.cancellation import cancelled_by, current_event, raise_if_cancelled
 from tfhost.ops.core.context import Value

@@ -16,11 +16,12 @@ from tfhost.eager.core.conversion import constant
 from tfhost.eager.core.devices import Device, device
 from tfhost.eager.core.dlpack import from_dlpack
 from tfhost.eager.core.raw import raw_ops
-from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.core.tensor import Tensor
 from tfhost.eager.tracing.control_flow import cond, while_loop
 from tfhost.eager.tracing.functions import function
 from tfhost.eager.tracing.subgraphs import graph_to_function
 from tfhost.eager.variables import Variable
+from tfhost.graph.specs import TensorSpec
 
 __all__ = [
     "Device",

@@ -11,7 +11,7 @@ from tfhost.eager.core.devices import HOST
 from tfhost.eager.core.dispatch import execute_on
 from tfhost.eager.core.operations import Operation
 from tfhost.eager.core.recording import is_recorded, record
-from tfhost.eager.core.tensor import Operand, Tensor, TensorSpec
+from tfhost.eager.core.tensor import Operand, Tensor
 from tfhost.eager.tracing.concrete import conforming
 from tfhost.eager.tracing.replay import Replay, Values, refuse_loop
 from tfhost.eager.variables import Variable
@@ -20,6 +20,7 @@ from tfhost.execute.model import Model, Signature, caller_for
 from tfhost.graph import Graph, Node, Ref, dtypes, traits
 from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import find_tensor
+from tfhost.graph.specs import TensorSpec
 from tfhost.graph.traversal import needed_nodes
 from tfhost.ops.core.context import Value
 from tfhost.ops.state import variables as resources
@@ -27,7 +28,7 @@ from tfhost.ops.state import variables as resources
 
 class _SignatureCall(Operation):
     def __init__(self, signature: Signature) -> None:
-        graph = signature.model.definition.graph
+        graph = signature.model.session.graph
         super().__init__("signature", [_type_of(graph, y.ref) for y in signature.outputs.values()])
         self._signature = signature
 
@@ -38,7 +39,7 @@ class _SignatureCall(Operation):
 
 def call_signature(signature: Signature, given: Mapping[str, Any]) -> dict[str, Tensor]:
     """Runs it in the model's own session, or op by op if a tape or a trace must see inside."""
-    model, graph = signature.model, signature.model.definition.graph
+    model, graph = signature.model, signature.model.session.graph
     feeds = {
         info.ref: conforming(given[key], TensorSpec(info.shape, info.dtype, key))
         for key, info in signature.inputs.items()
@@ -92,7 +93,7 @@ def _fixed_values(
     replayed = {node.name for node in order}
     read = dict.fromkeys([*(ref for node in order for ref in node.inputs), *fetches])
     refs = [ref for ref in read if ref.node not in replayed and ref not in feeds]
-    graph = model.definition.graph
+    graph = model.session.graph
     return {
         ref: _as_tensor(value, _type_of(graph, ref))
         for ref, value in zip(refs, model.run(refs, {}), strict=True)

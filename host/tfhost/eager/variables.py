@@ -8,11 +8,12 @@ from typing import Any, Self, TypedDict, Unpack
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert
 from tfhost.eager.core.raw import raw_ops
-from tfhost.eager.core.tensor import Operand, Tensor, TensorShape, TensorSpec, VariableHandle
+from tfhost.eager.core.tensor import Operand, Tensor, VariableHandle
 from tfhost.eager.tracing.replay import computed_now
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array
+from tfhost.graph.specs import TensorShape, TensorSpec
 from tfhost.graph.tensors import Shape, format_shape, shapes_are_compatible
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,16 +13,19 @@ from tfhost.execute.inputs import SignatureInputs
 from tfhost.execute.session import Name, Session
 from tfhost.graph import Graph
 from tfhost.graph.dtypes import Array
-from tfhost.graph.model import ModelDef, SignatureDef
+from tfhost.graph.interface import find_tensor
+from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, TensorInfo
+from tfhost.graph.specs import TensorSpec
 from tfhost.graph.traversal import suggestions
 from tfhost.ops.core.context import Value
 
 if TYPE_CHECKING:
+    from tfhost.execute.objects import LoadedObject
     from tfhost.execute.profile import Profile
 
 
 class Model:
-    """Made by `Host.load_model`."""
+    """Made by `Host.load_model`. It also has the attributes of the object that was saved."""
 
     def __init__(self, definition: ModelDef, session: Session) -> None:
         self.definition = definition
@@ -36,6 +39,30 @@ class Model:
     @property
     def graph(self) -> Graph:
         return self.definition.as_graph()
+
+    @cached_property
+    def root(self) -> LoadedObject:
+        """The object that was saved, for an attribute whose name the model uses itself."""
+        from tfhost.execute.objects import Loader
+
+        return Loader(self).root
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "root" or "signatures" not in vars(self):
+            raise AttributeError(f"'Model' object has no attribute {name!r}")
+        return getattr(self.root, name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *dir(self.root)})
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Calls the saved object's `__call__`, or without one the default signature."""
+        if callable(self.root):
+            return self.root(*args, **kwargs)
+        if not self.signatures:
+            raise InvalidArgumentError("the model has neither a __call__ nor a signature")
+        name = next(iter(self.signatures)) if len(self.signatures) == 1 else DEFAULT_SIGNATURE
+        return self.signatures[name](*args, **kwargs)
 
     def run(
         self,
@@ -71,7 +98,7 @@ class Signature:
     def __init__(self, model: Model, definition: SignatureDef) -> None:
         self.model = model
         self.definition = definition
-        self.inputs = SignatureInputs(model.definition.graph, definition)
+        self.inputs = SignatureInputs(model.session.graph, definition)
         self.outputs = definition.outputs
         self._fetches = tuple([info.ref for info in self.outputs.values()])
         self._feeds = [(key, feed.info.ref, feed) for key, feed in self.inputs.feeds.items()]
@@ -90,6 +117,22 @@ class Signature:
                 return call(self, inputs)
             feeds[ref] = feed.convert(value)
         return dict(zip(self.outputs, self.model.run(self._fetches, feeds), strict=True))
+
+    @property
+    def structured_input_signature(self) -> tuple[tuple[()], dict[str, TensorSpec]]:
+        """The positional and the keyword arguments, as TensorFlow gives them."""
+        return (), self._specs(self.definition.inputs)
+
+    @property
+    def structured_outputs(self) -> dict[str, TensorSpec]:
+        return self._specs(self.outputs)
+
+    def _specs(self, tensors: Mapping[str, TensorInfo]) -> dict[str, TensorSpec]:
+        graph = self.model.session.graph
+        return {
+            key: TensorSpec(info.shape, info.dtype or find_tensor(graph, info.ref).dtype, key)
+            for key, info in tensors.items()
+        }
 
     def profile(self, /, **inputs: Any) -> Profile:
         """`Session.profile` of a call. Its `results` are the call's dict."""

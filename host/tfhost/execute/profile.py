@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tfhost.execute.record import Decision, Event
+from tfhost.terminal import printable
 
 _MAX_ROWS = 10
 _HEADINGS = {
@@ -84,7 +85,7 @@ class Profile:
             f"{len(self._times)} nodes; the costliest:",
             *_table(self._times, self._calls, "node"),
         ]
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
 
     def _reasons(self) -> Iterator[str]:
         if fused := Counter(each.op for each in self.decisions if each.action == "fused"):
@@ -121,11 +122,6 @@ def _table(times: Counter[_Key], calls: Counter[_Key], last_heading: str) -> Ite
         node, op, is_native = key
         cost = f"{time / 1e6:9.3f}  {time / total:5.0%}  {calls[key]:5}"
         yield f"{cost}  {_kind(is_native):6}  {op:{width}}  {node}".rstrip()
-
-
-def _printable(line: str) -> str:
-    """Names come from the model, and must not steer a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
 
 def _outer_first(events: Sequence[Event]) -> list[Event]:

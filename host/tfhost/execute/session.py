@@ -128,6 +128,11 @@ class Session:
             call = self._compile(spelling)
         return call.run(feeds.values() if feeds else ())
 
+    def _extend(self, added: Graph) -> None:
+        """Adds nodes and functions under new names, so that every plan stays valid."""
+        with self._lock():
+            self.graph = self.graph.joined(added)
+
     def _variable_value(self, node_name: str) -> Value:
         (value,) = self.run([node_name])
         return value.read() if isinstance(value, Variable) else value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from tfhost.graph.features import find_features
 from tfhost.graph.interface import likely_inputs, likely_outputs, needed_inputs
 from tfhost.graph.model import ModelDef, TensorInfo
 from tfhost.graph.restoring import as_in_file
+from tfhost.graph.specs import TensorSpec
+from tfhost.graph.structured import describe
+from tfhost.graph.traces import ModelObjects, Trace
 from tfhost.graph.traversal import called_functions, topological_order
 from tfhost.ops.core.inference import Inferred, infer
 
@@ -27,6 +30,7 @@ def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]
     bodies = [node for function in graph.functions.values() for node in function.nodes.values()]
     nodes = [node for node in [*graph.nodes.values(), *bodies] if node.op != "_Arg"]
     inputs, outputs = _likely_interface(model)
+    traces = ModelObjects(model).public_traces()
     return {
         "producer": graph.producer,
         "tags": list(model.tags),
@@ -38,6 +42,14 @@ def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]
             }
             for name, signature in model.signatures.items()
         },
+        "traced_functions": {
+            name: {
+                "inputs": _describe_specs(trace.inputs),
+                "outputs": _describe_specs(trace.outputs),
+                "fixed": {key: describe(value) for key, value in trace.fixed.items()},
+            }
+            for name, trace in traces.items()
+        },
         "inputs": _describe_inputs(graph, {str(ref): TensorInfo(ref) for ref in inputs}, known),
         "outputs": _describe({str(ref): TensorInfo(ref) for ref in outputs}, known),
         "nodes": len(nodes),
@@ -45,7 +57,9 @@ def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]
         "ops": dict(Counter(node.op for node in nodes).most_common()),
         "parameter_bytes": sum(map(_parameter_bytes, nodes)),
         "unsupported_ops": sorted(
-            op for op in _ops_in_use(model) if op not in graph.functions and not can_run(op)
+            op
+            for op in _ops_in_use(model, traces.values())
+            if op not in graph.functions and not can_run(op)
         ),
     }
 
@@ -79,16 +93,17 @@ def _likely_interface(model: ModelDef) -> tuple[list[Ref], list[Ref]]:
     return [ref for ref in likely_inputs(graph) if ref != saving], likely_outputs(graph)
 
 
-def _ops_in_use(model: ModelDef) -> set[str]:
+def _ops_in_use(model: ModelDef, traces: Collection[Trace]) -> set[str]:
     """With signatures, only what loading and calling them needs: saving and training never run."""
     graph = model.graph
     nodes: Iterable[Node] = graph.nodes.values()
-    if outputs := _signature_outputs(model):
+    if (outputs := _signature_outputs(model)) or traces:
         roots = [ref.node for ref in outputs] + list(model.init_targets)
         if model.restore:
             roots.append(model.restore.target)
         nodes = topological_order(graph.nodes, roots)
-    functions = called_functions(nodes, graph.functions)
+    calls = [] if outputs else [Node("", trace.name) for trace in traces]
+    functions = called_functions([*nodes, *calls], graph.functions)
     bodies = (node for function in functions for node in function.nodes.values())
     return {node.op for node in (*nodes, *bodies)} - {"_Arg"}
 
@@ -122,6 +137,16 @@ def _describe_inputs(
                 for name, feature in features.items()
             }
     return described
+
+
+def _describe_specs(specs: Mapping[str, TensorSpec | None]) -> dict[str, Any]:
+    return {
+        key: {
+            "dtype": spec and spec.dtype.name,
+            "shape": None if spec is None or spec.shape is None else list(spec.shape),
+        }
+        for key, spec in specs.items()
+    }
 
 
 def _parameter_bytes(node: Node) -> int:

@@ -10,15 +10,22 @@ from typing import BinaryIO
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from tfhost.errors import DataLossError, Error, InvalidArgumentError, ResourceExhaustedError
+from tfhost.errors import (
+    DataLossError,
+    Error,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnimplementedError,
+)
 from tfhost.graph import dtypes
 from tfhost.graph.attrs import ShapeAttr, decode_attr, encode_attr
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.collector import collector_paused
 from tfhost.graph.dtypes import Array
-from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef, NodeDef, TensorProto
+from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef, NodeDef, TensorProto, VersionDef
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.structure import (
+    CURRENT_PRODUCER,
     Function,
     Graph,
     Node,
@@ -103,6 +110,7 @@ def decode_graph(proto: GraphDef) -> Graph:
 
 
 def _assemble(nodes: list[Node], rest: GraphDef, implied: ImpliedBytes) -> Graph:
+    check_consumer(rest.versions, CURRENT_PRODUCER, "the graph")
     nodes.extend(_decode_node(node, implied) for node in rest.node)
     library = {
         function.signature.name: OpSignature.from_op_def(function.signature)
@@ -117,6 +125,17 @@ def _assemble(nodes: list[Node], rest: GraphDef, implied: ImpliedBytes) -> Graph
         rest.versions.ClearField("producer")
     extra = rest.SerializeToString(deterministic=True)
     return Graph(index_nodes(nodes), {f.name: f for f in functions}, producer, extra)
+
+
+def check_consumer(versions: VersionDef, own: int, what: str) -> None:
+    """A file may say that an older reader would misunderstand it."""
+    if versions.min_consumer > own:
+        raise UnimplementedError(
+            f"{what} needs a reader of version {versions.min_consumer} or later, and tfhost reads "
+            f"version {own}; upgrade tfhost, or export it with an older TensorFlow"
+        )
+    if own in versions.bad_consumers:
+        raise UnimplementedError(f"{what} says that version {own}, which tfhost reads, misreads it")
 
 
 def declared_shape(placeholder: Node, producer: int) -> tuple[int | None, ...] | None:

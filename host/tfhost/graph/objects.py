@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from google.protobuf.message import DecodeError
 
@@ -45,6 +46,57 @@ def object_paths(objects: SavedObjectGraph) -> dict[int, str]:
                 paths[child.node_id] = f"{paths[number]}.{child.local_name}".lstrip(".")
                 pending.append(child.node_id)
     return paths
+
+
+def find_object(objects: SavedObjectGraph, path: Iterable[str]) -> int | None:
+    """The object that these names lead to from the root."""
+    number = 0
+    for name in path:
+        children = [c.node_id for c in objects.nodes[number].children if c.local_name == name]
+        if not children:
+            return None
+        number = children[0]
+    return number
+
+
+def object_stored_at(objects: SavedObjectGraph, key: str) -> int | None:
+    """The object that a checkpoint key belongs to. A key spells out the path to it."""
+
+    def find(path: str) -> int | None:
+        names = [re.sub(r"\.([.S])", lambda m: m[1].replace("S", "/"), n) for n in path.split("/")]
+        return find_object(objects, names if path else ())
+
+    path, _, slot_path = key.rpartition("/.ATTRIBUTES/")[0].partition("/.OPTIMIZER_SLOT/")
+    number = find(path)
+    if not slot_path:
+        return number
+    optimizer_path, _, slot_name = slot_path.rpartition("/")
+    optimizer = find(optimizer_path)
+    for slot in () if optimizer is None else objects.nodes[optimizer].slot_variables:
+        if (slot.original_variable_node_id, slot.slot_name) == (number, slot_name):
+            return slot.slot_variable_node_id
+    return None
+
+
+def public_functions(objects: SavedObjectGraph) -> Iterator[tuple[str, int, bool]]:
+    """Each with its path, and whether it is Keras 2's, which traces every layer several times."""
+    paths, pending = {0: ""}, [0]
+    for number in pending:
+        node = objects.nodes[number]
+        is_keras = node.user_object.identifier.startswith("_tf_keras")
+        if node.user_object.identifier == "signature_map" or (is_keras and number):
+            continue
+        for child in node.children:
+            name, target = child.local_name, objects.nodes[child.node_id]
+            is_private = name.startswith("_") and not name.endswith("__")
+            is_internal = name == "keras_api" or name.startswith("call_and_return_")
+            if is_private or (is_keras and is_internal) or child.node_id in paths:
+                continue
+            paths[child.node_id] = path = f"{paths[number]}.{name}".lstrip(".")
+            if traces_of(target):
+                yield path, child.node_id, is_keras
+            if target.HasField("user_object"):
+                pending.append(child.node_id)
 
 
 def calls_of_traces(graph: Graph, objects: SavedObjectGraph) -> Iterator[tuple[str, Node]]:

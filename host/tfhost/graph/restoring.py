@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +19,7 @@ from tfhost.graph.checkpoint import Checkpoint, is_checkpoint
 from tfhost.graph.checkpoint.bundle import Bundle
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import ModelDef, Restore
+from tfhost.graph.protos.model_pb2 import SavedObjectGraph
 from tfhost.graph.structure import Graph, Node, Nodes, Ref, make_constant, make_node
 from tfhost.graph.tensors import Shape, format_shape, shapes_are_compatible
 from tfhost.graph.traversal import called_functions, topological_order
@@ -161,17 +162,36 @@ def _by_object_graph(graph: Graph, data: bytes, checkpoint: Checkpoint) -> dict[
 def _by_savers(nodes: Nodes) -> Iterable[dict[str, Stored]]:
     """What each of the graph's savers would restore, which need not be the variables' names."""
     savers: dict[Ref, dict[str, Stored]] = {}
+    for prefix, variable, stored in _restored_in(nodes, ASSIGNMENTS):
+        savers.setdefault(prefix, {})[variable.node] = stored
+    return savers.values()
+
+
+def _restored_in(nodes: Nodes, ops: Collection[str]) -> Iterator[tuple[Ref, Ref, Stored]]:
+    """For each of these ops that is given a stored value: the prefix, its target, and the key."""
     reads = {name: _read_by(nodes, node) for name, node in nodes.items() if node.op in _RESTORE_OPS}
     for node in nodes.values():
-        if node.op not in ASSIGNMENTS or len(node.inputs) != 2:
+        if node.op not in ops or len(node.inputs) < 2:
             continue
-        variable, value = node.inputs
+        target, value = node.inputs[:2]
         while nodes[value.node].op == "Identity" and nodes[value.node].inputs:
             value = nodes[value.node].inputs[0]
         if value.port < len(reads.get(value.node, ())):
-            saver = savers.setdefault(nodes[value.node].inputs[0], {})
-            saver[variable.node] = reads[value.node][value.port]
-    return savers.values()
+            yield nodes[value.node].inputs[0], target, reads[value.node][value.port]
+
+
+def saved_resources(model: ModelDef, saved: SavedObjectGraph) -> dict[int, Ref]:
+    """The tensor of each variable or table in the object graph that loading the model restores."""
+    graph, ops = model.graph, (*ASSIGNMENTS, "LookupTableImportV2")
+    keys = {target: stored.key for _, target, stored in _restored_in(graph.nodes, ops)}
+    loading = topological_order(graph.nodes, [model.restore.target] if model.restore else [])
+    for call in (node for node in loading if node.op in traits.CALL):
+        if function := graph.functions.get(call.attrs["f"].name):
+            passed = dict(zip(map(Ref, function.args), call.inputs, strict=False))
+            found = _restored_in(function.nodes, ops)
+            keys |= {passed[target]: stored.key for _, target, stored in found if target in passed}
+    numbers = {ref: objects.object_stored_at(saved, key) for ref, key in keys.items()}
+    return {number: ref for ref, number in numbers.items() if number}
 
 
 def _by_name(variables: list[Node], checkpoint: Checkpoint) -> dict[str, Stored]:
@@ -193,7 +213,7 @@ def _by_name(variables: list[Node], checkpoint: Checkpoint) -> dict[str, Stored]
 
 def _partitions(key: str, whole: tuple[int, ...], parts: list[Node]) -> dict[str, Stored]:
     """Empty unless the parts, laid along one axis, make up the whole."""
-    shapes = [_declared_shape(node) or () for node in parts]
+    shapes = [variable_shape(node) or () for node in parts]
     for axis, size in enumerate(whole):
         lengths = [shape[axis] or 0 for shape in shapes if len(shape) == len(whole)]
         expected = [(*whole[:axis], length, *whole[axis + 1 :]) for length in lengths]
@@ -207,7 +227,7 @@ def _partitions(key: str, whole: tuple[int, ...], parts: list[Node]) -> dict[str
     return {}
 
 
-def _declared_shape(variable: Node) -> Shape:
+def variable_shape(variable: Node) -> Shape:
     shape: Shape = getattr(variable.attrs.get("shape"), "dims", None)
     # The first version of the op could not tell a scalar from an unknown shape.
     return None if variable.op == "Variable" and shape == () else shape
@@ -215,7 +235,7 @@ def _declared_shape(variable: Node) -> Shape:
 
 def _check_fit(variable: Node, stored: Stored, checkpoint: Checkpoint) -> None:
     dtype, shape = checkpoint.describe(stored.key)
-    wanted, declared = variable.attrs.get("dtype"), _declared_shape(variable)
+    wanted, declared = variable.attrs.get("dtype"), variable_shape(variable)
     if dtype is not wanted or not (stored.slice or shapes_are_compatible(shape, declared)):
         raise InvalidArgumentError(
             f"the variable {variable.name!r} is {wanted} {format_shape(declared)}, and "

@@ -115,6 +115,11 @@ class Graph:
 
         return GraphEditor(self)
 
+    def joined(self, added: Graph) -> Graph:
+        """This graph with another's nodes and functions, which may refer to its own."""
+        nodes, functions = {**self.nodes, **added.nodes}, {**self.functions, **added.functions}
+        return Graph(nodes, functions, self.producer, self.extra)
+
     def signature_of(self, node: Node) -> OpSignature | None:
         """Old graphs call a function by using its name as the op."""
         function = self.functions.get(node.op)

@@ -34,15 +34,19 @@ class RemoteSession(Session):
 
     def __init__(self, worker: Worker, graph: Graph, open_session: OpenSession) -> None:
         setup: list[tuple[Any, ...]] = []
+        extensions: list[bytes] = []
 
         def make(process: WorkerProcess) -> RemoteObject:
             arguments = open_session, serialize_graph(graph), python_ops(graph)
             session = RemoteObject(process, None, _open, *arguments)
             for run in setup:
                 session.call("run", *run)
+            for added in extensions:
+                session.call(_extend, added)
             return session
 
         self.graph = graph
+        self._extensions = extensions
         self._setup: list[tuple[Any, ...]] | None = setup
         self._remote: RecreatedObject | None = RecreatedObject(worker, make)
 
@@ -64,14 +68,27 @@ class RemoteSession(Session):
     def profile(self, fetches: Any, feeds: Any = None, targets: Any = ()) -> Any:
         return self._call("profile", fetches, dict(feeds or {}), targets)
 
+    def _extend(self, added: Graph) -> None:
+        data = serialize_graph(added)
+        self._remote_session().call(_extend, data)
+        self._extensions.append(data)
+        self.graph = self.graph.joined(added)
+
     def _variable_value(self, node_name: str) -> Any:
         return self._call("_variable_value", node_name)
 
     def _call(self, method: str, *args: object) -> Any:
+        return self._remote_session().call(_call_within, current.limits, method, *args)
+
+    def _remote_session(self) -> RecreatedObject:
         remote = self._remote
         if remote is None:
             raise FailedPreconditionError("the session is closed")
-        return remote.call(_call_within, current.limits, method, *args)
+        return remote
+
+
+def _extend(session: Session, added: bytes) -> None:
+    session._extend(parse_graph(added))
 
 
 def _call_within(session: Session, limits: Limits, method: str, *args: object) -> Any:

@@ -8,12 +8,12 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from tfhost.eager.autodiff.tape import GradientTape
-from tfhost.eager.core import nest
 from tfhost.eager.core.conversion import convert
 from tfhost.eager.core.raw import raw_ops
 from tfhost.eager.core.tensor import Tensor
 from tfhost.eager.tracing.custom_gradients import with_gradient, zeros_for_missing
 from tfhost.errors import InvalidArgumentError
+from tfhost.graph import nest
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 from tfhost.ops.gradients import Applied, register_gradient
 

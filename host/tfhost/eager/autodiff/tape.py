@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 from tfhost.eager.autodiff.backprop import backpropagate
-from tfhost.eager.core import nest
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert, declared_type
 from tfhost.eager.core.raw import raw_ops
 from tfhost.eager.core.recording import Recording, carries_gradient
 from tfhost.eager.core.tensor import Operand, Tensor, VariableHandle
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError, TfhostWarning
+from tfhost.graph import nest
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 
 if TYPE_CHECKING:

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.eager.core import nest
 from tfhost.eager.core.context import context
 from tfhost.eager.core.dispatch import apply
 from tfhost.eager.core.operations import Primitive, cached
 from tfhost.eager.core.tensor import Operand, Tensor
 from tfhost.errors import InvalidArgumentError
-from tfhost.graph import dtypes, make_node
+from tfhost.graph import dtypes, make_node, nest
 from tfhost.graph.arrays import as_array, python_type
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array, DType

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,37 +12,13 @@ from tfhost.eager.core.devices import HOST, Device, Handle
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.graph import Ref, dtypes
 from tfhost.graph.dtypes import Array, DType
-from tfhost.graph.tensors import Shape, format_shape
+from tfhost.graph.specs import TensorShape
+from tfhost.graph.tensors import format_shape
 from tfhost.ops.core.static import Static
 
 if TYPE_CHECKING:
     from tfhost.eager.tracing.trace import Trace
     from tfhost.eager.variables import Variable
-
-
-class TensorShape(tuple[int | None, ...]):
-    """A tuple that also equals a list of the same sizes, as TensorFlow's shapes do."""
-
-    __slots__ = ()
-
-    @classmethod
-    def of(cls, shape: Shape) -> TensorShape | None:
-        return None if shape is None else cls(shape)
-
-    @property
-    def rank(self) -> int:
-        return len(self)
-
-    def as_list(self) -> list[int | None]:
-        return list(self)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, list | tuple) and tuple(self) == tuple(other)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    __hash__ = tuple.__hash__
 
 
 class Reference:
@@ -230,21 +205,3 @@ class Symbolic(Tensor):
     def __repr__(self) -> str:
         shape = format_shape(self.shape)
         return f"<tfhost.Tensor {str(self.source)!r} shape={shape} dtype={self.dtype}>"
-
-
-@dataclass(frozen=True, init=False)
-class TensorSpec:
-    """The type and shape of a function's argument. None in the shape allows any size."""
-
-    shape: Shape
-    dtype: DType
-    name: str | None
-
-    def __init__(
-        self, shape: Iterable[int | None] | None, dtype: Any = "float32", name: str | None = None
-    ) -> None:
-        sizes = None if shape is None else tuple(shape)
-        for size in sizes or ():
-            if size is not None and not (isinstance(size, int | np.integer) and size >= 0):
-                raise InvalidArgumentError(f"a dimension must be None or a size, not {size!r}")
-        vars(self).update(shape=sizes, dtype=dtypes.as_dtype(dtype), name=name)

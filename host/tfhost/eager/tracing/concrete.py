@@ -7,21 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tfhost.eager.core import nest, providers
+from tfhost.eager.core import providers
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert
 from tfhost.eager.core.dispatch import execute
 from tfhost.eager.core.operations import GraphCall
 from tfhost.eager.core.recording import is_recorded
-from tfhost.eager.core.tensor import Tensor, TensorSpec
+from tfhost.eager.core.tensor import Tensor
 from tfhost.eager.tracing.control_flow import current_value
 from tfhost.eager.tracing.replay import Replay
 from tfhost.eager.tracing.trace import Library, Names, Trace
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
-from tfhost.graph import Function, Graph, Node, Ref, dtypes, make_constant, make_node
+from tfhost.graph import Function, Graph, Node, Ref, dtypes, make_constant, make_node, nest
 from tfhost.graph.codec import encode_function
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.protos.graph_pb2 import FunctionDef
+from tfhost.graph.specs import TensorSpec
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 from tfhost.graph.traversal import called_functions
 from tfhost.ops.core.static import Static

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from tfhost.eager.core import nest
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert
 from tfhost.eager.core.raw import raw_ops
@@ -14,7 +13,7 @@ from tfhost.eager.core.recording import is_recorded, record
 from tfhost.eager.core.tensor import Symbolic, Tensor
 from tfhost.eager.tracing.trace import Library, Trace, captured_by
 from tfhost.errors import InvalidArgumentError
-from tfhost.graph import Function, dtypes
+from tfhost.graph import Function, dtypes, nest
 from tfhost.ops.core.static import Static, either
 
 

@@ -8,13 +8,14 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial, update_wrapper
 from typing import Any, TypedDict, Unpack, overload
 
-from tfhost.eager.core import nest
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert, declared_type
-from tfhost.eager.core.tensor import Operand, Reference, Tensor, TensorSpec
+from tfhost.eager.core.tensor import Operand, Reference, Tensor
 from tfhost.eager.tracing.concrete import ConcreteFunction, conforming
 from tfhost.eager.tracing.trace import Trace
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
+from tfhost.graph import nest
+from tfhost.graph.specs import TensorSpec
 from tfhost.ops.core.static import Static
 
 _MAX_TRACES = 256

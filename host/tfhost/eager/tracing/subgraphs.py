@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tfhost.eager.core.tensor import TensorSpec
 from tfhost.eager.tracing.concrete import ConcreteFunction
 from tfhost.eager.tracing.trace import Names
 from tfhost.errors import AlreadyExistsError, InvalidArgumentError
@@ -14,6 +13,7 @@ from tfhost.graph import Graph, Node, Ref, traits
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import find_tensor
+from tfhost.graph.specs import TensorSpec
 from tfhost.graph.structure import make_argument, make_function
 from tfhost.graph.traversal import needed_nodes
 from tfhost.ops.core.inference import infer

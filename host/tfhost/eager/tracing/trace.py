@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tfhost.eager.core import nest
 from tfhost.eager.core.context import changed, context
 from tfhost.eager.core.conversion import convert
 from tfhost.eager.core.operations import Primitive
 from tfhost.eager.core.tensor import Symbolic, Tensor
 from tfhost.errors import FailedPreconditionError
-from tfhost.graph import Function, Graph, Node, Ref
+from tfhost.graph import Function, Graph, Node, Ref, nest
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.structure import make_argument, make_constant, make_function, make_node

@@ -16,6 +16,7 @@ from tfhost.graph.attrs import to_bytes
 from tfhost.graph.checkpoint.sorted_table import format_table, masked_crc32c, read_table
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.foreign import refuse_foreign_format
+from tfhost.graph.codec import check_consumer
 from tfhost.graph.protos.model_pb2 import BundleEntryProto, BundleHeaderProto
 from tfhost.graph.tensors import byte_chunks, decode_full_shape, encode_shape, split_strings
 from tfhost.graph.wire import varint
@@ -28,6 +29,8 @@ _CHECKSUM_BYTES = 4
 
 # Tensors that are still in use, so that a model which is opened twice holds its weights once.
 _loaded: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
+
+_VERSION = 1
 
 
 class Bundle:
@@ -46,6 +49,7 @@ class Bundle:
             raise DataLossError(f"{path}: it is corrupt: it has no header") from None
         except Error as error:
             raise error.within(path) from None
+        check_consumer(header.version, _VERSION, path)
         if header.endianness != BundleHeaderProto.LITTLE:
             raise UnimplementedError(f"{path}: big-endian checkpoints are not supported")
         self._prefix, self.shard_count = prefix, header.num_shards
@@ -130,7 +134,7 @@ def write_bundle(
             index[to_bytes(name)] = entry.SerializeToString()
             offset += entry.size
     header = BundleHeaderProto(num_shards=number + 1)
-    header.version.producer = 1
+    header.version.producer = _VERSION
     index[b""] = header.SerializeToString()
     with files.open(f"{prefix}.index", "wb") as stream:
         stream.write(format_table(index))

@@ -16,6 +16,16 @@ class AssetFileDef(_message.Message):
     tensor_info: TensorInfo
     def __init__(self, tensor_info: _Optional[_Union[TensorInfo, _Mapping]] = ..., filename: _Optional[str] = ...) -> None: ...
 
+class BoundedTensorSpecProto(_message.Message):
+    __slots__ = ["dtype", "name", "shape"]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    dtype: _graph_pb2.DataType
+    name: str
+    shape: _graph_pb2.TensorShapeProto
+    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Union[_graph_pb2.TensorShapeProto, _Mapping]] = ..., dtype: _Optional[_Union[_graph_pb2.DataType, str]] = ...) -> None: ...
+
 class BundleEntryProto(_message.Message):
     __slots__ = ["crc32c", "dtype", "offset", "shape", "shard_id", "size", "slices"]
     CRC32C_FIELD_NUMBER: _ClassVar[int]
@@ -95,6 +105,33 @@ class CollectionDef(_message.Message):
     node_list: CollectionDef.NodeList
     def __init__(self, node_list: _Optional[_Union[CollectionDef.NodeList, _Mapping]] = ..., bytes_list: _Optional[_Union[CollectionDef.BytesList, _Mapping]] = ..., int64_list: _Optional[_Union[CollectionDef.Int64List, _Mapping]] = ..., float_list: _Optional[_Union[CollectionDef.FloatList, _Mapping]] = ..., any_list: _Optional[_Union[CollectionDef.AnyList, _Mapping]] = ...) -> None: ...
 
+class DictValue(_message.Message):
+    __slots__ = ["fields"]
+    class FieldsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: StructuredValue
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[StructuredValue, _Mapping]] = ...) -> None: ...
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    fields: _containers.MessageMap[str, StructuredValue]
+    def __init__(self, fields: _Optional[_Mapping[str, StructuredValue]] = ...) -> None: ...
+
+class FunctionSpec(_message.Message):
+    __slots__ = ["fullargspec", "is_method"]
+    FULLARGSPEC_FIELD_NUMBER: _ClassVar[int]
+    IS_METHOD_FIELD_NUMBER: _ClassVar[int]
+    fullargspec: StructuredValue
+    is_method: bool
+    def __init__(self, fullargspec: _Optional[_Union[StructuredValue, _Mapping]] = ..., is_method: bool = ...) -> None: ...
+
+class ListValue(_message.Message):
+    __slots__ = ["values"]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.RepeatedCompositeFieldContainer[StructuredValue]
+    def __init__(self, values: _Optional[_Iterable[_Union[StructuredValue, _Mapping]]] = ...) -> None: ...
+
 class MetaGraphDef(_message.Message):
     __slots__ = ["asset_file_def", "collection_def", "graph_def", "meta_info_def", "object_graph_def", "saver_def", "signature_def"]
     class CollectionDefEntry(_message.Message):
@@ -151,6 +188,26 @@ class MetaGraphDef(_message.Message):
     signature_def: _containers.MessageMap[str, SignatureDef]
     def __init__(self, meta_info_def: _Optional[_Union[MetaGraphDef.MetaInfoDef, _Mapping]] = ..., graph_def: _Optional[_Union[_graph_pb2.GraphDef, _Mapping]] = ..., saver_def: _Optional[_Union[SaverDef, _Mapping]] = ..., collection_def: _Optional[_Mapping[str, CollectionDef]] = ..., signature_def: _Optional[_Mapping[str, SignatureDef]] = ..., asset_file_def: _Optional[_Iterable[_Union[AssetFileDef, _Mapping]]] = ..., object_graph_def: _Optional[_Union[SavedObjectGraph, _Mapping]] = ...) -> None: ...
 
+class NamedTupleValue(_message.Message):
+    __slots__ = ["name", "values"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    values: _containers.RepeatedCompositeFieldContainer[PairValue]
+    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[PairValue, _Mapping]]] = ...) -> None: ...
+
+class NoneValue(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class PairValue(_message.Message):
+    __slots__ = ["key", "value"]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    value: StructuredValue
+    def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[StructuredValue, _Mapping]] = ...) -> None: ...
+
 class SaveableObject(_message.Message):
     __slots__ = ["restore_function", "save_function"]
     RESTORE_FUNCTION_FIELD_NUMBER: _ClassVar[int]
@@ -166,16 +223,24 @@ class SavedAsset(_message.Message):
     def __init__(self, asset_file_def_index: _Optional[int] = ...) -> None: ...
 
 class SavedBareConcreteFunction(_message.Message):
-    __slots__ = ["concrete_function_name"]
+    __slots__ = ["argument_keywords", "concrete_function_name", "function_spec"]
+    ARGUMENT_KEYWORDS_FIELD_NUMBER: _ClassVar[int]
     CONCRETE_FUNCTION_NAME_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_SPEC_FIELD_NUMBER: _ClassVar[int]
+    argument_keywords: _containers.RepeatedScalarFieldContainer[str]
     concrete_function_name: str
-    def __init__(self, concrete_function_name: _Optional[str] = ...) -> None: ...
+    function_spec: FunctionSpec
+    def __init__(self, concrete_function_name: _Optional[str] = ..., argument_keywords: _Optional[_Iterable[str]] = ..., function_spec: _Optional[_Union[FunctionSpec, _Mapping]] = ...) -> None: ...
 
 class SavedConcreteFunction(_message.Message):
-    __slots__ = ["bound_inputs"]
+    __slots__ = ["bound_inputs", "canonicalized_input_signature", "output_signature"]
     BOUND_INPUTS_FIELD_NUMBER: _ClassVar[int]
+    CANONICALIZED_INPUT_SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_SIGNATURE_FIELD_NUMBER: _ClassVar[int]
     bound_inputs: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, bound_inputs: _Optional[_Iterable[int]] = ...) -> None: ...
+    canonicalized_input_signature: StructuredValue
+    output_signature: StructuredValue
+    def __init__(self, bound_inputs: _Optional[_Iterable[int]] = ..., canonicalized_input_signature: _Optional[_Union[StructuredValue, _Mapping]] = ..., output_signature: _Optional[_Union[StructuredValue, _Mapping]] = ...) -> None: ...
 
 class SavedConstant(_message.Message):
     __slots__ = ["operation"]
@@ -184,10 +249,12 @@ class SavedConstant(_message.Message):
     def __init__(self, operation: _Optional[str] = ...) -> None: ...
 
 class SavedFunction(_message.Message):
-    __slots__ = ["concrete_functions"]
+    __slots__ = ["concrete_functions", "function_spec"]
     CONCRETE_FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_SPEC_FIELD_NUMBER: _ClassVar[int]
     concrete_functions: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, concrete_functions: _Optional[_Iterable[str]] = ...) -> None: ...
+    function_spec: FunctionSpec
+    def __init__(self, concrete_functions: _Optional[_Iterable[str]] = ..., function_spec: _Optional[_Union[FunctionSpec, _Mapping]] = ...) -> None: ...
 
 class SavedModel(_message.Message):
     __slots__ = ["meta_graphs", "saved_model_schema_version"]
@@ -331,6 +398,42 @@ class SignatureDef(_message.Message):
     outputs: _containers.MessageMap[str, TensorInfo]
     def __init__(self, inputs: _Optional[_Mapping[str, TensorInfo]] = ..., outputs: _Optional[_Mapping[str, TensorInfo]] = ..., method_name: _Optional[str] = ..., defaults: _Optional[_Mapping[str, _graph_pb2.TensorProto]] = ...) -> None: ...
 
+class StructuredValue(_message.Message):
+    __slots__ = ["bool_value", "bounded_tensor_spec_value", "dict_value", "float64_value", "int64_value", "list_value", "named_tuple_value", "none_value", "numpy_value", "string_value", "tensor_dtype_value", "tensor_shape_value", "tensor_spec_value", "tensor_value", "tuple_value", "type_spec_value"]
+    BOOL_VALUE_FIELD_NUMBER: _ClassVar[int]
+    BOUNDED_TENSOR_SPEC_VALUE_FIELD_NUMBER: _ClassVar[int]
+    DICT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    FLOAT64_VALUE_FIELD_NUMBER: _ClassVar[int]
+    INT64_VALUE_FIELD_NUMBER: _ClassVar[int]
+    LIST_VALUE_FIELD_NUMBER: _ClassVar[int]
+    NAMED_TUPLE_VALUE_FIELD_NUMBER: _ClassVar[int]
+    NONE_VALUE_FIELD_NUMBER: _ClassVar[int]
+    NUMPY_VALUE_FIELD_NUMBER: _ClassVar[int]
+    STRING_VALUE_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_DTYPE_VALUE_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_SHAPE_VALUE_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_SPEC_VALUE_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_VALUE_FIELD_NUMBER: _ClassVar[int]
+    TUPLE_VALUE_FIELD_NUMBER: _ClassVar[int]
+    TYPE_SPEC_VALUE_FIELD_NUMBER: _ClassVar[int]
+    bool_value: bool
+    bounded_tensor_spec_value: BoundedTensorSpecProto
+    dict_value: DictValue
+    float64_value: float
+    int64_value: int
+    list_value: ListValue
+    named_tuple_value: NamedTupleValue
+    none_value: NoneValue
+    numpy_value: _graph_pb2.TensorProto
+    string_value: str
+    tensor_dtype_value: _graph_pb2.DataType
+    tensor_shape_value: _graph_pb2.TensorShapeProto
+    tensor_spec_value: TensorSpecProto
+    tensor_value: _graph_pb2.TensorProto
+    tuple_value: TupleValue
+    type_spec_value: TypeSpecProto
+    def __init__(self, none_value: _Optional[_Union[NoneValue, _Mapping]] = ..., float64_value: _Optional[float] = ..., int64_value: _Optional[int] = ..., string_value: _Optional[str] = ..., bool_value: bool = ..., tensor_shape_value: _Optional[_Union[_graph_pb2.TensorShapeProto, _Mapping]] = ..., tensor_dtype_value: _Optional[_Union[_graph_pb2.DataType, str]] = ..., tensor_spec_value: _Optional[_Union[TensorSpecProto, _Mapping]] = ..., type_spec_value: _Optional[_Union[TypeSpecProto, _Mapping]] = ..., bounded_tensor_spec_value: _Optional[_Union[BoundedTensorSpecProto, _Mapping]] = ..., list_value: _Optional[_Union[ListValue, _Mapping]] = ..., tuple_value: _Optional[_Union[TupleValue, _Mapping]] = ..., dict_value: _Optional[_Union[DictValue, _Mapping]] = ..., named_tuple_value: _Optional[_Union[NamedTupleValue, _Mapping]] = ..., tensor_value: _Optional[_Union[_graph_pb2.TensorProto, _Mapping]] = ..., numpy_value: _Optional[_Union[_graph_pb2.TensorProto, _Mapping]] = ...) -> None: ...
+
 class TensorInfo(_message.Message):
     __slots__ = ["composite_tensor", "coo_sparse", "dtype", "name", "tensor_shape"]
     class CompositeTensor(_message.Message):
@@ -372,6 +475,16 @@ class TensorSliceProto(_message.Message):
     extent: _containers.RepeatedCompositeFieldContainer[TensorSliceProto.Extent]
     def __init__(self, extent: _Optional[_Iterable[_Union[TensorSliceProto.Extent, _Mapping]]] = ...) -> None: ...
 
+class TensorSpecProto(_message.Message):
+    __slots__ = ["dtype", "name", "shape"]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    dtype: _graph_pb2.DataType
+    name: str
+    shape: _graph_pb2.TensorShapeProto
+    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Union[_graph_pb2.TensorShapeProto, _Mapping]] = ..., dtype: _Optional[_Union[_graph_pb2.DataType, str]] = ...) -> None: ...
+
 class TrackableObjectGraph(_message.Message):
     __slots__ = ["nodes"]
     class TrackableObject(_message.Message):
@@ -411,6 +524,39 @@ class TrackableObjectGraph(_message.Message):
     NODES_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedCompositeFieldContainer[TrackableObjectGraph.TrackableObject]
     def __init__(self, nodes: _Optional[_Iterable[_Union[TrackableObjectGraph.TrackableObject, _Mapping]]] = ...) -> None: ...
+
+class TupleValue(_message.Message):
+    __slots__ = ["values"]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.RepeatedCompositeFieldContainer[StructuredValue]
+    def __init__(self, values: _Optional[_Iterable[_Union[StructuredValue, _Mapping]]] = ...) -> None: ...
+
+class TypeSpecProto(_message.Message):
+    __slots__ = ["num_flat_components", "type_spec_class", "type_spec_class_name", "type_state"]
+    class TypeSpecClass(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    DATA_DATASET_SPEC: TypeSpecProto.TypeSpecClass
+    DATA_ITERATOR_SPEC: TypeSpecProto.TypeSpecClass
+    EXTENSION_TYPE_SPEC: TypeSpecProto.TypeSpecClass
+    INDEXED_SLICES_SPEC: TypeSpecProto.TypeSpecClass
+    NUM_FLAT_COMPONENTS_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_SPEC: TypeSpecProto.TypeSpecClass
+    PER_REPLICA_SPEC: TypeSpecProto.TypeSpecClass
+    RAGGED_TENSOR_SPEC: TypeSpecProto.TypeSpecClass
+    REGISTERED_TYPE_SPEC: TypeSpecProto.TypeSpecClass
+    ROW_PARTITION_SPEC: TypeSpecProto.TypeSpecClass
+    SPARSE_TENSOR_SPEC: TypeSpecProto.TypeSpecClass
+    TENSOR_ARRAY_SPEC: TypeSpecProto.TypeSpecClass
+    TYPE_SPEC_CLASS_FIELD_NUMBER: _ClassVar[int]
+    TYPE_SPEC_CLASS_NAME_FIELD_NUMBER: _ClassVar[int]
+    TYPE_STATE_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN: TypeSpecProto.TypeSpecClass
+    VARIABLE_SPEC: TypeSpecProto.TypeSpecClass
+    num_flat_components: int
+    type_spec_class: TypeSpecProto.TypeSpecClass
+    type_spec_class_name: str
+    type_state: StructuredValue
+    def __init__(self, type_spec_class: _Optional[_Union[TypeSpecProto.TypeSpecClass, str]] = ..., type_state: _Optional[_Union[StructuredValue, _Mapping]] = ..., type_spec_class_name: _Optional[str] = ..., num_flat_components: _Optional[int] = ...) -> None: ...
 
 class VariableDef(_message.Message):
     __slots__ = ["initializer_name", "is_resource", "snapshot_name", "variable_name"]

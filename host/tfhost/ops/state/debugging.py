@@ -13,6 +13,7 @@ from tfhost.graph.dtypes import Array
 from tfhost.ops.core.context import KernelContext, Value
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import no_outputs, scalar, unchanged
+from tfhost.terminal import printable_text
 
 
 def _summary(tensors: list[Array], limit: int) -> str:
@@ -39,7 +40,7 @@ def timestamp() -> Array:
 
 @op("Print", shape=unchanged)
 def print_and_pass_on(input: Value, data: list[Array], *, message: str, summarize: int) -> Value:
-    print(message + _summary(data, summarize), file=sys.stderr)
+    print(printable_text(message + _summary(data, summarize)), file=sys.stderr)
     return input
 
 
@@ -49,4 +50,4 @@ def print_text(input: Array, *, output_stream: str, end: str, ctx: KernelContext
         ctx.runtime.write_file(output_stream, input.item() + end.encode(), append=True)
     else:
         stream = sys.stdout if output_stream == "stdout" else sys.stderr
-        print(input.item().decode(errors="replace"), end=end, file=stream)
+        print(printable_text(input.item().decode(errors="replace") + end), end="", file=stream)

@@ -5,11 +5,11 @@ Each becomes a call in the main graph before the passes run, and a function agai
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tfhost.graph import Function, Graph, Node, Ref, make_node, objects, traits
-from tfhost.graph.attrs import FunctionAttr
 from tfhost.graph.dtypes import DType, from_number
 from tfhost.graph.effects import Effects
 from tfhost.graph.interface import find_tensor
@@ -18,6 +18,7 @@ from tfhost.graph.protos.model_pb2 import SavedObjectGraph
 from tfhost.graph.restoring import Stored, with_restores
 from tfhost.graph.structure import make_argument, make_function
 from tfhost.graph.tensors import Shape, decode_shape, encode_shape
+from tfhost.graph.traces import call_nodes
 from tfhost.graph.traversal import called_functions
 from tfhost.optimize.passes.prune import needed_nodes
 from tfhost.optimize.verify.saved import Expectation
@@ -116,22 +117,8 @@ def _public_traces(saved: SavedObjectGraph, model: ModelDef) -> Iterator[tuple[s
     for name, trace in _signature_traces(saved).items():
         if name in model.signatures:
             yield f"signatures.{name}", trace, False
-    paths, pending = {0: ""}, [0]
-    for number in pending:
-        node = saved.nodes[number]
-        is_keras = node.user_object.identifier.startswith("_tf_keras")
-        if node.user_object.identifier == "signature_map" or (is_keras and number):
-            continue
-        for child in node.children:
-            name, target = child.local_name, saved.nodes[child.node_id]
-            is_private = name.startswith("_") and not name.endswith("__")
-            is_internal = name == "keras_api" or name.startswith("call_and_return_")
-            if is_private or (is_keras and is_internal) or child.node_id in paths:
-                continue
-            paths[child.node_id] = path = f"{paths[number]}.{name}".lstrip(".")
-            yield from ((path, trace, is_keras) for trace in objects.traces_of(target))
-            if target.HasField("user_object"):
-                pending.append(child.node_id)
+    for path, number, is_keras in objects.public_functions(saved):
+        yield from ((path, trace, is_keras) for trace in objects.traces_of(saved.nodes[number]))
 
 
 def _has_effects(graph: Graph, trace: str) -> bool:
@@ -197,14 +184,11 @@ class _Builder:
         if len(captures) < len(bound) or any(dtype.is_handle for dtype in (*own, *returned)):
             self.found.untouched.append(trace)
             return
-        inputs = {
-            function.args[index]: self._emit(
-                "Placeholder", dtype=dtype, shape=_argument_shape(function, index)
-            ).output()
-            for index, dtype in enumerate(own)
-        }
-        attrs = {"Tin": given, "Tout": returned, "f": FunctionAttr(trace)}
-        call = self._emit("StatefulPartitionedCall", [*inputs.values(), *captures], **attrs)
+        shapes = [_argument_shape(function, index) for index in range(len(own))]
+        names = map(self._names.fresh, itertools.repeat("endpoint/call"))
+        *placeholders, call = call_nodes(function, shapes, captures, names)
+        self._nodes.update((node.name, node) for node in (*placeholders, call))
+        inputs = dict(zip(function.args, map(Node.output, placeholders), strict=False))
         outputs = tuple(map(call.output, range(len(returned))))
         self._add(trace, call, outputs)
 
@@ -232,11 +216,6 @@ class _Builder:
         elif node.HasField("asset") and 0 <= node.asset.asset_file_def_index < len(assets):
             captures[number] = assets[node.asset.asset_file_def_index]
         return captures.get(number)
-
-    def _emit(self, op: str, inputs: list[Ref] | None = None, **attrs: object) -> Node:
-        node = make_node(op, self._names.fresh(f"endpoint/{op}"), inputs or (), **attrs)  # type: ignore[arg-type]
-        self._nodes[node.name] = node
-        return node
 
     def finish(self) -> ModelDef:
         graph = replace(self._model.graph, nodes=self._nodes)
