@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfhost import cluster, errors, gfile, tfrecord
+    from tfhost import cluster, compat, errors, gfile, tfrecord
     from tfhost.cluster.parallel import ParallelDevice
     from tfhost.eager import (
         Device,
@@ -75,6 +75,7 @@ __all__ = [
     "bfloat16",
     "check_gradient",
     "cluster",
+    "compat",
     "complex64",
     "complex128",
     "compute_gradient",
@@ -109,7 +110,7 @@ __all__ = [
 ]
 
 # Each name loads on first use, so that file I/O never pays for NumPy or protobuf.
-_MODULES = ("cluster", "errors", "gfile", "tfrecord")
+_MODULES = ("cluster", "compat", "errors", "gfile", "tfrecord")
 # The other names are element types, or are in `eager`.
 _HOMES = {
     "Graph": "graph",

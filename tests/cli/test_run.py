@@ -111,7 +111,11 @@ def test_names_reach_the_terminal_as_text(host, tmp_path):
     ]
     host.save_graph(Graph.of(nodes), model := tmp_path / "model.pb")
     run = ["run", model, f"--feed={name}=1", "--outputs"]
-    for arguments, status in [(["inspect", model], 0), ([*run, f"{name}\nout"], 0), ([*run, "odd"], 1)]:
+    for arguments, status in [
+        (["inspect", model], 0),
+        ([*run, f"{name}\nout"], 0),
+        ([*run, "odd"], 1),
+    ]:
         done = run_tfhost(*arguments, status=status)
         shown = done.stdout + done.stderr
         assert r"a\x1b]0;title\x07\x9b\u202e" in shown

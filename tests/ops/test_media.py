@@ -61,6 +61,14 @@ GIF, ANIMATION = encoded("GIF"), encoded("GIF", save_all=True)
     *[call("DecodeJpeg", encoded("JPEG", m), channels=c) for m in ("L", "CMYK") for c in (0, 3)],
     call("DecodeJpeg", encoded("JPEG", progressive=True)),
     call("DecodeAndCropJpeg", encoded("JPEG", subsampling=0), np.int32([1, 2, 4, 3])),
+    *[
+        call("DecodeAndCropJpeg", encoded("JPEG", size=(70, 90), subsampling=s), np.int32(window))
+        for s in (1, 2)
+        for window in ([13, 21, 40, 51], [16, 32, 32, 32], [3, 5, 20, 30], [1, 17, 69, 73])
+    ],
+    call("DecodeJpeg", encoded("JPEG", size=(70, 90)).item()[:-900], try_recover_truncated=True),
+    call("DecodeGif", encoded("GIF", "P", save_all=True, disposal=2, transparency=100)),
+    call("DecodeWebP", encoded("WEBP", save_all=True)),
     call("DecodeJpeg", encoded("JPEG", keep_rgb=True)),
     call("ExtractJpegShape", JPEG),
     *[

@@ -25,6 +25,12 @@ class FileAccess:
         self._allow_io = allow_io
         self._checkpoints: dict[str, Checkpoint] = {}
 
+    def allow_reading(self, own_files: Iterable[str]) -> None:
+        """More of the model's own files. A checkpoint among them is opened afresh."""
+        for uri in own_files:
+            self._checkpoints.pop(uri, None)
+            self._own_files = (*self._own_files, uri)
+
     def check_ops(self, nodes: Iterable[Node]) -> None:
         for node in () if self._allow_io else nodes:
             if (

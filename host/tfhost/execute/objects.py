@@ -37,7 +37,7 @@ class Loader:
         signatures: Mapping[str, Any] | None = None,
     ) -> None:
         self.model, self.wrap = model, wrap
-        self._signatures = model.signatures if signatures is None else signatures
+        self.signatures = model.signatures if signatures is None else signatures
         self._objects = ModelObjects(model.definition)
         self.nodes = self._objects.saved.nodes
         self._built: dict[int, Any] = {}
@@ -65,7 +65,7 @@ class Loader:
         if kind == "asset":
             return Asset(self._value(number))
         if identifier == "signature_map":
-            return self._signatures
+            return self.signatures
         if identifier.endswith(("dict_wrapper", "list_wrapper", "tuple_wrapper")):
             return self._container(number, path, identifier)
         return self._object(number, path) if number else self.root
@@ -151,6 +151,8 @@ class LoadedObject:
         loader, path = self.__loader, self.__path
         if name in self.__children:
             return loader.get(self.__children[name], f"{path}.{name}".lstrip("."))
+        if name == "signatures" and self.__number == 0:
+            return loader.signatures
         if name in ("variables", "trainable_variables"):
             found = loader.variables(self.__number, path)
             return [each for each in found if name == "variables" or each.trainable]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -128,9 +128,10 @@ class Session:
             call = self._compile(spelling)
         return call.run(feeds.values() if feeds else ())
 
-    def _extend(self, added: Graph) -> None:
+    def _extend(self, added: Graph, own_files: Collection[str] = ()) -> None:
         """Adds nodes and functions under new names, so that every plan stays valid."""
         with self._lock():
+            self._parts()[0].access.allow_reading(own_files)
             self.graph = self.graph.joined(added)
 
     def _variable_value(self, node_name: str) -> Value:

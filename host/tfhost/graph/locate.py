@@ -93,13 +93,13 @@ def checkpoint_beside(files: Router, path: str) -> str:
 
 def _prefix_named_by(files: Router, uri: str) -> str:
     is_state = uris.basename(uri) == _STATE_FILE
-    latest = is_state and _latest_checkpoint(files, uris.dirname(uri))
+    latest = is_state and latest_checkpoint(files, uris.dirname(uri))
     return latest or _CHECKPOINT_SUFFIX.sub("", uri)
 
 
 def _checkpoints_in(files: Router, folder: str) -> list[str]:
     """The latest, if a state file tells which that is, and otherwise all."""
-    if latest := _latest_checkpoint(files, folder):
+    if latest := latest_checkpoint(files, folder):
         return [latest]
     paths = [uris.join(folder, name) for name in names_in(files, folder)]
     found = [
@@ -143,7 +143,7 @@ def _find_in_directory(files: Router, folder: str) -> str:
         path = uris.join(folder, version)
         if files.is_directory(path) and (found := _saved_model_file(files, path)):
             return found
-    latest = _latest_checkpoint(files, folder)
+    latest = latest_checkpoint(files, folder)
     if latest and files.exists(f"{latest}.meta"):
         return f"{latest}.meta"
     if latest and _TRAINING_GRAPH in names:
@@ -159,7 +159,7 @@ def _find_in_directory(files: Router, folder: str) -> str:
     raise NotFoundError(f"{folder}: it has no saved_model.pb or other model; it holds: {shown}")
 
 
-def _latest_checkpoint(files: Router, folder: str) -> str | None:
+def latest_checkpoint(files: Router, folder: str) -> str | None:
     """Only the name counts: the state file often has a path on the training machine."""
     state = uris.join(folder, _STATE_FILE)
     if not files.exists(state) or files.is_directory(state):

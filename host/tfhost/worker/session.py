@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from tfhost.errors import FailedPreconditionError
@@ -34,7 +34,7 @@ class RemoteSession(Session):
 
     def __init__(self, worker: Worker, graph: Graph, open_session: OpenSession) -> None:
         setup: list[tuple[Any, ...]] = []
-        extensions: list[bytes] = []
+        extensions: list[tuple[bytes, Collection[str]]] = []
 
         def make(process: WorkerProcess) -> RemoteObject:
             arguments = open_session, serialize_graph(graph), python_ops(graph)
@@ -42,7 +42,7 @@ class RemoteSession(Session):
             for run in setup:
                 session.call("run", *run)
             for added in extensions:
-                session.call(_extend, added)
+                session.call(_extend, *added)
             return session
 
         self.graph = graph
@@ -68,10 +68,10 @@ class RemoteSession(Session):
     def profile(self, fetches: Any, feeds: Any = None, targets: Any = ()) -> Any:
         return self._call("profile", fetches, dict(feeds or {}), targets)
 
-    def _extend(self, added: Graph) -> None:
-        data = serialize_graph(added)
-        self._remote_session().call(_extend, data)
-        self._extensions.append(data)
+    def _extend(self, added: Graph, own_files: Collection[str] = ()) -> None:
+        arguments = serialize_graph(added), own_files
+        self._remote_session().call(_extend, *arguments)
+        self._extensions.append(arguments)
         self.graph = self.graph.joined(added)
 
     def _variable_value(self, node_name: str) -> Any:
@@ -87,8 +87,8 @@ class RemoteSession(Session):
         return remote
 
 
-def _extend(session: Session, added: bytes) -> None:
-    session._extend(parse_graph(added))
+def _extend(session: Session, added: bytes, own_files: Collection[str]) -> None:
+    session._extend(parse_graph(added), own_files)
 
 
 def _call_within(session: Session, limits: Limits, method: str, *args: object) -> Any:

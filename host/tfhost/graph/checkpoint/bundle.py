@@ -14,9 +14,9 @@ from tfhost.errors import DataLossError, Error, UnimplementedError
 from tfhost.graph import dtypes
 from tfhost.graph.attrs import to_bytes
 from tfhost.graph.checkpoint.sorted_table import format_table, masked_crc32c, read_table
+from tfhost.graph.codec import check_consumer
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.foreign import refuse_foreign_format
-from tfhost.graph.codec import check_consumer
 from tfhost.graph.protos.model_pb2 import BundleEntryProto, BundleHeaderProto
 from tfhost.graph.tensors import byte_chunks, decode_full_shape, encode_shape, split_strings
 from tfhost.graph.wire import varint

@@ -29,6 +29,8 @@ from tfhost.ops.core.static import Static
 # Over all frames. A file of a few bytes can declare any size.
 MAX_PIXELS = 1 << 27
 _SRGB_GAMMA = 0.45455
+_WHOLE = slice(0, None)
+_END_OF_JPEG = b"\xff\xd9"
 
 _MAGIC = {
     "Jpeg": rb"\xff\xd8\xff",
@@ -62,12 +64,13 @@ def _check_pixels(count: int) -> None:
 
 
 @contextmanager
-def _opened(contents: Array) -> Iterator[Any]:
+def _opened(contents: Array, may_be_cut: bool = False) -> Iterator[Any]:
     """Only the one decoder is loaded, so no other of Pillow's formats sees untrusted bytes."""
     name = _format_of(contents)
     plugin = pillow_module(f"{name}ImagePlugin")
+    data = contents.item() + (_END_OF_JPEG if may_be_cut and name == "Jpeg" else b"")
     try:
-        with getattr(plugin, f"{name}ImageFile")(io.BytesIO(contents.item())) as image:
+        with getattr(plugin, f"{name}ImageFile")(io.BytesIO(data)) as image:
             _check_pixels(image.width * image.height)
             yield image
     except (Error, MemoryError):
@@ -102,9 +105,12 @@ def _smoothed(plane: Array, across: float, down: float) -> Array:
     return plane
 
 
-def _smooth_rgb(image: Any, ratio: int) -> Array:
-    luma, *chroma = np.moveaxis(_pixels(image), -1, 0).astype(np.int32)
+def _smooth_rgb(image: Any, ratio: int, columns: slice) -> Array:
     _, luma_across, luma_down, _ = image.layer[0]
+    # For a crop, libjpeg starts at a whole block, and smooths as if the image ended with the crop.
+    margin = columns.start % (8 * luma_across // ratio)
+    stored = _pixels(image)[:, columns.start - margin : columns.stop]
+    luma, *chroma = np.moveaxis(stored, -1, 0).astype(np.int32)
     for index, (_, across, down, _) in enumerate(image.layer[1:]):
         across, down = luma_across / across, luma_down / down
         # When it scales an image down, libjpeg decodes such a plane larger and skips this.
@@ -114,10 +120,10 @@ def _smooth_rgb(image: Any, ratio: int) -> Array:
     # The JFIF conversion, in 16-bit fixed point.
     shifts = (91881 * red, -22554 * blue - 46802 * red, 116130 * blue)
     planes = [(luma + ((shift + 32768) >> 16)).clip(0, 255).astype(np.uint8) for shift in shifts]
-    return np.stack(planes, -1)
+    return np.stack(planes, -1)[:, margin:]
 
 
-def _decode_jpeg(image: Any, channels: int, attrs: Any) -> Array:
+def _decode_jpeg(image: Any, channels: int, attrs: Any, columns: slice = _WHOLE) -> Array:
     ratio, method = attrs.get("ratio", 1), attrs.get("dct_method", "")
     if ratio not in (1, 2, 4, 8):
         raise InvalidArgumentError(f"ratio must be 1, 2, 4 or 8, not {ratio}")
@@ -137,8 +143,8 @@ def _decode_jpeg(image: Any, channels: int, attrs: Any) -> Array:
         raise UnimplementedError(f"the image is too small to scale down by {ratio}")
     image.decoderconfig = (ratio, int(is_fast))
     if smooth:
-        return _smooth_rgb(image, ratio)
-    pixels = _pixels(image)
+        return _smooth_rgb(image, ratio, columns)
+    pixels = _pixels(image)[:, columns]
     if image.mode == "CMYK":
         if channels == 1:
             raise InvalidArgumentError("a CMYK image cannot be decoded to 1 channel")
@@ -234,6 +240,8 @@ def _decode_frames(image: Any, mode: str, all_frames: bool) -> Array:
         frame = _pixels(image.convert("RGBA"))
         if image.format == "GIF":
             frame = frame * (frame[..., 3:] > 0)
+            # TensorFlow draws each frame over the last, whatever the file says to clear.
+            image.dispose = None
         frames.append(frame[..., : len(mode)])
     return np.stack(frames)
 
@@ -267,6 +275,7 @@ def decode_image(
     channels: int = 3,
     dtype: DType = dtypes.uint8,
     expand_animations: bool = False,
+    try_recover_truncated: bool = False,
     ctx: KernelContext,
 ) -> Array:
     """As in TensorFlow, the JPEG, PNG and GIF ops each take all three formats."""
@@ -275,7 +284,7 @@ def decode_image(
     found, asked = _format_of(contents), ctx.node.op.removeprefix("Decode")
     if asked not in ("Image", found) and {"Bmp", "WebP"} & {asked, found}:
         raise InvalidArgumentError(f"{ctx.node.op} cannot decode a {found.upper()} image")
-    with _opened(contents) as image:
+    with _opened(contents, try_recover_truncated) as image:
         if found == "Jpeg":
             pixels = _decode_jpeg(image, channels, ctx.node.attrs)
         elif found == "Png":
@@ -283,7 +292,7 @@ def decode_image(
         elif found == "Bmp":
             pixels = _decode_bmp(image, contents, channels)
         else:
-            mode = "RGB" if found == "Gif" else image.mode
+            mode = "RGB" if found == "Gif" else "RGBA" if image.is_animated else image.mode
             if channels not in (0, len(mode)):
                 raise InvalidArgumentError(f"the image has {len(mode)} channels, not {channels}")
             if asked in ("Jpeg", "Png") and image.is_animated:
@@ -298,15 +307,15 @@ def decode_image(
 def decode_and_crop(contents: Array, window: Array, *, channels: int, ctx: KernelContext) -> Array:
     if _format_of(contents) != "Jpeg":
         raise InvalidArgumentError("the contents are not a JPEG image")
-    with _opened(contents) as image:
-        pixels = _decode_jpeg(image, channels, ctx.node.attrs)
     top, left, height, width = window.tolist()
-    cropped = pixels[top : top + height, left : left + width]
-    if min(top, left) < 0 or cropped.size == 0 or cropped.shape[:2] != (height, width):
-        raise InvalidArgumentError(
-            f"the window {window.tolist()} is not within an image of {list(pixels.shape[:2])}"
-        )
-    return cropped
+    attrs = ctx.node.attrs
+    with _opened(contents, attrs["try_recover_truncated"]) as image:
+        size = [-(-side // max(attrs["ratio"], 1)) for side in (image.height, image.width)]
+        if not (0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]):
+            raise InvalidArgumentError(
+                f"the window {window.tolist()} is not within an image of {size}"
+            )
+        return _decode_jpeg(image, channels, attrs, slice(left, left + width))[top : top + height]
 
 
 @op("ExtractJpegShape", shape=lambda _: (3,))

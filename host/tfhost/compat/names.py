@@ -1,0 +1,163 @@
+"""Every name that is offered, by TensorFlow's module. One set serves TF1 and TF2 programs."""
+
+from __future__ import annotations
+
+import logging
+import re
+from typing import Any
+
+from tfhost import errors
+from tfhost.compat.settings import do_nothing
+
+
+class Import(str):
+    """Where a value is, as "module:name"."""
+
+
+def _from(module: str, names: str, **renamed: str) -> dict[str, Any]:
+    sources = {name: name for name in names.split()} | renamed
+    return {name: Import(f"tfhost.{module}:{source}") for name, source in sources.items()}
+
+
+def _ignored(names: str) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), do_nothing)
+
+
+_DTYPES = _from(
+    "graph.dtypes",
+    "DType as_dtype bfloat16 complex64 complex128 float16 float32 float64 int8 int16 int32 int64 "
+    "qint8 qint16 qint32 quint8 quint16 resource string uint8 uint16 uint32 uint64 variant",
+    bool="bool_",
+    double="float64",
+    half="float16",
+)
+_GRAPH_PROTOS = _from("graph.protos.graph_pb2", "AttrValue GraphDef NodeDef")
+_EXAMPLE_PROTOS = _from(
+    "graph.protos.example_pb2",
+    "BytesList Example Feature FeatureList FeatureLists Features FloatList Int64List "
+    "SequenceExample",
+)
+_GFILE = _from(
+    "gfile",
+    "GFile copy exists get_registered_schemes glob isdir join listdir makedirs mkdir remove "
+    "rename rmtree stat walk",
+)
+_OLD_GFILE = _from(
+    "gfile",
+    "GFile",
+    Copy="copy",
+    DeleteRecursively="rmtree",
+    Exists="exists",
+    FastGFile="GFile",
+    Glob="glob",
+    IsDirectory="isdir",
+    ListDirectory="listdir",
+    MakeDirs="makedirs",
+    MkDir="mkdir",
+    Open="GFile",
+    Remove="remove",
+    Rename="rename",
+    Stat="stat",
+    Walk="walk",
+)
+_RECORDS = _from("compat.records", "TFRecordOptions TFRecordWriter tf_record_iterator")
+_TAGS = {"SERVING": "serve", "TRAINING": "train", "GPU": "gpu"}
+_SIGNATURE_KEYS = {"DEFAULT_SERVING_SIGNATURE_DEF_KEY": "serving_default"}
+_DEVICES = {
+    **_from("compat.settings", "list_physical_devices"),
+    **_from(
+        "compat.settings",
+        "",
+        list_logical_devices="list_physical_devices",
+        get_visible_devices="list_physical_devices",
+    ),
+    **_ignored("set_visible_devices"),
+}
+_LOGGER = logging.getLogger("tensorflow")
+
+_MODULES: dict[str, dict[str, Any]] = {
+    "": {
+        "__version__": "2.22.0",
+        **_DTYPES,
+        **_GRAPH_PROTOS,
+        **_from("eager", "Tensor TensorSpec constant"),
+        **_from("graph.specs", "TensorShape"),
+        **_from("compat.models", "convert_to_tensor is_tensor"),
+        **_from(
+            "compat.graphs",
+            "Graph Operation executing_eagerly get_collection get_default_graph "
+            "global_variables_initializer import_graph_def placeholder reset_default_graph "
+            "tables_initializer",
+        ),
+        **_from("compat.sessions", "InteractiveSession Session get_default_session"),
+        **_from("compat.settings", "device", ConfigProto="Options", GPUOptions="Options"),
+        **_ignored(
+            "disable_eager_execution disable_v2_behavior enable_eager_execution enable_v2_behavior"
+        ),
+        "get_logger": lambda: _LOGGER,
+    },
+    "autograph": _ignored("set_verbosity"),
+    "compat": _from("compat.records", "as_bytes as_text", as_str="as_text"),
+    "config": {**_DEVICES, **_ignored("set_soft_device_placement")},
+    "config.experimental": {**_DEVICES, **_ignored("enable_op_determinism set_memory_growth")},
+    "config.optimizer": _ignored("set_experimental_options set_jit"),
+    "config.threading": _ignored(
+        "set_inter_op_parallelism_threads set_intra_op_parallelism_threads"
+    ),
+    "core.example.example_pb2": _EXAMPLE_PROTOS,
+    "core.example.feature_pb2": _EXAMPLE_PROTOS,
+    "core.framework.graph_pb2": _GRAPH_PROTOS,
+    "data": _from("compat.records", "TFRecordDataset"),
+    "debugging": _ignored("set_log_device_placement"),
+    "dtypes": _DTYPES,
+    "errors": {kind.__name__: kind for kind in (errors.OpError, *errors.OpError.__subclasses__())},
+    "gfile": _OLD_GFILE,
+    "graph_util": _from("compat.graphs", "import_graph_def"),
+    "io": _RECORDS,
+    "io.gfile": _GFILE,
+    "logging": {
+        **{name: getattr(logging, name) for name in ("DEBUG", "INFO", "WARN", "ERROR", "FATAL")},
+        **{name: getattr(_LOGGER, name) for name in ("debug", "info", "warning", "error")},
+        "warn": _LOGGER.warning,
+        "get_verbosity": _LOGGER.getEffectiveLevel,
+        "set_verbosity": _LOGGER.setLevel,
+    },
+    "python.platform.gfile": _OLD_GFILE,
+    "python.saved_model.signature_constants": _SIGNATURE_KEYS,
+    "python.saved_model.tag_constants": _TAGS,
+    "python_io": _RECORDS,
+    "saved_model": {**_from("compat.models", "load", load_v2="load"), **_TAGS, **_SIGNATURE_KEYS},
+    "saved_model.loader": _from("compat.savers", "", load="load_into_session"),
+    "saved_model.signature_constants": _SIGNATURE_KEYS,
+    "saved_model.tag_constants": _TAGS,
+    "test": dict.fromkeys(("is_built_with_cuda", "is_gpu_available"), lambda *_, **__: False),
+    "train": {
+        **_EXAMPLE_PROTOS,
+        **_from("compat.savers", "Saver import_meta_graph"),
+        **_from(
+            "compat.checkpoints",
+            "get_checkpoint_state latest_checkpoint list_variables load_checkpoint load_variable",
+            NewCheckpointReader="load_checkpoint",
+        ),
+    },
+    "version": {"VERSION": "2.22.0"},
+}
+
+# Programs that only run a model still import these, for annotations or for their training code.
+_EMPTY_PACKAGES = ("estimator", "keras", "lite", "python")
+
+
+def _path(module: str) -> str:
+    return re.sub(r"^tensorflow(\.compat\.v[12]\b)*\.?", "", module)
+
+
+def members(module: str) -> dict[str, Any]:
+    """`module` is a full name, such as "tensorflow.compat.v1.train"."""
+    return _MODULES.get(_path(module), {})
+
+
+def is_module(name: str) -> bool:
+    path = _path(name)
+    if path.partition(".")[0] in _EMPTY_PACKAGES:
+        return "._" not in path
+    return path in _MODULES or any(known.startswith(f"{path}.") for known in _MODULES)

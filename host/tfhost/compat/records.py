@@ -1,0 +1,101 @@
+"""TFRecord files, under TensorFlow's names."""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from tfhost import tfrecord
+from tfhost.compat.importing import not_offered
+
+if TYPE_CHECKING:
+    from tfhost.eager import Tensor
+
+
+@dataclass
+class TFRecordOptions:
+    compression_type: str | None = None
+
+
+def _compression(options: TFRecordOptions | str | None) -> str | None:
+    return options.compression_type if isinstance(options, TFRecordOptions) else options
+
+
+class TFRecordWriter:
+    """The file appears when the writer is closed or dropped, or the program ends."""
+
+    def __init__(self, path: str, options: TFRecordOptions | str | None = None) -> None:
+        self._writer = tfrecord.Writer(path, _compression(options))
+        self._finalizer = weakref.finalize(self, self._writer.close)
+        # This runs before the exit handlers of the libraries that the file was opened with.
+        atexit.register(self._finalizer)
+
+    def write(self, record: bytes | str) -> None:
+        self._writer.write(as_bytes(record))
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        atexit.unregister(self._finalizer)
+        self._finalizer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def tf_record_iterator(path: str, options: TFRecordOptions | str | None = None) -> Iterator[bytes]:
+    return tfrecord.read(path, _compression(options) or "auto")
+
+
+class _Records:
+    def __init__(self, read: Callable[[], Iterator[bytes]]) -> None:
+        self.as_numpy_iterator = read
+
+    def __iter__(self) -> Iterator[Tensor]:
+        from tfhost.eager import constant
+
+        return map(constant, self.as_numpy_iterator())
+
+    def take(self, count: int) -> _Records:
+        end = None if count < 0 else count
+        return _Records(lambda: itertools.islice(self.as_numpy_iterator(), end))
+
+    def skip(self, count: int) -> _Records:
+        window = (0, 0) if count < 0 else (count, None)
+        return _Records(lambda: itertools.islice(self.as_numpy_iterator(), *window))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise not_offered(f"tensorflow.data.Dataset.{name}")
+
+
+class TFRecordDataset(_Records):
+    """The records of the files, in order."""
+
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: str | None = None,
+        buffer_size: int | None = None,
+        num_parallel_reads: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        paths = filenames.numpy() if hasattr(filenames, "numpy") else filenames
+        super().__init__(lambda: tfrecord.read(paths, compression_type or "auto"))
+
+
+def as_bytes(bytes_or_text: bytes | str, encoding: str = "utf-8") -> bytes:
+    if isinstance(bytes_or_text, str):
+        return bytes_or_text.encode(encoding)
+    return bytes_or_text if isinstance(bytes_or_text, bytes) else bytes(memoryview(bytes_or_text))
+
+
+def as_text(bytes_or_text: bytes | str, encoding: str = "utf-8") -> str:
+    return bytes_or_text if isinstance(bytes_or_text, str) else str(bytes_or_text, encoding)
