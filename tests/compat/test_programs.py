@@ -64,6 +64,12 @@ def test_a_script_runs_as_python_would_run_it(python, tmp_path):
 
 
 def test_basic_pitch_transcribes_a_tone(python, tmp_path):
+    # Importing librosa makes Numba compile for half a minute. Its functions also run uncompiled.
+    (tmp_path / "numba.py").write_text(
+        "def jit(*args, **_): return args[0] if args and callable(args[0]) else jit\n"
+        "njit = guvectorize = vectorize = stencil = jit\n"
+        "prange = range\n"
+    )
     text = """
         import sys
         import numpy as np, soundfile

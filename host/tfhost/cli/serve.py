@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfhost.cli.options import F, checkpoint_option, comma_separated, printable
+from tfhost.cli.options import F, checkpoint_option, comma_separated
 from tfhost.environment import PASSES_VARIABLE
 from tfhost.errors import Error, UnimplementedError
 from tfhost.fs import uri as uris
 from tfhost.host import Host, environment_of
+from tfhost.terminal import printable
 
 if TYPE_CHECKING:
     from tfhost.fs.router import Router
