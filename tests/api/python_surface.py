@@ -12,6 +12,7 @@ from support.needs import ROOT
 MODULES = {
     "tfhost": None,
     "tfhost.cluster": None,
+    "tfhost.compat": None,
     "tfhost.errors": None,
     "tfhost.gfile": None,
     "tfhost.tfrecord": None,

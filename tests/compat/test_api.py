@@ -172,7 +172,7 @@ def test_every_name_is_tensorflows_and_loads(tf):
             theirs = [getattr(each, part) for each in theirs if hasattr(each, part)]
             ours = getattr(ours, part)
         for name in members:
-            assert getattr(ours, name) is not None
+            assert hasattr(ours, name)
             if not module.startswith(("core.", "python.")):
                 assert any(hasattr(each, name) for each in theirs), f"{module}.{name}"
 

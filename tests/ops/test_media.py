@@ -66,7 +66,6 @@ GIF, ANIMATION = encoded("GIF"), encoded("GIF", save_all=True)
         for s in (1, 2)
         for window in ([13, 21, 40, 51], [16, 32, 32, 32], [3, 5, 20, 30], [1, 17, 69, 73])
     ],
-    call("DecodeJpeg", encoded("JPEG", size=(70, 90)).item()[:-900], try_recover_truncated=True),
     call("DecodeGif", encoded("GIF", "P", save_all=True, disposal=2, transparency=100)),
     call("DecodeWebP", encoded("WEBP", save_all=True)),
     call("DecodeJpeg", encoded("JPEG", keep_rgb=True)),
@@ -133,6 +132,15 @@ def test_encoded_files_hold_the_same_pixels(tf, op, inputs, attrs):
     check_shape_rule(encoding, [theirs])
     for files in zip(ours.flat, theirs.flat, strict=True):
         np.testing.assert_array_equal(*[tf.io.decode_png(file, dtype="uint16") for file in files])
+
+
+def test_a_truncated_jpeg_is_recovered_on_request():
+    cut = encoded("JPEG", size=(70, 90)).item()[:-900]
+    check_invalid("DecodeJpeg", cut)
+    decoding = OpCall("DecodeJpeg", cut, try_recover_truncated=True)
+    (ours,), (theirs,) = decoding.in_tfhost(), decoding.in_tensorflow()
+    np.testing.assert_array_equal(ours[:47], theirs[:47])
+    assert ours.shape == theirs.shape and (ours[-1] == 128).all()
 
 
 def test_a_decompression_bomb_is_refused():

@@ -54,11 +54,12 @@ class Namespace(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         full_name = f"{self.__name__}.{name}"
-        target = names.members(self.__name__).get(name)
+        members = names.members(self.__name__)
+        target = members.get(name)
         value: Any
         if isinstance(target, names.Import):
             value = pkgutil.resolve_name(target)
-        elif target is not None:
+        elif name in members:
             value = target
         elif name[:1].isupper():
             value = _absent_class(full_name)

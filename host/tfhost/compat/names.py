@@ -73,6 +73,7 @@ _DEVICES = {
     ),
     **_ignored("set_visible_devices"),
 }
+_ERRORS: list[type] = [errors.OpError, *errors.OpError.__subclasses__()]
 _LOGGER = logging.getLogger("tensorflow")
 
 _MODULES: dict[str, dict[str, Any]] = {
@@ -94,12 +95,16 @@ _MODULES: dict[str, dict[str, Any]] = {
         **_ignored(
             "disable_eager_execution disable_v2_behavior enable_eager_execution enable_v2_behavior"
         ),
+        "newaxis": None,
         "get_logger": lambda: _LOGGER,
     },
     "autograph": _ignored("set_verbosity"),
     "compat": _from("compat.records", "as_bytes as_text", as_str="as_text"),
-    "config": {**_DEVICES, **_ignored("set_soft_device_placement")},
-    "config.experimental": {**_DEVICES, **_ignored("enable_op_determinism set_memory_growth")},
+    "config": {**_DEVICES, **_ignored("run_functions_eagerly set_soft_device_placement")},
+    "config.experimental": {
+        **_DEVICES,
+        **_ignored("enable_op_determinism enable_tensor_float_32_execution set_memory_growth"),
+    },
     "config.optimizer": _ignored("set_experimental_options set_jit"),
     "config.threading": _ignored(
         "set_inter_op_parallelism_threads set_intra_op_parallelism_threads"
@@ -110,7 +115,7 @@ _MODULES: dict[str, dict[str, Any]] = {
     "data": _from("compat.records", "TFRecordDataset"),
     "debugging": _ignored("set_log_device_placement"),
     "dtypes": _DTYPES,
-    "errors": {kind.__name__: kind for kind in (errors.OpError, *errors.OpError.__subclasses__())},
+    "errors": {kind.__name__: kind for kind in _ERRORS},
     "gfile": _OLD_GFILE,
     "graph_util": _from("compat.graphs", "import_graph_def"),
     "io": _RECORDS,
@@ -126,11 +131,19 @@ _MODULES: dict[str, dict[str, Any]] = {
     "python.saved_model.signature_constants": _SIGNATURE_KEYS,
     "python.saved_model.tag_constants": _TAGS,
     "python_io": _RECORDS,
-    "saved_model": {**_from("compat.models", "load", load_v2="load"), **_TAGS, **_SIGNATURE_KEYS},
+    "saved_model": {
+        **_from("compat.models", "load", load_v2="load"),
+        **_from("compat.settings", "", LoadOptions="Options"),
+        **_TAGS,
+        **_SIGNATURE_KEYS,
+    },
     "saved_model.loader": _from("compat.savers", "", load="load_into_session"),
     "saved_model.signature_constants": _SIGNATURE_KEYS,
     "saved_model.tag_constants": _TAGS,
-    "test": dict.fromkeys(("is_built_with_cuda", "is_gpu_available"), lambda *_, **__: False),
+    "test": {
+        **dict.fromkeys(("is_built_with_cuda", "is_gpu_available"), lambda *_, **__: False),
+        "gpu_device_name": lambda: "",
+    },
     "train": {
         **_EXAMPLE_PROTOS,
         **_from("compat.savers", "Saver import_meta_graph"),

@@ -199,6 +199,12 @@ class LoadedVariable(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._loader.model.variable_value(self._handle().name), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(each, LoadedVariable) for each in options.get("out", ())):
+            raise TypeError("a variable cannot be changed in place; use its assign method")
+        arrays = [np.asarray(x) if isinstance(x, LoadedVariable) else x for x in inputs]
+        return self._loader.wrap(np.asarray(getattr(ufunc, method)(*arrays, **options)))
+
     def assign(self, value: Any) -> Self:
         """Later calls of the model see the new value. Its files stay as they are."""
         self._loader.assign(self._handle(), convert_feed(self.name, value, self._info))

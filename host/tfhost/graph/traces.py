@@ -46,7 +46,7 @@ class Trace:
     def __init__(self, saved: SavedObjectGraph, name: str, parameters: Parameters | None) -> None:
         self.name = name
         proto = saved.concrete_functions[name]
-        self.input_signature = decode_value(proto.canonicalized_input_signature) or ((), {})
+        self.input_signature: Any = decode_value(proto.canonicalized_input_signature) or ((), {})
         self.output_signature = decode_value(proto.output_signature)
         self.parameters, self.arguments, self.inputs = _name_arguments(
             self.input_signature, parameters
@@ -207,13 +207,13 @@ class ModelObjects:
 
     def signature(self, trace: Trace) -> SignatureDef:
         """Adds a call of the trace. One with no results gives a constant once it has run."""
-        shapes = [spec and spec.shape for spec in trace.inputs.values()]
+        shapes = [spec.shape if spec else None for spec in trace.inputs.values()]
         *inputs, call = self._call(trace, shapes)
         graph, types = Graph(self.added), call.attrs["Tout"]
         if len(types) < len(trace.outputs):
             raise DataLossError(f"the function {trace.name!r} has too few results")
         outputs = {
-            key: TensorInfo(call.output(port), types[port], spec and spec.shape)
+            key: TensorInfo(call.output(port), types[port], spec.shape if spec else None)
             for port, (key, spec) in enumerate(trace.outputs.items())
         }
         if not outputs:
