@@ -13,10 +13,12 @@ also converts the models to ONNX, and keeps them.
 import argparse
 import contextlib
 import json
+import math
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,10 +27,14 @@ import numpy as np
 import inference_cases
 from inference_cases import zoo
 
-US, TENSORFLOW, SPECIALISTS = "tfhost", "TensorFlow", ("ONNX Runtime", "OpenVINO")
+US, SPECIALISTS = "tfhost", ("ONNX Runtime", "OpenVINO")
+# Whether oneDNN helps TensorFlow depends on the model and the processor, so the faster one counts.
+TENSORFLOWS = ("TensorFlow", "With oneDNN")
 TOLERANCE = 1e-4
 # TensorFlow rounds the result of every op in these types, and other engines do not.
 NARROW_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
+# A later engine's first call is given up after this many times TensorFlow's, and as many seconds.
+PATIENCE = 3
 SECONDS_OF_A_TURN = 0.15
 # For the threads of the previous engine to stop spinning.
 SECONDS_BETWEEN_TURNS = 0.06
@@ -49,7 +55,8 @@ class Engine:
         self.label = label
         unwanted = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
         environment = {key: value for key, value in os.environ.items() if key not in unwanted}
-        environment |= {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
+        environment["TF_ENABLE_ONEDNN_OPTS"] = "1" if label == TENSORFLOWS[1] else "0"
+        environment["TF_CPP_MIN_LOG_LEVEL"] = "3"
         if libraries:
             environment["LD_LIBRARY_PATH"] = libraries
         self._process = subprocess.Popen(
@@ -94,6 +101,12 @@ class Timing(NamedTuple):
     median: float
 
 
+def best(timings: dict[str, Timing], labels: Sequence[str], *fields: str) -> float:
+    """The least sum of those fields among the engines, or NaN if none of them ran."""
+    sums = [sum(getattr(timings[x], field) for field in fields) for x in labels if x in timings]
+    return float(min(sums, default=math.nan))
+
+
 class Comparison(NamedTuple):
     heading: str
     peers: tuple[str, ...]
@@ -101,23 +114,18 @@ class Comparison(NamedTuple):
     fields: tuple[str, ...]
     target: float
 
-    def ratio(self, timings: dict[str, Timing]) -> float | None:
-        times = {
-            label: sum(getattr(timing, field) for field in self.fields)
-            for label, timing in timings.items()
-        }
-        theirs = [times[label] for label in self.peers if label in times]
-        return float(times[US] / min(theirs)) if theirs and US in times else None
+    def ratio(self, timings: dict[str, Timing]) -> float:
+        return best(timings, [US], *self.fields) / best(timings, self.peers, *self.fields)
 
-    def verdict(self, ratio: float | None) -> str:
-        return "-" if ratio is None else f"{ratio:.2f}{' MISSES' * (ratio > self.target)}"
+    def verdict(self, ratio: float) -> str:
+        return "-" if math.isnan(ratio) else f"{ratio:.2f}{' MISSES' * (ratio > self.target)}"
 
 
 COMPARISONS = (
-    Comparison("To TensorFlow", (TENSORFLOW,), ("tenth",), 1),
+    Comparison("To TensorFlow", TENSORFLOWS, ("tenth",), 1),
     Comparison("To ORT or OpenVINO", SPECIALISTS, ("tenth",), 1.05),
-    Comparison("First call to TF", (TENSORFLOW,), ("first",), 1),
-    Comparison("With loading", (TENSORFLOW,), ("load", "first"), 1),
+    Comparison("First call to TF", TENSORFLOWS, ("first",), 1),
+    Comparison("With loading", TENSORFLOWS, ("load", "first"), 1),
 )
 
 Results = dict[Subject, dict[str, Timing]]
@@ -147,14 +155,16 @@ def tolerance(subject: Subject) -> float:
 def measure(engines: list[Engine], subject: Subject, rounds: int) -> dict[str, Timing]:
     """Leaves out, with a note, each engine that fails or gives a wrong output."""
     starts: dict[Engine, list[float]] = {}
-    allowed = tolerance(subject)
+    allowed, limit = tolerance(subject), 0
     for engine in engines:
         try:
             time.sleep(SECONDS_BETWEEN_TURNS)
-            *seconds, error = engine.call("start", subject.source, subject.batch)
+            *seconds, error = engine.call("start", subject.source, subject.batch, limit)
             if error > allowed:
                 raise EngineError(f"its output is off by {error:.1e}")
             starts[engine] = seconds
+            if engine.label == TENSORFLOWS[0]:
+                limit = PATIENCE * (seconds[1] + 1)
         except EngineError as failure:
             print(f"  {engine.label} cannot run {subject}: {str(failure).splitlines()[0][-150:]}")
     ready = list(starts)
@@ -178,7 +188,7 @@ def row(subject: Subject, timings: dict[str, Timing], labels: list[str]) -> list
         f"{timings[label].tenth:.4g} / {timings[label].median:.4g}" if label in timings else "-"
         for label in labels
     ]
-    first = [f"{timings[x].first:.0f}" if x in timings else "-" for x in (US, TENSORFLOW)]
+    first = [f"{best(timings, group, 'first'):.0f}" for group in ([US], TENSORFLOWS)]
     verdicts = [each.verdict(each.ratio(timings)) for each in COMPARISONS]
     return [str(subject), *cells, " / ".join(first), *verdicts]
 
@@ -191,24 +201,24 @@ def print_row(cells: list[str]) -> None:
 def print_extremes(results: Results) -> None:
     for each in COMPARISONS:
         ratios = {str(subject): each.ratio(timings) for subject, timings in results.items()}
-        if ranked := sorted((ratio, name) for name, ratio in ratios.items() if ratio):
-            worst, best = (f"{ratio:.2f} ({name})" for ratio, name in (ranked[-1], ranked[0]))
+        if ranked := sorted((ratio, name) for name, ratio in ratios.items() if ratio > 0):
+            worst, least = (f"{ratio:.2f} ({name})" for ratio, name in (ranked[-1], ranked[0]))
             misses = sum(ratio > each.target for ratio, _ in ranked)
             tally = f"{misses} of {len(ranked)} over {each.target:g}"
-            print(f"{each.heading}: worst {worst}, best {best}; {tally}")
+            print(f"{each.heading}: worst {worst}, best {least}; {tally}")
 
 
 def plot(results: Results, labels: list[str], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    results = {case: timings for case, timings in results.items() if TENSORFLOW in timings}
+    results = {case: each for case, each in results.items() if each.keys() & TENSORFLOWS}
     figure = Figure(figsize=(8, 1 + 0.36 * len(results)), layout="constrained")
     axes = figure.subplots()
-    labels = [label for label in labels if label != TENSORFLOW]
+    labels = [label for label in labels if label not in TENSORFLOWS]
     height = 0.8 / len(labels)
     for index, label in enumerate(labels):
         shares = [
-            timings[label].tenth / timings[TENSORFLOW].tenth if label in timings else np.nan
+            best(timings, [label], "tenth") / best(timings, TENSORFLOWS, "tenth")
             for timings in results.values()
         ]
         places = np.arange(len(results)) + (index - (len(labels) - 1) / 2) * height
@@ -227,7 +237,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    peers = (TENSORFLOW, *SPECIALISTS)
+    peers = (*TENSORFLOWS, *SPECIALISTS)
     parser.add_argument("--cases", action="append", default=[], type=Path, metavar="DIR")
     parser.add_argument("--models", nargs="+", metavar="NAME", help="all of them by default")
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 16])

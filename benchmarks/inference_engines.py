@@ -8,6 +8,7 @@ import hashlib
 import importlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -160,6 +161,7 @@ def open_openvino(case: Case, threads: int) -> Run:
 ENGINES = {
     "tfhost": ("tfhost", open_tfhost),
     "TensorFlow": ("tensorflow", open_tensorflow),
+    "With oneDNN": ("tensorflow", open_tensorflow),
     "ONNX Runtime": ("onnxruntime", open_onnxruntime),
     "OpenVINO": ("openvino", open_openvino),
 }
@@ -171,13 +173,18 @@ class Server:
         importlib.import_module(library)
         self._open = lambda case: open_case(case, int(threads), *plugin_dir)
 
-    def start(self, source: str, batch: int | None) -> tuple[float, float, float]:
-        """The seconds to load and for the first call, and that call's error."""
+    def start(self, source: str, batch: int | None, limit: float) -> tuple[float, float, float]:
+        """The seconds to load and for the first call, and that call's error.
+
+        The process ends if the call takes more than `limit` seconds, unless that is 0.
+        """
         case = inference_cases.load(source, batch)
         began = time.perf_counter()
         self._run = self._open(case)
         loaded = time.perf_counter()
+        signal.setitimer(signal.ITIMER_REAL, limit)
         results = self._run()
+        signal.setitimer(signal.ITIMER_REAL, 0)
         return loaded - began, time.perf_counter() - loaded, case.error(results)
 
     def measure(self, seconds: float) -> list[float]:
@@ -217,8 +224,8 @@ def main() -> None:
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if code > 0:
             return
-        answer = {"error": f"it crashed with signal {-code}"} if code else {"result": None}
-        print(json.dumps(answer), file=answers)
+        ending = "it takes too long" if code == -signal.SIGALRM else f"it died of signal {-code}"
+        print(json.dumps({"error": ending} if code else {"result": None}), file=answers)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,16 @@ def test_binary_ops_broadcast(compare):
     assert not c.or_both_refuse("Mul", c.floats(2, 3), c.floats(2))
 
 
+def test_operands_that_repeat_for_a_while(compare_once):
+    """As the statistics of a group norm do, in each image."""
+    c = compare_once
+    for _ in range(60):
+        shape = c.int(1, 3), c.size(200), c.size(40), c.size(20)
+        x, y = (c.floats(*[c.pick(1, size) for size in shape]) for _ in range(2))
+        c("Sub", c.floats(*shape), x)
+        c("Mul", x, y)
+
+
 def test_bias_add(compare):
     c = compare
     for _ in range(20):
@@ -115,6 +125,8 @@ def test_softmax(compare, op):
     for _ in range(50):
         logits = c.floats(*c.shape(0, 2), c.size(300), special=0.4) * c.pick(1, 50)
         c(op, logits + c.pick(0, -1000), magnitude=1)
+    for length in 1, 2, 3, 21, 23:
+        c(op, c.floats(c.int(25, 900), length, special=0.5) * 20, magnitude=1)
     c(op, np.full((2, 5), -np.inf, np.float32))
 
 

@@ -135,6 +135,7 @@ def test_a_dilation_over_a_length_that_is_not_known(calls):
     def build(b, x):
         extra = b.FloorMod(b.Neg(b.GatherV2(b.Shape(x), 1, 0)), 4)
         paddings, crops = (b.Pack([b.Pack(p)]) for p in ([4, b.AddV2(4, extra)], [0, extra]))
+        paddings = b.StridedSlice(paddings, ints([0]), ints([1]), ints([1]))
         image = b.ExpandDims(b.SpaceToBatchND(x, ints([4]), paddings), -3)
         y = b.Squeeze(b.Conv2D(image, normal(1, 3, 2, 5), **VALID), squeeze_dims=(-3,))
         return b.BiasAdd(b.BatchToSpaceND(y, ints([4]), crops), normal(5))
@@ -156,6 +157,18 @@ def test_a_transposed_convolution_takes_in_what_follows(calls, padding, stride, 
         return b.Relu(b.Mul(b.BiasAdd(y, normal(6)), normal(6, seed=1)))
 
     assert calls(build, normal(2, 5, 4, 3)) == {fused: 1}
+
+
+def test_a_convolution_that_tensorflow_compiles_is_fused_too(calls):
+    """Keras runs each grouped convolution through `jit_compile`."""
+
+    def build(b, x):
+        body = b.body()
+        body.define("grouped", body.Conv2D(body.argument("x"), body.argument("filter"), **SAME))
+        filter = b.const(normal(3, 3, 2, 6))
+        return b.Relu(b.call("grouped", x, filter, _XlaMustCompile=True, _noinline=True))
+
+    assert calls(build, normal(2, 5, 5, 4)) == {CONV: 1}
 
 
 def test_3d_layers_take_in_what_follows(calls):

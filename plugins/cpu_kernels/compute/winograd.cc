@@ -167,14 +167,22 @@ class WinogradConvolution::Job {
       return at < axis.size ? at : -1;
     };
     const float* image = images_.data + corner.slice / images_.z.outputs * images_.image_size();
+    // Offsets along each axis, which are negative in the padding.
+    Index rows[kWinogradInputs], columns[kWinogradInputs];
+    for (int i = 0; i < kWinogradInputs; ++i) {
+      rows[i] = place(images_.y, corner.y, i) * images_.row_size();
+      columns[i] = place(images_.x, corner.x, i) * images_.channels;
+    }
+    const float* const zeros = self_.zeros_.data();
     for (Index tap = 0; tap < images_.z.extent; ++tap) {
       const Index z = place(images_.z, corner.slice % images_.z.outputs, tap);
+      const Index slice = z * images_.slice_size();
       const float* pixels[kWinogradInputs][kWinogradInputs];
       for (int i = 0; i < kWinogradInputs; ++i) {
-        const Index y = place(images_.y, corner.y, i);
+#pragma GCC unroll 6
         for (int j = 0; j < kWinogradInputs; ++j) {
-          const Index x = place(images_.x, corner.x, j);
-          pixels[i][j] = (z | y | x) < 0 ? self_.zeros_.data() : image + images_.Offset({z, y, x});
+          const bool is_padding = (z | rows[i] | columns[j]) < 0;
+          pixels[i][j] = is_padding ? zeros : image + slice + rows[i] + columns[j];
         }
       }
       self_.routines_.winograd_input(&pixels[0][0], self_.channels_, planes + tap * self_.channels_,

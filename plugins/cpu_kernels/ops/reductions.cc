@@ -2,6 +2,8 @@
 #include <tuple>
 
 #include "compute/parallel.h"
+#include "compute/program.h"
+#include "compute/strided_copy.h"
 #include "ops/reduced_axes.h"
 
 namespace cpu {
@@ -102,6 +104,35 @@ void ForEachRow(const Tensor& input, const Tensor& output, const Compute& comput
   });
 }
 
+// Rows shorter than this, such as a pixel's classes, would leave most of each vector unused.
+constexpr Index kShortRow = 24;
+
+// Transposes blocks of rows, so that a vector holds the same element of several.
+void SoftmaxOfShortRows(const Routines& routines, const float* x, Index rows, Index length,
+                        float* out) {
+  constexpr Index kRows = 128;
+  const auto subtract = FindFunction(routines, "Sub").apply;
+  const auto exponentiate = FindFunction(routines, "Exp").apply;
+  const auto divide = FindFunction(routines, "RealDiv").apply;
+  ParallelRanges(CeilDiv(rows, kRows), 3 * kRows * length, [&](Index begin, Index end) {
+    float lines[kShortRow * kRows], folded[kRows];
+    for (Index first = begin * kRows; first < std::min(end * kRows, rows); first += kRows) {
+      const Index count = std::min(kRows, rows - first);
+      const auto apply_to_each = [&](auto function) {
+        for (Index i = 0; i < length; ++i)
+          function(lines + i * count, folded, lines + i * count, count);
+      };
+      CopyFloats({length, count, 1, length, count, 1}, x + first * length, lines);
+      routines.max.down_columns(lines, length, count, folded, count);
+      apply_to_each(subtract);
+      apply_to_each(exponentiate);
+      routines.sum.down_columns(lines, length, count, folded, count);
+      apply_to_each(divide);
+      CopyFloats({count, length, 1, count, length, 1}, lines, out + first * length);
+    }
+  });
+}
+
 class Softmax : public Kernel {
  public:
   explicit Softmax(const Node& node) : is_log_(node.op() == "LogSoftmax") {}
@@ -111,7 +142,12 @@ class Softmax : public Kernel {
     Require(logits.rank() > 0, "the logits must have rank 1 or more");
     if (is_log_) return ForEachRow(logits, context.Output(logits.shape()), routines_.log_softmax);
     const int first = 0;
-    ForEachRow(logits, context.OutputOver(&first, 1, logits.shape()), routines_.softmax);
+    const Tensor out = context.OutputOver(&first, 1, logits.shape());
+    const Index length = logits.shape().back();
+    if (length >= kShortRow || logits.size() <= kShortRow * length) {
+      return ForEachRow(logits, out, routines_.softmax);
+    }
+    SoftmaxOfShortRows(routines_, logits.floats(), logits.size() / length, length, out.floats());
   }
 
  private:

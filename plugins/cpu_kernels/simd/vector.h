@@ -89,7 +89,14 @@ ALWAYS_INLINE Vec LoadFirst(const float* from, Index count) {
 #endif
 }
 ALWAYS_INLINE void StoreFirst(float* to, Vec x, Index count) {
-  std::memcpy(to, &x, count * sizeof(float));
+  // Pieces of fixed sizes need no call, and masked stores are slow on AMD's processors.
+  const char* from = reinterpret_cast<const char*>(&x);
+  UNROLL for (int piece = kLanes; piece > 0; piece /= 2) {
+    if (!(count & piece)) continue;
+    std::memcpy(to, from, piece * sizeof(float));
+    to += piece;
+    from += piece * sizeof(float);
+  }
 }
 #endif
 

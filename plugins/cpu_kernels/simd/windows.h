@@ -65,25 +65,38 @@ void DepthwiseOfSize(const DepthwiseRow& row) {
   }
 }
 
-void DepthwiseOfAnySize(const DepthwiseRow& row) {
+template <int kVectors>
+ALWAYS_INLINE void DepthwiseChannels(const DepthwiseRow& row, Index pixel, Index channel,
+                                     Index left) {
   const Axis& axis = row.x;
-  for (Index pixel = 0; pixel < axis.outputs; ++pixel) {
-    for (Index channel = 0; channel < row.channels; channel += kLanes) {
-      const Index left = row.channels - channel;
-      Vec sum = LoadUpTo(row.bias + channel, left);
-      for (Index x = 0; x < axis.extent; ++x) {
-        const Index column = pixel * axis.stride + x * axis.dilation - axis.before;
-        if (column < 0 || column >= axis.size) continue;
-        Vec column_sum = {};
-        for (Index y = 0; y < row.row_count; ++y) {
-          const float* input = row.rows[y] + column * row.pixel_stride + channel;
-          const float* tap = row.filter + (y * axis.extent + x) * row.out_stride + channel;
-          column_sum = MulAdd(LoadUpTo(input, left), LoadUpTo(tap, left), column_sum);
-        }
-        sum += column_sum;
+  Vec sums[kVectors];
+  UNROLL for (int v = 0; v < kVectors; ++v) sums[v] =
+      LoadUpTo(row.bias + channel + v * kLanes, left);
+  for (Index x = 0; x < axis.extent; ++x) {
+    const Index column = pixel * axis.stride + x * axis.dilation - axis.before;
+    if (column < 0 || column >= axis.size) continue;
+    for (Index y = 0; y < row.row_count; ++y) {
+      const float* input = row.rows[y] + column * row.pixel_stride + channel;
+      const float* tap = row.filter + (y * axis.extent + x) * row.out_stride + channel;
+      UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v] =
+            MulAdd(LoadUpTo(input + v * kLanes, left), LoadUpTo(tap + v * kLanes, left), sums[v]);
       }
-      StoreUpTo(row.out + pixel * row.out_stride + channel, Clamped(sum, row.clamp), left);
     }
+  }
+  float* out = row.out + pixel * row.out_stride + channel;
+  UNROLL for (int v = 0; v < kVectors; ++v)
+      StoreUpTo(out + v * kLanes, Clamped(sums[v], row.clamp), left);
+}
+
+void DepthwiseOfAnySize(const DepthwiseRow& row) {
+  constexpr int kVectors = 4;
+  for (Index pixel = 0; pixel < row.x.outputs; ++pixel) {
+    Index c = 0;
+    for (; c + kVectors * kLanes <= row.channels; c += kVectors * kLanes) {
+      DepthwiseChannels<kVectors>(row, pixel, c, kLanes);
+    }
+    for (; c < row.channels; c += kLanes) DepthwiseChannels<1>(row, pixel, c, row.channels - c);
   }
 }
 

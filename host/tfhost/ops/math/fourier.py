@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,12 +17,22 @@ from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Dim, Static, unchanged
 
 
+def _forward(transform: Callable[..., Array], input: Array, lengths: Sequence[int]) -> Array:
+    """NumPy keeps to single precision, several times faster, only if it has to scale the result."""
+    spectrum = transform(input, lengths, range(-len(lengths), 0), norm="forward")
+    spectrum = np.ascontiguousarray(spectrum)
+    parts = spectrum.view(spectrum.real.dtype)
+    parts *= math.prod(lengths)
+    return spectrum
+
+
 def _complex_transform(rank: int, inverse: bool, input: Array) -> Array:
     require_min_rank(input, "input", rank)
     if not input.size:
         return input
-    transform = np.fft.ifftn if inverse else np.fft.fftn
-    return transform(input, axes=range(-rank, 0)).astype(input.dtype, copy=False)
+    if not inverse:
+        return _forward(np.fft.fftn, input, input.shape[-rank:])
+    return np.fft.ifftn(input, axes=range(-rank, 0)).astype(input.dtype, copy=False)
 
 
 def _bins(length: Dim) -> Dim:
@@ -54,7 +66,7 @@ def _real_forward(rank: int, input: Array, fft_length: Array, *, Tcomplex: DType
     shape = (*input.shape[:-rank], *lengths[:-1], _bins(lengths[-1]))
     if not input.size or 0 in lengths:
         return np.zeros(checked_shape(shape, Tcomplex.numpy), Tcomplex.numpy)
-    return np.fft.rfftn(input, lengths, range(-rank, 0)).astype(Tcomplex.numpy, copy=False)
+    return _forward(np.fft.rfftn, input, lengths).astype(Tcomplex.numpy, copy=False)
 
 
 def _inverse_shape(rank: int, input: Static, fft_length: Static) -> Shape:

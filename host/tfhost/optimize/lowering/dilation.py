@@ -2,49 +2,59 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from tfhost.graph import Node, Ref, dtypes, traits
 from tfhost.graph.dtypes import Array
+from tfhost.ops.core.evaluate import evaluate
 from tfhost.rewrite import Replacement, Site, constant, one_of, op, rule
 
 _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 _TO_BATCH = op("SpaceToBatchND", "x", constant("inner_blocks"), "paddings", shared=True)
 _AS_IMAGE = op("ExpandDims", _TO_BATCH, constant("axis"), name="expand", shared=True)
 
-# A number, plus a tensor if it is known only at run time.
-_Amount = tuple[int, Ref | None]
+_LINEAR = {*traits.RESHAPES, *traits.ADD, "Pack", "ConcatV2", "StridedSlice"}
+# Each amount that is known only at run time stands as its own multiple of this.
+_UNKNOWN = 1 << 32
+_MAX_DEPTH = 8
+_MAX_UNKNOWNS = 24
 
 
 def is_needed(nodes: Sequence[Node]) -> bool:
     return any(node.op == "BatchToSpaceND" for node in nodes)
 
 
-def _amounts(site: Site, ref: Ref) -> list[_Amount]:
-    """The elements of a tensor of paddings or crops, in order."""
+def _amounts(site: Site, ref: Ref, unknowns: dict[Ref, Array], depth: int = 0) -> Array | None:
+    """The value of a tensor of paddings or crops."""
     if (value := site.value(ref)) is not None:
-        return [(number, None) for number in value.ravel().tolist()]
-    node = site.producer(ref)
-    if node and node.op in traits.RESHAPES:
-        return _amounts(site, node.inputs[0])
-    if node and node.op == "Pack" and node.attrs["axis"] == 0:
-        return [amount for part in node.inputs for amount in _amounts(site, part)]
-    if node and node.op in traits.ADD:
-        for term, other in zip(node.inputs, reversed(node.inputs), strict=True):
-            if (value := site.value(other)) is not None and value.ndim == 0:
-                return [(int(value), term)]
-    return [(0, ref)]
+        return value.astype(np.int64)
+    node, shape = site.producer(ref), site.static(ref).full_shape
+    if node and node.op in _LINEAR and depth < _MAX_DEPTH:
+        # Only what is moved or added may be unknown, and not where it is taken from.
+        moved = {"Pack": None, "ConcatV2": -1, "Add": None, "AddV2": None}.get(node.op, 1)
+        inputs = [_amounts(site, each, unknowns, depth + 1) for each in node.inputs[:moved]]
+        inputs += map(site.value, node.inputs[len(inputs) :])
+        if shape is not None and all(each is not None for each in inputs):
+            return np.asarray(evaluate(node, inputs)[0])
+    first = sum(each.size for each in unknowns.values())
+    if shape is None or first + math.prod(shape) > _MAX_UNKNOWNS:
+        return None
+    # Powers of two, so that no sum of two unknowns is taken for a third.
+    numbers = 2 ** (first + np.arange(math.prod(shape)).reshape(shape))
+    return unknowns.setdefault(ref, np.asarray(numbers * _UNKNOWN))
 
 
 def _net_padding(site: Site, paddings: Ref, crops: Ref, axes: int) -> Array | None:
     """What is padded and not cropped again. The rest only fills the blocks."""
-    padded, cropped = _amounts(site, paddings), _amounts(site, crops)
-    if len(padded) != 2 * axes or [term for _, term in padded] != [term for _, term in cropped]:
+    unknowns: dict[Ref, Array] = {}
+    padded, cropped = (_amounts(site, ref, unknowns) for ref in (paddings, crops))
+    if padded is None or cropped is None or not padded.shape == cropped.shape == (axes, 2):
         return None
-    net = np.array([a - b for (a, _), (b, _) in zip(padded, cropped, strict=True)])
-    return net.reshape(axes, 2) if net.min() >= 0 else None
+    net: Array = padded - cropped
+    return net if 0 <= net.min() <= net.max() < _UNKNOWN // 2 else None
 
 
 @rule(

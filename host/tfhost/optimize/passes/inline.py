@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -53,7 +53,7 @@ def _without_unused_functions(graph: Graph) -> Graph:
 
 class _Inliner:
     def __init__(self, graph: Graph, keeps_compiled: bool) -> None:
-        self._barriers = ["_noinline", *["_XlaMustCompile"] * keeps_compiled]
+        self._keeps_compiled = keeps_compiled
         self._functions = graph.functions
         self._effects = Effects(graph.functions)
         self._inlinable = {
@@ -80,9 +80,13 @@ class _Inliner:
         callees = (callee for node in nodes for callee in self._effects.callees(node))
         return Counter(callee for callee in callees if callee in self._functions)
 
+    def _is_kept(self, is_set: Callable[[str], object]) -> bool:
+        """TensorFlow marks a compiled function `_noinline` too, but only for XLA's sake."""
+        return self._keeps_compiled if is_set("_XlaMustCompile") else bool(is_set("_noinline"))
+
     def _can_inline(self, function: Function, copies: int) -> bool:
         nodes, attrs = function.nodes.values(), function.header.attr
-        if is_template(function) or any(key in attrs and attrs[key].b for key in self._barriers):
+        if is_template(function) or self._is_kept(lambda key: key in attrs and attrs[key].b):
             return False
         # Outside a function, an unknown op's outputs go by a position that is not known. A
         # resource without a shared name goes by the name of its node.
@@ -107,9 +111,7 @@ class _Inliner:
         if not isinstance(called, FunctionAttr) or called.name not in self._inlinable:
             return None
         function = self._functions[called.name]
-        fits = len(call.inputs) == len(function.args) and not any(
-            map(call.attrs.get, self._barriers)
-        )
+        fits = len(call.inputs) == len(function.args) and not self._is_kept(call.attrs.get)
         return function if fits else None
 
     def expand(self, nodes: Nodes, context: PassContext) -> Nodes | None:
