@@ -125,7 +125,7 @@ COMPARISONS = (
     Comparison("To TensorFlow", TENSORFLOWS, ("tenth",), 1),
     Comparison("To ORT or OpenVINO", SPECIALISTS, ("tenth",), 1.05),
     Comparison("First call to TF", TENSORFLOWS, ("first",), 1),
-    Comparison("With loading", TENSORFLOWS, ("load", "first"), 1),
+    Comparison("From import to TF", TENSORFLOWS, ("load", "first"), 1),
 )
 
 Results = dict[Subject, dict[str, Timing]]

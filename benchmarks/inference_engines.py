@@ -170,16 +170,18 @@ ENGINES = {
 class Server:
     def __init__(self, engine: str, threads: str, *plugin_dir: str) -> None:
         library, open_case = ENGINES[engine]
+        began = time.perf_counter()
         importlib.import_module(library)
+        self._import_seconds = time.perf_counter() - began
         self._open = lambda case: open_case(case, int(threads), *plugin_dir)
 
     def start(self, source: str, batch: int | None, limit: float) -> tuple[float, float, float]:
-        """The seconds to load and for the first call, and that call's error.
+        """The seconds to import and load, those of the first call, and that call's error.
 
         The process ends if the call takes more than `limit` seconds, unless that is 0.
         """
         case = inference_cases.load(source, batch)
-        began = time.perf_counter()
+        began = time.perf_counter() - self._import_seconds
         self._run = self._open(case)
         loaded = time.perf_counter()
         signal.setitimer(signal.ITIMER_REAL, limit)
