@@ -171,6 +171,25 @@ def test_a_convolution_that_tensorflow_compiles_is_fused_too(calls):
     assert calls(build, normal(2, 5, 5, 4)) == {CONV: 1}
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda b, x: b.Selu(b.Neg(x)),
+        lambda b, x: b.Softsign(b.Neg(x)),
+        lambda b, x: b.ClipByValue(x, -0.5, 2.0),
+    ],
+)
+def test_an_op_without_a_kernel_becomes_a_chain(calls, build):
+    x = np.append(normal(99) * 3, [np.nan, np.inf, -np.inf]).astype(np.float32)
+    assert calls(build, x) == {"_HostElementwise": 1}
+
+
+@pytest.mark.parametrize("limits", [(-1.3, 2.0), (0.0, 6.0), (0.5, 1.0), (0.0, 0.0)])
+def test_fake_quantization_rounds_to_the_same_levels(calls, limits):
+    found = calls(lambda b, x: b.FakeQuantWithMinMaxVars(x, *limits), normal(9999) * 2, tolerance=0)
+    assert ("numpy:FakeQuantWithMinMaxVars" in found) == (limits == (0, 0))
+
+
 def test_3d_layers_take_in_what_follows(calls):
     def build(b, x):
         down = b.Conv3D(x, normal(3, 3, 3, 2, 5), strides=(1, 2, 2, 2, 1), padding="SAME")

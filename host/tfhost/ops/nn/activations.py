@@ -11,8 +11,8 @@ from tfhost.ops.core.operands import require_shape, rounded, widened
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static, merge_shapes, unchanged
 
-_SELU_SCALE = 1.0507009873554805
-_SELU_SCALED_ALPHA = 1.7580993408473768
+SELU_SCALE = 1.0507009873554805
+SELU_SCALED_ALPHA = 1.7580993408473768
 
 
 def sigmoid(x: Array) -> Array:
@@ -48,8 +48,8 @@ def elu(features: Array) -> Array:
 @op("Selu", shape=unchanged)
 def selu(features: Array) -> Array:
     x = widened(features)
-    negative = _SELU_SCALED_ALPHA * np.expm1(np.minimum(x, 0))
-    return rounded(_SELU_SCALE * np.maximum(x, 0) + negative, features)
+    negative = SELU_SCALED_ALPHA * np.expm1(np.minimum(x, 0))
+    return rounded(SELU_SCALE * np.maximum(x, 0) + negative, features)
 
 
 @op("Softplus", shape=unchanged)
@@ -100,7 +100,7 @@ def elu_grad(gradients: Array, outputs: Array) -> Array:
 @op("SeluGrad", shape=_shared_shape)
 def selu_grad(gradients: Array, outputs: Array) -> Array:
     grad, y = _matched(gradients, outputs)
-    return rounded(grad * np.where(y >= 0, _SELU_SCALE, y + _SELU_SCALED_ALPHA), gradients)
+    return rounded(grad * np.where(y >= 0, SELU_SCALE, y + SELU_SCALED_ALPHA), gradients)
 
 
 @op("SoftplusGrad", shape=_shared_shape)

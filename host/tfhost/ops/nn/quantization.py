@@ -25,13 +25,13 @@ def _round_half_away(x: Any) -> Any:
     return whole + np.trunc(2 * (x - whole))
 
 
-def _levels(num_bits: int, narrow_range: bool) -> tuple[int, int]:
+def levels_of(num_bits: int, narrow_range: bool) -> tuple[int, int]:
     if not 2 <= num_bits <= 16:
         raise InvalidArgumentError(f"num_bits must be from 2 to 16, not {num_bits}")
     return int(narrow_range), 2**num_bits - 1
 
 
-def _nudged(low: Any, high: Any, levels: tuple[int, int]) -> tuple[Any, Any, Any]:
+def nudged(low: Any, high: Any, levels: tuple[int, int]) -> tuple[Any, Any, Any]:
     """The range, moved so that zero falls exactly on a level, and the step between levels."""
     first, last = levels
     step = (high - low) / (last - first)
@@ -41,7 +41,7 @@ def _nudged(low: Any, high: Any, levels: tuple[int, int]) -> tuple[Any, Any, Any
 
 def _shifted(inputs: Array, low: Any, high: Any, levels: tuple[int, int]) -> tuple[Any, Any, Any]:
     """The clamped inputs measured from the bottom of the range, that bottom, and the step."""
-    bottom, top, step = _nudged(low, high, levels)
+    bottom, top, step = nudged(low, high, levels)
     return np.maximum(np.minimum(inputs, top), bottom) - bottom, bottom, step
 
 
@@ -51,7 +51,7 @@ def fake_quant_args(
 ) -> Any:
     if not min < max:
         raise InvalidArgumentError(f"min {min} must be less than max {max}")
-    low, high, levels = np.float32(min), np.float32(max), _levels(num_bits, narrow_range)
+    low, high, levels = np.float32(min), np.float32(max), levels_of(num_bits, narrow_range)
     shifted, bottom, step = _shifted(inputs, low, high, levels)
     per_unit = (levels[1] - levels[0]) / (high - low)
     return np.floor(shifted * per_unit - np.floor(0.5 - bottom * per_unit) + 0.5) * step
@@ -61,7 +61,7 @@ def fake_quant_args(
 def fake_quant(inputs: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool) -> Any:
     if low.shape != high.shape or low.shape not in ((), inputs.shape[-1:]):
         raise InvalidArgumentError("min and max must be scalars, or hold one value a channel")
-    shifted, bottom, step = _shifted(inputs, low, high, _levels(num_bits, narrow_range))
+    shifted, bottom, step = _shifted(inputs, low, high, levels_of(num_bits, narrow_range))
     rounded = np.floor(shifted / step - np.floor(0.5 - bottom / step) + 0.5) * step
     return np.where((low == 0) & (high == 0), 0, rounded)
 
@@ -82,7 +82,7 @@ def fake_quant_gradient(
 ) -> tuple[Any, Any, Any]:
     """The rounding is ignored: within the range the gradient passes straight through."""
     require_same_shape(gradients, inputs)
-    bottom, top, _ = _nudged(low, high, _levels(num_bits, narrow_range))
+    bottom, top, _ = nudged(low, high, levels_of(num_bits, narrow_range))
     below, above = inputs < bottom, inputs > top
     axes = tuple(range(inputs.ndim - low.ndim))
     return (

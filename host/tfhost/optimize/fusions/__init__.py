@@ -16,7 +16,7 @@ from tfhost.ops.fused.host import (
     TRANSPOSED,
     TRANSPOSED_3D,
 )
-from tfhost.optimize.fusions import activations, chains, epilogues, layer_norm, layers
+from tfhost.optimize.fusions import activations, chains, epilogues, formulas, layer_norm, layers
 from tfhost.rewrite import Rewriter
 
 # Each sweep lists its rules by the op that they make, if any. The second comes later because
@@ -30,7 +30,7 @@ _SWEEPS = (
         TRANSPOSED_3D: (layers.transposed_3d,),
         DENSE: (layers.dense, layers.einsum_dense, layers.tensordot),
         LAYER_NORM: layer_norm.RULES,
-        ELEMENTWISE: activations.RULES,
+        ELEMENTWISE: (*activations.RULES, *formulas.RULES),
         None: (layers.padding, *epilogues.RULES),
     },
     {
