@@ -1,5 +1,9 @@
 """Models from public repositories and bug reports, as they are and once optimized."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -7,17 +11,11 @@ from support import needs
 from support.builder import run_in_tensorflow
 from support.cases import load_case
 
-# The cases under more/wanted that are supported.
-WANTED = [
-    "checkpoint-v1-format",
-    "public-old-restore-slice",
-    "keras3-plain-saved-model-save",
-    "frozen-with-ref-switch",
-    "public-missing-unused-asset",
-]
 FOLDER = needs.cases_folder()
-PUBLIC = sorted(path.name for path in (FOLDER / "more/public").iterdir()) if FOLDER else []
-NAMES = [*(f"more/public/{name}" for name in PUBLIC), *(f"more/wanted/{name}" for name in WANTED)]
+CASES = sorted(FOLDER.glob("more/*/*/case.json")) if FOLDER else []
+NAMES = [str(path.parent.relative_to(FOLDER)) for path in CASES] or ["missing"]
+# TensorFlow needs a GPU for the first, and leaves it to the caller to fill the second's table.
+ONLY_IN_TFHOST = ["more/wanted/cudnn-rnn", "more/wanted/frozen-table-init-all-tables"]
 
 
 def run_saved_model_in_tensorflow(tf, path, case):
@@ -45,6 +43,8 @@ def test_before_and_after_optimization(tf, host, name, tmp_path):
     assert not [note for note in result.report.warnings if "TensorFlow" in note]
     host.save_graph(result.graph, saved)
     case.check(case.run(host, saved))
+    if name in ONLY_IN_TFHOST:
+        return
     if not case.signature:
         values = run_in_tensorflow(host.load_graph(saved), case.outputs, case.inputs)
         case.check(dict(zip(case.outputs, values, strict=True)))
@@ -55,3 +55,18 @@ def test_before_and_after_optimization(tf, host, name, tmp_path):
         inputs = {key: tf.constant(value) for key, value in case.inputs.items()}
         results = loaded.signatures[case.signature](**inputs)
         case.check({k: np.asarray(x.numpy(), case_type(x.numpy())) for k, x in results.items()})
+
+
+def test_with_tensorflow_absent(cases):
+    program = """if True:
+        import sys
+        sys.modules["tensorflow"] = sys.modules["jax"] = None
+        import tfhost
+        from support.cases import load_case
+        for case in map(load_case, sys.argv[1:]):
+            case.check(case.run(tfhost.Host()))
+    """
+    wanted = [name for name in NAMES if "/wanted/" in name]
+    assert len(wanted) >= 14
+    environment = os.environ | {"TFHOST_CASES": str(cases), "PYTHONPATH": str(needs.ROOT / "tests")}
+    subprocess.run([sys.executable, "-c", program, *wanted], env=environment, check=True)

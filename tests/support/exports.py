@@ -6,7 +6,7 @@ from support import needs
 from support.oracle import as_array, assert_matches
 
 
-def _plain_session():
+def plain_session():
     v1 = needs.module("tensorflow").compat.v1
     config = v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -44,7 +44,7 @@ def export_keras(folder, model, inputs):
 def export_v1(folder, build, inputs):
     """Saves a TensorFlow 1 graph. `build` takes placeholders and gives a dict of tensors."""
     v1 = needs.module("tensorflow").compat.v1
-    with _plain_session() as session:
+    with plain_session() as session:
         v1.set_random_seed(0)
         v1.disable_control_flow_v2()
         try:
@@ -60,7 +60,7 @@ def export_v1(folder, build, inputs):
 
 def tensorflows_outputs(folder, inputs):
     v1 = needs.module("tensorflow").compat.v1
-    with _plain_session() as session:
+    with plain_session() as session:
         meta_graph = v1.saved_model.load(session, ["serve"], str(folder))
         signature = meta_graph.signature_def["serving_default"]
         feeds = {signature.inputs[key].name: value for key, value in inputs.items()}

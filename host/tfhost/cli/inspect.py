@@ -14,6 +14,7 @@ from tfhost.execute.summary import summarize, summarize_checkpoint
 from tfhost.graph.locate import WeightsOnlyError
 from tfhost.graph.tensors import format_shape
 from tfhost.host import Host, environment_of
+from tfhost.ops.core.registry import advice_for
 from tfhost.terminal import printable
 
 _MAX_TENSORS_SHOWN = 20
@@ -79,6 +80,8 @@ def _lines(summary: Mapping[str, Any]) -> Iterator[str]:
         yield ""
         yield "Ops that this host cannot run"
         yield from _wrapped(summary["unsupported_ops"])
+        for advice in advice_for(summary["unsupported_ops"]).split("; ")[1:]:
+            yield f"  {advice}"
 
 
 def _interface(interface: Mapping[str, Any]) -> Iterator[str]:

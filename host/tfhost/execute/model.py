@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, singledispatch
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfhost.errors import InvalidArgumentError
+from tfhost.errors import Error, InvalidArgumentError, TfhostWarning
 from tfhost.execute.inputs import SignatureInputs
 from tfhost.execute.session import Name, Session
 from tfhost.graph import Graph
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from tfhost.execute.objects import LoadedObject
     from tfhost.execute.profile import Profile
 
+# Freezing keeps this node if asked to, but a bare graph has no place to say that it must run.
+_TABLE_INITIALISER = "init_all_tables"
+
 
 class Model:
     """Made by `Host.load_model`. It also has the attributes of the object that was saved."""
@@ -35,6 +39,13 @@ class Model:
             self.run([], {restore.prefix_input: restore.prefix}, [restore.target])
         if definition.init_targets:
             self.run([], {}, definition.init_targets)
+        elif _TABLE_INITIALISER in definition.graph.nodes:
+            try:
+                self.run([], {}, [_TABLE_INITIALISER])
+            except Error as error:
+                # The caller may not need the tables, or may run the node with feeds of their own.
+                message = f"the graph's tables are not initialized: {error}"
+                warnings.warn(message, TfhostWarning, stacklevel=2)
 
     @property
     def graph(self) -> Graph:

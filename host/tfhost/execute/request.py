@@ -13,7 +13,7 @@ from tfhost.graph.effects import Effects
 from tfhost.graph.interface import find_input, find_tensor
 from tfhost.graph.tensors import format_shape
 from tfhost.graph.traversal import called_functions, find_node, needed_nodes
-from tfhost.ops.core.registry import find_op
+from tfhost.ops.core.registry import advice_for, find_op
 
 Name = str | Ref
 
@@ -70,7 +70,7 @@ def _check_kernels(graph: Graph, state: SessionState, nodes: Sequence[Node]) -> 
     first_use = {node.op: node.name for node in reversed(nodes)}
     if missing := sorted(op for op in first_use if not can_run(op)):
         listed = ", ".join(f"{op} (node {first_use[op]!r})" for op in missing)
-        raise UnimplementedError(f"this host has no kernel for: {listed}")
+        raise UnimplementedError(f"this host has no kernel for: {listed}{advice_for(missing)}")
 
 
 def _check_placeholders(graph: Graph, nodes: Sequence[Node]) -> None:

@@ -1,4 +1,4 @@
-"""The signatures that this process knows: TensorFlow's stock ops, and ops declared since."""
+"""The signatures that this process knows: TensorFlow's ops, tensorflow-text's, and any declared."""
 
 from __future__ import annotations
 
@@ -13,12 +13,38 @@ from tfhost.graph.spec import parse_signature
 _parsed: dict[str, OpSignature] = {}
 _listeners: list[Callable[[str], object]] = []
 
+# C++ op libraries that models use, by how their ops' names start.
+_LIBRARY_PREFIXES = {
+    "TFText>": "tensorflow-text",
+    "IO>": "tensorflow-io",
+    "Addons>": "tensorflow-addons",
+    "TFRA>": "tensorflow-recommenders-addons",
+    "Scann>": "scann",
+    "SimpleML": "tensorflow-decision-forests",
+    "Horovod": "horovod",
+}
+
 
 @cache
-def _stock_table() -> dict[str, str]:
+def _table(file: str) -> dict[str, str]:
     """Each op's unparsed row; a graph uses few of them."""
-    with open(os.path.join(os.path.dirname(__file__), "stock_ops.tsv"), encoding="utf-8") as table:
+    with open(os.path.join(os.path.dirname(__file__), file), encoding="utf-8") as table:
         return dict(line.split("\t", 1) for line in table.read().splitlines() if line[0] != "#")
+
+
+def _stock_table() -> dict[str, str]:
+    return _table("stock_ops.tsv")
+
+
+def _text_table() -> dict[str, str]:
+    return _table("text_ops.tsv")
+
+
+def library_of(name: str) -> str | None:
+    """The package that adds the op to TensorFlow, if it is a well-known one."""
+    if name in _text_table():
+        return "tensorflow-text"
+    return next((v for prefix, v in _LIBRARY_PREFIXES.items() if name.startswith(prefix)), None)
 
 
 def is_stock_op(name: str) -> bool:
@@ -28,7 +54,7 @@ def is_stock_op(name: str) -> bool:
 
 def find_signature(name: str) -> OpSignature | None:
     signature = _parsed.get(name)
-    if signature is None and (row := _stock_table().get(name)):
+    if signature is None and (row := _stock_table().get(name) or _text_table().get(name)):
         inputs, outputs, attrs, flags = (
             column.split("; ") if column != "-" else [] for column in row.split("\t")
         )
@@ -43,7 +69,12 @@ def declare(signature: OpSignature) -> None:
     if known is None:
         _parsed[signature.name] = signature
     elif known.to_op_def() != signature.to_op_def():
-        raise AlreadyExistsError(f"op {signature.name} is already declared with another signature")
+        if signature.name not in _text_table():
+            raise AlreadyExistsError(
+                f"op {signature.name} is already declared with another signature"
+            )
+        # TensorFlow does not reserve these names, so a plugin or a user may take them.
+        redefine(signature)
 
 
 def redefine(signature: OpSignature) -> None:

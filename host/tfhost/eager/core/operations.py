@@ -20,7 +20,7 @@ from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import OpSignature
 from tfhost.host import default_environment
 from tfhost.ops.core.context import ANONYMOUS_NAMES, Resources, Value
-from tfhost.ops.core.registry import BoundKernel, bind_kernel, find_op, kernel_error
+from tfhost.ops.core.registry import BoundKernel, advice_for, bind_kernel, find_op, kernel_error
 
 # Kernels run with NumPy's floating-point warnings off. Entering a copy of this context is ten
 # times cheaper than `np.errstate`.
@@ -90,7 +90,8 @@ class Primitive(Operation):
             self._prepared = self._in_session(provider.session)
             return self._prepared
         if find_op(self.name) is None:
-            raise UnimplementedError(f"there is no kernel for the op {self.name}")
+            advice = advice_for([self.name])
+            raise UnimplementedError(f"there is no kernel for the op {self.name}{advice}")
         is_named = self.node.attrs.get("shared_name", "") not in ANONYMOUS_NAMES
         runtime = _EagerRuntime(self._environment, _named_resources if is_named else Resources())
         kernel = bind_kernel(self.node, runtime)

@@ -18,10 +18,11 @@ kernel would.
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import inspect
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -35,7 +36,7 @@ from tfhost.errors import (
     UnimplementedError,
 )
 from tfhost.graph.attrs import Attrs, ShapeAttr
-from tfhost.graph.catalog import declare, find_signature, is_stock_op, redefine
+from tfhost.graph.catalog import declare, find_signature, is_stock_op, library_of, redefine
 from tfhost.graph.signature import Arg, OpSignature
 from tfhost.graph.spec import parse_signature
 from tfhost.graph.structure import Node
@@ -58,27 +59,46 @@ class Op:
     # The kernel only rearranges the elements of its inputs of the output's type, and works on
     # object arrays. Inference runs such kernels on shapes that are known in part.
     moves_data: bool = False
+    # The extra that installs what the kernel imports. Without it, the op has no kernel.
+    extra: str | None = None
 
 
 _FAMILIES = ("array", "fused", "image", "math", "nn", "sparse", "state", "text")
+# Few models use these, so they are imported only to look for an op that the others lack.
+_LAZY_FAMILIES = ("data", "rare", "tokenizers", "xla")
+_LAZY_PACKAGES = tuple(f"tfhost.ops.{family}." for family in _LAZY_FAMILIES)
+_MODULES_OF_EXTRA = {"text": ("flatbuffers", "icu", "sentencepiece"), "xla": ("jaxlib",)}
 
 _ops: dict[str, Op] = {}
+# A kernel from `register_op` takes the place of one of these.
+_lazy_ops: dict[str, Op] = {}
 # The ops from `register_op`, and whether each came with specs.
 _user_ops: dict[str, bool] = {}
 _declared_rules: dict[str, NodeRule] = {}
 
 
-def op(*names: str, shape: Callable[..., Any], moves_data: bool = False) -> Callable[[F], F]:
-    """Registers the reference kernel of stock ops."""
+def op(
+    *names: str, shape: Callable[..., Any], moves_data: bool = False, extra: str | None = None
+) -> Callable[[F], F]:
+    """Registers the reference kernel of ops whose signatures are in the catalog."""
 
     def register(kernel: F) -> F:
+        is_lazy = getattr(kernel, "__module__", "").startswith(_LAZY_PACKAGES)
+        table = _lazy_ops if is_lazy else _ops
         for name in names:
-            if name in _ops:
+            if name in table:
                 raise AlreadyExistsError(f"op {name} already has a kernel")
-            _ops[name] = Op(name, kernel, shape, moves_data)
+            table[name] = Op(name, kernel, shape, moves_data, extra)
         return kernel
 
     return register
+
+
+def alias(**originals: str) -> None:
+    """For a lazy family: gives each of these ops the kernel and the shape rule of another."""
+    _load(_FAMILIES)
+    for name, original in originals.items():
+        _lazy_ops[name] = replace(_ops[original], name=name)
 
 
 def register_op(
@@ -99,14 +119,15 @@ def register_op(
     """
 
     def register(kernel: F) -> F:
-        _load_families()
+        _load(_FAMILIES)
         has_specs = bool(inputs or outputs or attrs)
         # Running the same definition again, as in a notebook, replaces it.
         if name in _ops and _user_ops.get(name) is not has_specs:
             raise AlreadyExistsError(f"op {name} already has a kernel")
         if has_specs:
             signature = parse_signature(name, inputs, outputs, attrs, is_stateful=stateful)
-            if name not in _ops or is_stock_op(name):
+            # XLA's ops are outside TensorFlow's public API, so users declare them themselves.
+            if (name not in _ops or is_stock_op(name)) and not name.startswith("Xla"):
                 declare(signature)
         elif known := find_signature(name):
             signature = known
@@ -129,29 +150,57 @@ def find_declared_rule(name: str) -> NodeRule | None:
 
 
 @cache
-def _load_families() -> None:
+def _load(families: tuple[str, ...]) -> None:
     root = os.path.dirname(os.path.dirname(__file__))
-    for family in _FAMILIES:
+    for family in families:
         for file in sorted(os.listdir(os.path.join(root, family))):
             if file.endswith(".py") and not file.startswith("_"):
                 importlib.import_module(f"tfhost.ops.{family}.{file[:-3]}")
 
 
+def _find_any(name: str) -> Op | None:
+    _load(_FAMILIES)
+    found = _ops.get(name)
+    if found is None and (is_stock_op(name) or library_of(name)):
+        _load(_LAZY_FAMILIES)
+        return _lazy_ops.get(name)
+    return found
+
+
+@cache
+def _is_installed(extra: str) -> bool:
+    return all(map(importlib.util.find_spec, _MODULES_OF_EXTRA[extra]))
+
+
 def find_op(name: str) -> Op | None:
-    _load_families()
-    return _ops.get(name)
+    found = _find_any(name)
+    return None if found and found.extra and not _is_installed(found.extra) else found
 
 
 def registered_ops() -> list[Op]:
-    _load_families()
-    return [_ops[name] for name in sorted(_ops)]
+    """This includes the ops whose extra is not installed."""
+    _load(_FAMILIES + _LAZY_FAMILIES)
+    return [found for _, found in sorted((_lazy_ops | _ops).items())]
+
+
+def advice_for(missing: Iterable[str]) -> str:
+    """The end of a message about ops with no kernel: where each is from, and what supplies it."""
+    groups: dict[str, list[str]] = {}
+    for name in missing:
+        library, found = library_of(name), _find_any(name)
+        source = f" from {library}" if library else ""
+        if found:
+            groups.setdefault(f"{source}, pip install 'tfhost[{found.extra}]'", []).append(name)
+        elif library:
+            groups.setdefault(f"{source}, TensorFlow and that library are needed", []).append(name)
+    return "".join(f"; for {', '.join(names)}{advice}" for advice, names in groups.items())
 
 
 def bind_kernel(node: Node, runtime: Runtime) -> BoundKernel:
     """Checks the node's attributes once, and returns the function that computes it."""
     found, signature = find_op(node.op), find_signature(node.op)
     if found is None or signature is None:
-        raise UnimplementedError(f"there is no kernel for the op {node.op}")
+        raise UnimplementedError(f"there is no kernel for the op {node.op}{advice_for([node.op])}")
     attrs = {**signature.defaults, **node.attrs}
     signature.check_attrs(attrs)
     call = bind(found.kernel, signature, attrs, KernelContext(node, runtime))

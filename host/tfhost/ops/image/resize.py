@@ -62,7 +62,7 @@ def _step(inputs: int, outputs: int, ctx: KernelContext) -> np.float32:
     return np.float32(inputs - shorter) / np.float32(outputs - shorter)
 
 
-def _positions(inputs: int, outputs: int, ctx: KernelContext) -> Array:
+def source_positions(inputs: int, outputs: int, ctx: KernelContext) -> Array:
     half = 0.5 * ctx.node.attrs["half_pixel_centers"]
     positions: Array = (np.arange(outputs, dtype=_FLOAT) + half) * _step(inputs, outputs, ctx)
     positions -= half
@@ -126,7 +126,7 @@ def _nearest(inputs: int, outputs: int, ctx: KernelContext) -> _Blend:
 
 
 def _linear(inputs: int, outputs: int, ctx: KernelContext) -> _Blend:
-    positions = _positions(inputs, outputs, ctx)
+    positions = source_positions(inputs, outputs, ctx)
     lower = np.floor(positions)
     indices = _indices(np.stack([lower, np.ceil(positions)], 1), inputs)
     return _Blend(indices, np.stack([1 - (positions - lower), positions - lower], 1))
@@ -144,7 +144,7 @@ def _normalized(weights: Array) -> Array:
 
 
 def _cubic(inputs: int, outputs: int, ctx: KernelContext) -> _Blend:
-    positions = _positions(inputs, outputs, ctx)[:, None]
+    positions = source_positions(inputs, outputs, ctx)[:, None]
     lower, offsets = np.floor(positions), np.arange(-1, 3, dtype=_FLOAT)
     distances = np.abs(np.rint((positions - lower) * _CUBIC_STEPS) / _CUBIC_STEPS - offsets)
     indices = _indices(lower + offsets, inputs)

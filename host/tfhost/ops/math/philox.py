@@ -56,11 +56,11 @@ class Stream:
         return self.words(count * _words_for(dtype)).view(dtype)
 
     def uniform(self, count: int, dtype: np.dtype[Any]) -> Array:
-        return _fractions(self.words(count * _words_for(dtype)), dtype)
+        return fractions_of(self.words(count * _words_for(dtype)), dtype)
 
     def normal(self, count: int, dtype: np.dtype[Any]) -> Array:
         words = self.words((count + count % 2) * _words_for(dtype))
-        return _box_muller(words, dtype)[:count].astype(dtype, copy=False)
+        return box_muller(words, dtype)[:count].astype(dtype, copy=False)
 
     def truncated_normal(self, count: int, dtype: np.dtype[Any]) -> Array:
         """Normal values within two deviations. Each block of outputs has its own counter range."""
@@ -70,7 +70,7 @@ class Stream:
         while waiting.size:
             starts = waiting[:, np.newaxis] * (group * RESERVED_PER_OUTPUT // 4)
             words = self.blocks(starts + np.arange(attempts)).ravel()
-            drawn = _box_muller(words, dtype).reshape(len(waiting), -1)
+            drawn = box_muller(words, dtype).reshape(len(waiting), -1)
             fits = np.abs(drawn) < 2
             done = fits.sum(1) >= group
             taken = fits & (fits.cumsum(1) <= group) & done[:, np.newaxis]
@@ -83,7 +83,7 @@ def _words_for(dtype: np.dtype[Any]) -> int:
     return 2 if dtype.itemsize == 8 else 1
 
 
-def _fractions(words: Array, dtype: np.dtype[Any]) -> Array:
+def fractions_of(words: Array, dtype: np.dtype[Any]) -> Array:
     """In [0, 1): the low bits of a word, or of a pair, as a mantissa."""
     if dtype == np.float64:
         mantissas: Array = (words[::2] % 2**20) * float(_WORD) + words[1::2]
@@ -93,8 +93,8 @@ def _fractions(words: Array, dtype: np.dtype[Any]) -> Array:
     return fractions.astype(dtype, copy=False)
 
 
-def _box_muller(words: Array, dtype: np.dtype[Any]) -> Array:
-    fractions = _fractions(words, dtype if dtype == np.float64 else np.dtype(np.float32))
+def box_muller(words: Array, dtype: np.dtype[Any]) -> Array:
+    fractions = fractions_of(words, dtype if dtype == np.float64 else np.dtype(np.float32))
     radius = np.sqrt(-2 * np.log(np.maximum(fractions[::2], 1e-7)))
     angle = (2 * np.pi * fractions[1::2].astype(np.float64)).astype(fractions.dtype)
     return np.stack([np.sin(angle) * radius, np.cos(angle) * radius], -1).ravel()

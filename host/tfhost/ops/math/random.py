@@ -45,12 +45,12 @@ class _Generator:
         return stream
 
 
-def _of_node(ctx: KernelContext) -> Source:
+def of_node(ctx: KernelContext) -> Source:
     attrs = ctx.node.attrs
     return ctx.state(lambda: _Generator(attrs.get("seed", 0), attrs.get("seed2", 0))).reserve
 
 
-def _of_seed(seed: Array) -> Source:
+def of_seed(seed: Array) -> Source:
     if seed.shape != (2,):
         raise InvalidArgumentError(f"the seed must have shape [2], not {list(seed.shape)}")
     low, high = (part % _UINT64 for part in seed.tolist())
@@ -58,7 +58,7 @@ def _of_seed(seed: Array) -> Source:
     return lambda _: Stream(int(key), int(counter) * _UINT64)
 
 
-def _of_key(key: Array, counter: Array, alg: Array) -> Source:
+def of_key(key: Array, counter: Array, alg: Array) -> Source:
     require_scalar(alg, "alg")
     if alg == _THREEFRY:
         raise UnimplementedError("the ThreeFry generator is not supported")
@@ -75,7 +75,7 @@ def _key_counter_shapes(seed: Static) -> tuple[Shape, ...]:
 
 @op("StatelessRandomGetKeyCounter", shape=_key_counter_shapes)
 def key_and_counter(seed: Array) -> tuple[Array, ...]:
-    stream = _of_seed(seed)(0)
+    stream = of_seed(seed)(0)
     return np.array([stream.key], np.uint64), np.array([0, stream.counter // _UINT64], np.uint64)
 
 
@@ -93,7 +93,7 @@ def key_counter_and_algorithm(seed: Array) -> tuple[Array, ...]:
     return (*key_and_counter(seed), algorithm())
 
 
-def _draw(distribution: Distribution, source: Source, shape: Array, dtype: np.dtype[Any]) -> Array:
+def draw(distribution: Distribution, source: Source, shape: Array, dtype: np.dtype[Any]) -> Array:
     require_rank(shape, "shape", 1)
     # The generator's working arrays take some 32 bytes for each output.
     sizes = checked_shape(ints(shape, "shape"), np.dtype("V32"))
@@ -103,13 +103,13 @@ def _draw(distribution: Distribution, source: Source, shape: Array, dtype: np.dt
 
 def _register(distribution: Distribution, stateful_name: str | None, stateless_name: str) -> None:
     def stateful(shape: Array, *, dtype: DType, ctx: KernelContext) -> Array:
-        return _draw(distribution, _of_node(ctx), shape, dtype.numpy)
+        return draw(distribution, of_node(ctx), shape, dtype.numpy)
 
     def seeded(shape: Array, seed: Array, *, dtype: DType) -> Array:
-        return _draw(distribution, _of_seed(seed), shape, dtype.numpy)
+        return draw(distribution, of_seed(seed), shape, dtype.numpy)
 
     def keyed(shape: Array, key: Array, counter: Array, alg: Array, *, dtype: DType) -> Array:
-        return _draw(distribution, _of_key(key, counter, alg), shape, dtype.numpy)
+        return draw(distribution, of_key(key, counter, alg), shape, dtype.numpy)
 
     if stateful_name:
         op(stateful_name, shape=given_shape)(stateful)
@@ -123,10 +123,10 @@ _register(Stream.truncated_normal, "TruncatedNormal", "StatelessTruncatedNormal"
 _register(Stream.integers, None, "StatelessRandomUniformFullInt")
 
 
-def _integers(source: Source, shape: Array, minval: Array, maxval: Array) -> Any:
+def integers(source: Source, shape: Array, minval: Array, maxval: Array) -> Any:
     require_scalar(minval, "minval")
     require_scalar(maxval, "maxval")
-    bits = _draw(Stream.integers, source, shape, np.dtype(f"u{minval.itemsize}"))
+    bits = draw(Stream.integers, source, shape, np.dtype(f"u{minval.itemsize}"))
     if bits.size and minval >= maxval:
         raise InvalidArgumentError(f"minval {minval} must be less than maxval {maxval}")
     return (bits % max(int(maxval) - int(minval), 1)).astype(minval.dtype) + minval
@@ -134,19 +134,19 @@ def _integers(source: Source, shape: Array, minval: Array, maxval: Array) -> Any
 
 @op("RandomUniformInt", shape=given_shape)
 def uniform_int(shape: Array, minval: Array, maxval: Array, *, ctx: KernelContext) -> Any:
-    return _integers(_of_node(ctx), shape, minval, maxval)
+    return integers(of_node(ctx), shape, minval, maxval)
 
 
 @op("StatelessRandomUniformInt", shape=given_shape)
 def seeded_uniform_int(shape: Array, seed: Array, minval: Array, maxval: Array) -> Any:
-    return _integers(_of_seed(seed), shape, minval, maxval)
+    return integers(of_seed(seed), shape, minval, maxval)
 
 
 @op("StatelessRandomUniformIntV2", shape=given_shape)
 def keyed_uniform_int(
     shape: Array, key: Array, counter: Array, alg: Array, minval: Array, maxval: Array
 ) -> Any:
-    return _integers(_of_key(key, counter, alg), shape, minval, maxval)
+    return integers(of_key(key, counter, alg), shape, minval, maxval)
 
 
 def _shuffled(source: Source, value: Array) -> Array:
@@ -162,12 +162,12 @@ def _shuffled(source: Source, value: Array) -> Array:
 
 @op("RandomShuffle", shape=unchanged)
 def shuffle(value: Array, *, ctx: KernelContext) -> Array:
-    return _shuffled(_of_node(ctx), value)
+    return _shuffled(of_node(ctx), value)
 
 
 @op("StatelessShuffle", shape=unchanged)
 def keyed_shuffle(value: Array, key: Array, counter: Array, alg: Array) -> Array:
-    return _shuffled(_of_key(key, counter, alg), value)
+    return _shuffled(of_key(key, counter, alg), value)
 
 
 def _classes(source: Source, logits: Array, num_samples: Array, dtype: DType) -> Array:
@@ -194,11 +194,11 @@ def _multinomial_shape(logits: Static, num_samples: Static, *_: Static) -> Shape
 def multinomial(
     logits: Array, num_samples: Array, *, output_dtype: DType, ctx: KernelContext
 ) -> Array:
-    return _classes(_of_node(ctx), logits, num_samples, output_dtype)
+    return _classes(of_node(ctx), logits, num_samples, output_dtype)
 
 
 @op("StatelessMultinomial", shape=_multinomial_shape)
 def seeded_multinomial(
     logits: Array, num_samples: Array, seed: Array, *, output_dtype: DType
 ) -> Array:
-    return _classes(_of_seed(seed), logits, num_samples, output_dtype)
+    return _classes(of_seed(seed), logits, num_samples, output_dtype)

@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Iterator
 from tfhost.errors import InvalidArgumentError
 from tfhost.graph import Graph, Node, Ref, traits
 from tfhost.graph.attrs import functions_named
-from tfhost.graph.catalog import is_stock_op
+from tfhost.graph.catalog import is_stock_op, library_of
 from tfhost.graph.interface import output_dtypes
 from tfhost.graph.model import ModelDef
 from tfhost.graph.structure import Nodes
 from tfhost.graph.traversal import bodies, op_names
+from tfhost.ops.core.registry import advice_for
 from tfhost.optimize.passes.prune import needed_nodes
 from tfhost.rewrite.driver import is_template
 
@@ -23,7 +24,8 @@ _PROBLEMS_SHOWN = 3
 def find_problems(model: ModelDef, known: Collection[str]) -> list[str]:
     """The user has been told of the `known` ops already."""
     graph, notes = model.graph, []
-    foreign = sorted(op for op in _ops_run(graph) if not is_stock_op(op) and op not in known)
+    unnoted = _ops_run(graph).difference(known)
+    foreign = sorted(op for op in unnoted if not (is_stock_op(op) or library_of(op)))
     if foreign:
         notes.append(
             f"the result has ops that TensorFlow lacks ({', '.join(foreign)}), "
@@ -45,7 +47,8 @@ def find_problems(model: ModelDef, known: Collection[str]) -> list[str]:
 
 def missing_kernels(graph: Graph, can_run: Callable[[str], bool]) -> list[str]:
     ops = sorted(op for op in _ops_run(graph) if not can_run(op))
-    return [f"tfhost cannot run the result: it has no kernel for {', '.join(ops)}"] * bool(ops)
+    listed = ", ".join(ops) + advice_for(ops)
+    return [f"tfhost cannot run the result: it has no kernel for {listed}"] * bool(ops)
 
 
 def _ops_run(graph: Graph) -> set[str]:

@@ -1,0 +1,1 @@
+"""Stock ops that few models use."""
