@@ -1,6 +1,7 @@
 """The guide's commands, and the build as plain CMake."""
 
 import importlib.util
+import json
 import os
 import re
 import subprocess
@@ -73,6 +74,41 @@ def test_the_guide_ends_in_tensorflow(followed_guide):
     if not importlib.util.find_spec("tensorflow"):
         needs.missing("needs TensorFlow")
     assert shell(commands(IN_TENSORFLOW), followed_guide[0]).split() == ["hello", "0.0", "18.0"]
+
+
+LOOP = """
+import json, tensorflow as tf
+from tensorflow.python.eager.context import collect_graphs
+
+@tf.function(input_signature=[tf.TensorSpec([None], tf.float32)])
+def settle(x):
+    for _ in tf.range(5):
+        x = tf.tanh(x * 1.5)
+    return x
+
+tf.saved_model.save(tf.Module(), "loop", signatures=settle)
+with collect_graphs() as graphs:
+    y = tf.saved_model.load("loop").signatures["serving_default"](tf.constant([0.1, -2.0]))
+ops = {node.op for graph in graphs for node in graph.node}
+print(json.dumps([y["output_0"].numpy().tolist(), sorted(ops & {"Fuser", "Tanh"})]))
+"""
+
+
+def test_the_installed_fusion_runs_in_a_loop_here_and_in_tensorflow(followed_guide):
+    if not importlib.util.find_spec("tensorflow"):
+        needs.missing("needs TensorFlow")
+    folder, _ = followed_guide
+    shell("python -m pip install ./fuser", folder)
+    try:
+        result, ops = json.loads(shell(f"python - <<'END'{LOOP}END", folder))
+        run = "tfhost --trace run loop --feed x=[0.1,-2] --passes plugins -o out.json 2>&1"
+        trace = shell(run, folder)
+    finally:
+        shell("python -m pip uninstall -y fuser", folder)  # TensorFlow takes only one pass.
+    assert ops == ["Fuser"]
+    assert len(re.findall(r"libfuser.so compute\(.*Fuser", trace)) >= 5
+    assert json.loads((folder / "out.json").read_text())["output_0"] == pytest.approx(result)
+    assert result == pytest.approx([0.5823003, -0.8610993])
 
 
 def test_own_protobuf_is_linked_ahead_of_tensorflows(tmp_path):

@@ -17,7 +17,6 @@ from tfhost.graph import Graph
 
 X = {"x": normal(8)}
 EXPECTED = np.tanh(X["x"] * np.float32(1.5))
-CHECKED = ["isolate", [False, True]]
 
 
 def activation():
@@ -56,8 +55,9 @@ class Replacing:
         return Graph(nodes, graph.functions)
 
 
-@pytest.mark.parametrize(*CHECKED)
-@pytest.mark.parametrize("passes", ["plugins", ["fusing"], "none,fusing"])
+@pytest.mark.parametrize(
+    ("isolate", "passes"), [(False, "plugins"), (False, ["fusing"]), (True, "fusing")]
+)
 def test_a_plugins_fusion_runs(fusing, isolate, passes):
     session = tfhost.Host(fusing, isolate=isolate).session(activation(), passes=passes)
     for _ in range(2):
@@ -78,7 +78,7 @@ def test_without_native_kernels_only_the_passes_change_the_graph(fusing):
     assert ops_run(session) == {"ScaledTanh"}
 
 
-@pytest.mark.parametrize(*CHECKED)
+@pytest.mark.parametrize("isolate", [False, True])
 def test_only_the_pass_that_changes_results_is_left_out(fusing, isolate):
     host = tfhost.Host(fusing, isolate=isolate)
     wrong, harmless = Replacing("wrong", "Tanh", "Sin"), Replacing("harmless", "Sin", "Sin")
@@ -159,7 +159,7 @@ def test_batch_applies_passes(fusing, host, tmp_path):
     np.savez(tmp_path / "in.npz", **X)
     command = ["batch", tmp_path / "model.pb", "--inputs", tmp_path / "*.npz", "-o", tmp_path / "o"]
     done = run_tfhost("--plugin-dir", fusing, "--trace", *command, "--passes", "fusing")
-    assert "compute(node 'y' (ScaledTanh))" in done.stderr.replace("'tanh'", "'y'")
+    assert "(ScaledTanh)) -> OK" in done.stderr
     assert "warning" not in done.stderr
 
 

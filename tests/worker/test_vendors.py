@@ -7,7 +7,7 @@ import tfhost
 from support import needs, zoo
 from support.cli import run_tfhost
 from support.oracle import assert_matches
-from tfhost.errors import PluginError
+from tfhost.errors import PluginError, TfhostWarning
 from tfhost.graph import Graph, dtypes, make_constant, make_node
 
 
@@ -37,6 +37,29 @@ def test_intel(host, tmp_path, name):
     assert "Conv2D" not in ops
     assert any(op.startswith("_ITEXFusedConv2D") for op in computed)
     assert_matches(result, model.expected)
+
+
+def test_intel_in_one_step(tmp_path):
+    plugins = needs.dependency("intel/tensorflow-plugins")
+    model = zoo.load("resnet50")
+    np.savez(tmp_path / "in.npz", **{model.INPUT_KEY: model.x})
+    files = ["--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
+    command = ["--plugin-dir", plugins, "--trace", "run", model.saved_model, *files]
+    done = run_tfhost(*command, "--passes", "plugins")
+    assert "warning" not in done.stderr
+    assert done.stderr.count("(_ITEXFusedConv2D)) -> OK") == 53
+    assert_matches(np.load(tmp_path / "out.npz")[model.OUTPUT_KEY], model.expected)
+
+
+def test_intel_inside_a_loop():
+    host = tfhost.Host(needs.dependency("intel/tensorflow-plugins"))
+    model = zoo.load("lstm")
+    graph, feeds = host.load_graph(model.saved_model), {model.INPUT_KEY: model.x}
+    with pytest.warns(TfhostWarning):
+        result = host.optimize(graph, inputs=feeds)
+    assert result.report.verified
+    bodies = result.graph.functions.values()
+    assert any(node.op.startswith("_ITEX") for body in bodies for node in body.nodes.values())
 
 
 def convolution_and_dense():
