@@ -178,7 +178,7 @@ class Environment:
             can_run=self.can_run,
             allow_io=allow_io,
             python_passes=self.python_passes,
-            plugin_passes=self.plugins.passes(),
+            plugin_passes=self._plugin_passes(),
             **options,
         )
 
@@ -190,7 +190,13 @@ class Environment:
             return []
         from tfhost.compile.choice import choose_passes
 
-        return choose_passes(passes, graph, self.python_passes, self.plugins.passes)
+        return choose_passes(passes, graph, self.python_passes, self._plugin_passes)
+
+    def _plugin_passes(self) -> Iterable[Pass]:
+        from tfhost.plugins import requests
+
+        requests.prefer(self)
+        return self.plugins.passes()
 
     def _needs_worker(self, graph: Graph, passes: Sequence[ScheduledPass]) -> bool:
         if self.config.isolate:

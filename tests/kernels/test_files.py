@@ -21,13 +21,15 @@ COPY = r"""
 #include <tfhost/env.h>
 #include <tfhost/extensions.h>
 #include <string>
+#include <thread>
 static void CopyTail(void*, Context* context) {
   TF_Tensor* input;
   TF_GetInput(context, 0, &input, status);
   const std::string path = TF_StringGetDataPointer((TF_TString*)TF_TensorData(input));
   TF_DeleteTensor(input);
   TF_FileStatistics found;
-  TF_FileStat(path.c_str(), &found, status);
+  auto stat = [&] { TF_FileStat(path.c_str(), &found, status); };
+  path.find("threaded") == std::string::npos ? stat() : std::thread(stat).join();
   if (TF_GetCode(status)) return TF_OpKernelContext_Failure(context, status);
   std::string data(found.length + 10, ' ');
   data.resize(TFHost_ReadFile(path.c_str(), 1, data.size(), data.data(), status));
@@ -74,6 +76,17 @@ def test_each_session_has_its_own_hosts_filesystems(plugins, tmp_path, isolate):
         assert (tmp_path / name / "f.tail").read_text() == name[1:]
         with pytest.raises(errors.NotFoundError, match="store://absent"):
             copy("store://absent")
+
+
+def test_a_thread_of_the_plugins_own_does_not_get_a_newer_hosts_filesystems(plugins, tmp_path):
+    (tmp_path / "threaded").write_text("-text")
+    host = tfhost.Host(plugins)
+    host.register_filesystem("store", DirFileSystem(tmp_path, LocalFileSystem()))
+    copy = copier(host)
+    newer = tfhost.Host()
+    assert newer.fs.exists(str(tmp_path))
+    copy("store://threaded")
+    assert (tmp_path / "threaded.tail").read_text() == "text"
 
 
 def test_a_kernel_reads_and_writes_s3(plugins):

@@ -7,15 +7,12 @@ import numpy as np
 import pytest
 
 import tfhost
-from support import needs
 from support.cli import run_tfhost
 from support.compile import LINK_FOR_TENSORFLOW, compile_plugin
 from support.faulty import SOURCES
 from tfhost.conformance.runner import Checker
 from tfhost.conformance.subject import UserModel
 from tfhost.graph import Graph, make_constant, make_node
-
-FUSED_KERNEL = needs.ROOT / "examples/scaled_tanh/kernel.cc"
 
 # By the rule that must find them. Others may too.
 BUGS = {
@@ -34,7 +31,7 @@ BUGS = {
         "append-tell": "tell-from-zero",
         "write-visible": "flush-does-nothing",
         "write-abandoned": "cleanup-needs-close",
-        "map-lifetime": "maps-empty region-borrows",
+        "map-lifetime": "maps-empty region-borrows recycles-values",
         "wrong-kind": "overwrites-directory failed-rename-loses-file",
         "bad-parent": "file-as-parent",
         "delete-tree-counts": "counts-nothing-left",
@@ -60,13 +57,14 @@ BUGS = {
         " empty-when-unchanged never-freed writes-to-input assumes-constant walks-forever",
         "graph-preserves-nodes": "ignores-preserved drops-controls",
         "graph-same-results": "ignores-consumers any-type any-shape one-element misspelled-op"
-        " fixed-side drops-port remembers-scale",
+        " fixed-side drops-port remembers-scale trusts-fed-constant trusts-default one-encoding"
+        " overflows last-shard-lost",
     },
     "kernels": {
         "kernel-repeatable": "scales-in-place trusts-shapes empty-has-no-output writes-one-more"
-        " fixed-text-buffer divides-by-zero refusal-never-done",
+        " fixed-text-buffer divides-by-zero refusal-never-done reads-one-more",
         "kernel-shapes": "flattens",
-        "kernel-same-results": "double-as-float",
+        "kernel-same-results": "double-as-float integer-as-double ascends",
         "kernel-types": "no-type-constraint",
         "kernel-threads": "shared-scratch",
         "kernel-no-leaks": "output-leaks",
@@ -75,6 +73,7 @@ BUGS = {
     },
 }
 HANGS = {"error-keeps-lock", "walks-forever", "refusal-never-done"}
+DOUBTS = {"vectors-only": "is refused, although the stock op", "drops-nan": "gives 0.0 for"}
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +83,7 @@ def built(tmp_path_factory):
     def build(kind):
         path = folder / kind / f"lib{kind}.so"
         if not path.exists():
-            more = [FUSED_KERNEL] if kind == "pass" else []
-            compile_plugin(path, SOURCES / f"planted_{kind}.cc", *more, flags=LINK_FOR_TENSORFLOW)
+            compile_plugin(path, SOURCES / f"planted_{kind}.cc", flags=LINK_FOR_TENSORFLOW)
         return str(path)
 
     return build
@@ -126,10 +124,18 @@ def test_a_planted_bug_is_found(built, monkeypatch, kind, rule, bug):
     assert ("hung past the time limit" in outcome.actual) == (bug in HANGS)
 
 
+@pytest.mark.parametrize("bug", DOUBTS)
+def test_what_tensorflow_would_allow_is_only_noted(built, monkeypatch, bug):
+    monkeypatch.setenv("PLANTED", bug)
+    (outcome,) = check(built("kernels"), "kernel-same-results").values()
+    assert outcome.status == "pass"
+    assert DOUBTS[bug] in outcome.actual
+
+
 def test_every_planted_bug_is_tried():
     for kind, rules in BUGS.items():
         planted = re.findall(r'Bug\("(.+?)"\)', (SOURCES / f"planted_{kind}.cc").read_text())
-        modes = {"needs-token", "read-only", "read-only-wrong-size"}
+        modes = {"needs-token", "read-only", "read-only-wrong-size", *DOUBTS}
         assert set(planted) - modes == set(" ".join(rules.values()).split())
 
 

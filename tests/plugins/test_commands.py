@@ -203,4 +203,6 @@ def test_new_overwrites_nothing(tmp_path):
         "already exists" in run_tfhost("plugins", "new", "fs", tmp_path / "taken", status=1).stderr
     )
     assert "cannot name" in run_tfhost("plugins", "new", "fs", tmp_path / "a b", status=1).stderr
+    stock = run_tfhost("plugins", "new", "kernel", tmp_path / "relu", status=1)
+    assert "the op Relu, which TensorFlow has" in stock.stderr
     assert os.listdir(tmp_path) == ["taken"]

@@ -128,6 +128,13 @@ def test_inputs_that_the_graph_refuses_are_not_held_against_a_pass(host):
         session.run("y", X)
 
 
+def test_an_empty_batch_does_not_vouch_for_a_pass(host):
+    session = host.session(activation(), passes=[Replacing("wrong", "Tanh", "Sin")])
+    assert session.run("y", {"x": normal(0)}).shape == (0,)
+    with pytest.warns(errors.TfhostWarning, match="'wrong' is left out"):
+        np.testing.assert_allclose(session.run("y", X), EXPECTED, rtol=1e-6)
+
+
 def test_a_run_with_effects_gets_the_passes_and_happens_once(fusing):
     b = Builder()
     total = b.variable("total", (8,))

@@ -138,8 +138,10 @@ class _CheckedPlan:
         return self._executable.run(*inputs)
 
     def _check(self, graph: Graph, inputs: Sequence[Value]) -> Sequence[Value]:
-        """If the plain graph refuses the inputs, the next run is checked instead."""
+        """If the plain graph refuses the inputs, or its results are empty, the next run counts."""
         expected = self._executable.run(*inputs)
+        if all(isinstance(each, np.ndarray) and not each.size for each in expected):
+            return expected
 
         def attempt(changed: Graph) -> tuple[Executable, Sequence[Value]]:
             executable = self._finish(changed)

@@ -1,7 +1,7 @@
 """Serves what a plugin asks of the host: the files of env.h, and facts about its session.
 
-Those functions take no context, so a kernel gets its session's filesystems, and any other caller
-those of the newest host. A worker has its parent do the work.
+Those functions take no context. A kernel's thread gets its session's filesystems, and any other
+those of the host that last gave a plugin work. A worker has its parent do the work.
 """
 
 from __future__ import annotations
@@ -49,12 +49,19 @@ class SessionFacts:
 # Hosts, oldest first, and sessions by the number that their kernels know them by.
 hosts: weakref.WeakKeyDictionary[HasFiles, None] = weakref.WeakKeyDictionary()
 sessions: weakref.WeakValueDictionary[int, SessionFacts] = weakref.WeakValueDictionary()
+_employer: Callable[[], HasFiles | None] = lambda: None  # noqa: E731
 
 # In a worker: has the parent call a function, with what it lends the worker as first argument.
 ask_parent: Callable[..., Any] | None = None
 
 _open_files: dict[int, WriteFile] = {}
 _file_numbers = itertools.count(1)
+
+
+def prefer(owner: HasFiles) -> None:
+    """Call this before a plugin gets work, since its own threads belong to no session."""
+    global _employer
+    _employer = weakref.ref(owner)
 
 
 @cache
@@ -133,7 +140,8 @@ def _new_variable(name: str, type_number: int) -> CData:
 
 def _with_files(router: Router | None, function: Callable[..., Any], *args: object) -> Any:
     if router is None:
-        router = next((host.router for host in reversed(list(hosts))), None) or _plain_router()
+        owner = _employer() or next(reversed(list(hosts)), None)
+        router = owner.router if owner else _plain_router()
     return function(router, *args)
 
 

@@ -105,6 +105,14 @@ def write_project(kind: str, folder: Path, language: str = "c") -> None:
     if template is None:
         raise InvalidArgumentError(f"there is no {kind} template in {language}; omit --language")
     new_spellings = _spellings(name)
+    if "{op}" in template.summary:
+        from tfhost.graph.catalog import is_stock_op
+
+        if is_stock_op(new_spellings.op):
+            raise AlreadyExistsError(
+                f"the template would define the op {new_spellings.op}, which TensorFlow has "
+                f"already; choose another name, such as my_{name}"
+            )
     renamed = dict(zip(_spellings(template.example), new_spellings, strict=True))
 
     def rename(text: str) -> str:

@@ -1,6 +1,6 @@
-// WeightedSum, of any number of float or double tensors; Lengths, of strings; and the stock
-// Softmax.
-#include <tfhost/kernels.h>
+// WeightedSum, of any number of float or double tensors; Lengths, of strings; Widen, of quantized
+// numbers; and the stock Softmax, Neg and ResourceApplyGradientDescent.
+#include <tfhost/kernels_experimental.h>
 #include <tfhost/ops.h>
 
 #include <algorithm>
@@ -47,7 +47,7 @@ struct Call {
 
 struct Sum {
   float weight;
-  std::vector<double> scratch = std::vector<double>(100000);
+  std::vector<double> scratch = std::vector<double>(300000);
   int64_t first_count = -1;
 };
 
@@ -131,6 +131,37 @@ void ComputeSoftmax(void*, TF_OpKernelContext* context, TF_AsyncOpKernelDoneCall
   TF_RunAsyncOpKernelDoneCallback(done);
 }
 
+void ComputeWiden(void*, TF_OpKernelContext* context) {
+  Call call(context);
+  const auto* x = static_cast<const int8_t*>(TF_TensorData(call.inputs[0]));
+  int32_t* y = call.Allocate<int32_t>();
+  for (int64_t i = 0; i < call.count; i++) y[i] = x[i + Bug("reads-one-more")];
+}
+
+template <typename T>
+void ComputeNeg(void*, TF_OpKernelContext* context) {
+  Call call(context);
+  if (Bug("vectors-only") && call.dims.size() != 1) return call.Refuse("not a vector");
+  const T* x = static_cast<const T*>(TF_TensorData(call.inputs[0]));
+  T* y = call.Allocate<T>();
+  for (int64_t i = 0; i < call.count; i++) {
+    y[i] = Bug("drops-nan") && x[i] != x[i] ? 0 : -x[i];
+    if (Bug("integer-as-double")) y[i] = static_cast<double>(y[i]);
+  }
+}
+
+void ComputeDescent(void*, TF_OpKernelContext* context) {
+  Call call(context);
+  TF_GetInputTensorFromVariable(context, 0, true, false, false, nullptr, &call.output, call.status);
+  const int64_t count = TF_TensorElementCount(call.output);
+  if (TF_NumDims(call.inputs[1]) != 0) return call.Refuse("the rate is no scalar");
+  if (TF_TensorElementCount(call.inputs[2]) != count) return call.Refuse("the sizes differ");
+  const float rate = *static_cast<const float*>(TF_TensorData(call.inputs[1]));
+  const auto* gradient = static_cast<const float*>(TF_TensorData(call.inputs[2]));
+  auto* variable = static_cast<float*>(TF_TensorData(call.output));
+  for (int64_t i = 0; i < count; i++) variable[i] -= (Bug("ascends") ? -rate : rate) * gradient[i];
+}
+
 void SameShape(TF_ShapeInferenceContext* context, TF_Status* status) {
   TF_ShapeHandle* shape = TF_NewShapeHandle();
   TF_ShapeInferenceContextGetInput(context, 0, shape, status);
@@ -152,6 +183,7 @@ void TF_InitKernel() {
   };
   define("WeightedSum", "x: N * T", "y: T", "N: int >= 1", "T: {float, double}", "weight: float");
   define("Lengths", "text: string", "lengths: int64");
+  define("Widen", "x: T", "y: qint32", "T: {qint8}");
 
   auto add = [&](TF_KernelBuilder* kernel, TF_DataType dtype) {
     if (dtype != TF_STRING && !Bug("no-type-constraint"))
@@ -164,5 +196,10 @@ void TF_InitKernel() {
   add(TF_NewKernelBuilder("WeightedSum", "CPU", CreateSum, doubles, destroy), TF_DOUBLE);
   add(TF_NewKernelBuilder("Lengths", "CPU", nullptr, ComputeLengths, nullptr), TF_STRING);
   add(TF_NewAsyncKernelBuilder("Softmax", "CPU", nullptr, ComputeSoftmax, nullptr), TF_DOUBLE);
+  add(TF_NewKernelBuilder("Widen", "CPU", nullptr, ComputeWiden, nullptr), TF_QINT8);
+  add(TF_NewKernelBuilder("Neg", "CPU", nullptr, ComputeNeg<int64_t>, nullptr), TF_INT64);
+  add(TF_NewKernelBuilder("Neg", "CPU", nullptr, ComputeNeg<float>, nullptr), TF_FLOAT);
+  add(TF_NewKernelBuilder("ResourceApplyGradientDescent", "CPU", nullptr, ComputeDescent, nullptr),
+      TF_FLOAT);
   TF_DeleteStatus(status);
 }

@@ -1,7 +1,16 @@
-// The fusion of examples/scaled_tanh, whose kernel it is linked with, and a removal of Identity.
+// The fusion of examples/scaled_tanh, with that example's kernel.
+#include <cmath>
 #include <tfhost/pass.hpp>
 
 #include "planted.h"
+
+// The kernel's one formula is replaced by this, which also sees its `count` and its index `i`.
+#define tanh(x)                                                                                   \
+  tanh(Bug("last-shard-lost") && count > 500000 && i == count - 1 ? 0                             \
+       : Bug("overflows")                                         ? x * std::exp(x) / std::exp(x) \
+                                                                  : x)
+#include "../../../examples/scaled_tanh/kernel.cc"
+#undef tanh
 
 namespace {
 
@@ -18,7 +27,12 @@ bool Fuse(Graph& graph, const Node* tanh) {
   if (graph.Consumers(product->name).size() != 1 && !Bug("ignores-consumers")) return false;
   for (int side : {1, 0}) {
     const Output factor = product->inputs[side];
-    const std::optional<Tensor> scale = graph.ConstantValue(factor);
+    std::optional<Tensor> scale = graph.ConstantValue(factor);
+    const Node* source = graph.Find(factor.node);
+    if (Bug("trusts-fed-constant") && source->op == "Const") scale = source->attr<Tensor>("value");
+    if (Bug("trusts-default") && source->op == "PlaceholderWithDefault") {
+      scale = graph.ConstantValue(source->inputs[0]);
+    }
     if (Bug("assumes-constant") && side == 0 && !scale) abort();
     if (!scale || scale->dtype() != TF_FLOAT) {
       if (!(scale && Bug("any-type"))) continue;
@@ -30,6 +44,7 @@ bool Fuse(Graph& graph, const Node* tanh) {
     fused.inputs = {product->inputs[Bug("fixed-side") ? 0 : 1 - side]};
     if (Bug("drops-port")) fused.inputs[0].index = 0;
     float value = scale->dtype() == TF_FLOAT ? scale->values<float>()[0] : 1;
+    if (Bug("one-encoding")) value = scale->proto().GetNumber<float>(5);
     static const float first = value;
     fused.attrs[Bug("misspelled-attribute") ? "factor" : "scale"] =
         Attr::Of(Bug("remembers-scale") ? first : value);

@@ -133,6 +133,9 @@ void Commit(const TF_WritableFile* file, TF_Status*) {
   if (Bug("empty-write-skipped") && writer.data.empty() && keys.count(writer.key)) return;
   Value value = std::make_shared<string>(Bug("text-values") ? writer.data.c_str() : writer.data);
   Lock lock(mutex);
+  if (auto old = keys.find(writer.key); Bug("recycles-values") && old != keys.end()) {
+    memset(const_cast<char*>(old->second->data()), 0, old->second->size());
+  }
   keys[Bug("keeps-path") ? writer.lent_key : writer.key] = value;
 }
 

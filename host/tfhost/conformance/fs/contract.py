@@ -169,6 +169,11 @@ def map_lifetime(box: Sandbox) -> None:
             box.fs.delete_file(box.uri("f"))
     box.file("h", bytes(len(DATA)))
     expect("the first region, after its file was deleted", bytes(region), DATA)
+    # Of the same size, since the region of a local file shows its new bytes.
+    region = box.fs.map_file(box.uri("g"))
+    box.file("g", DATA)
+    if bytes(region) != DATA:
+        expect("a region, after its file was replaced", bytes(region), DATA[::-1])
 
 
 def _ways_to_make(box: Sandbox, name: str) -> dict[str, Callable[[], object]]:

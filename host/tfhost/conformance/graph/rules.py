@@ -90,7 +90,7 @@ def _gives_same_results(subject: Subject, trial: Trial) -> None:
     for wanted, found in zip(expected, actual, strict=True):
         for ref, one, other in zip(sample.fetches, found, wanted, strict=True):
             # A pass may simplify Exp(Log(x)) to x, which is defined in more places.
-            expect_close(str(ref), one, other, only_finite=True)
+            expect_close(str(ref), one, other, tolerance=sample.tolerance, only_finite=True)
 
 
 RULES: dict[str, tuple[str, Callable[[Subject], Steps[str]]]] = {

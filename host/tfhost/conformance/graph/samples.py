@@ -35,6 +35,10 @@ class Sample:
     fetches: tuple[Ref, ...]
     # Whether its inputs are the user's business, and so must not be scaled.
     is_users: bool = False
+    # A share of the largest result, in place of the default one.
+    tolerance: float | None = None
+    # Whether the pass gets each constant in the other of TensorProto's two encodings.
+    other_encoding: bool = False
 
     @property
     def graph(self) -> Graph:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import zlib
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -17,6 +16,7 @@ from tfhost.conformance.subject import Subject
 from tfhost.errors import Error
 from tfhost.graph import Graph, serialize_graph
 from tfhost.graph.protos.graph_pb2 import GraphDef
+from tfhost.graph.tensors import decode_tensor
 from tfhost.optimize.protocol import Pass
 from tfhost.optimize.verify.validation import check_nodes
 from tfhost.plugins import vendors
@@ -38,6 +38,7 @@ class PassTrials:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self.plugin = _audited_pass(subject)
+        self._given_other_encoding = _audited_pass(subject, _in_other_encoding)
         self._changed: list[Trial] | None = None
 
     def __iter__(self) -> Iterator[str | Trial]:
@@ -64,7 +65,8 @@ class PassTrials:
 
     def _try(self, sample: Sample, changed: list[Trial]) -> Iterator[str | Trial]:
         yield sample.name
-        result = self.plugin.run(sample.graph, sample.context)
+        plugin = self._given_other_encoding if sample.other_encoding else self.plugin
+        result = plugin.run(sample.graph, sample.context)
         if result is not None and not _is_same(sample.graph, result):
             changed.append(Trial(sample, result))
             yield changed[-1]
@@ -88,13 +90,29 @@ def _is_same(before: Graph, after: Graph) -> bool:
     )
 
 
-def _audited_pass(subject: Subject) -> Pass:
+def _in_other_encoding(graph: bytes) -> bytes:
+    """TensorFlow writes a constant as a list of numbers or as bytes, by where it came from."""
+    proto = GraphDef.FromString(graph)
+    for tensor in (node.attr["value"].tensor for node in proto.node if node.op == "Const"):
+        if (value := decode_tensor(tensor)).dtype != "float32":
+            continue
+        if tensor.tensor_content:
+            tensor.ClearField("tensor_content")
+            tensor.float_val.extend(value.flat)
+        else:
+            tensor.ClearField("float_val")
+            tensor.tensor_content = value.tobytes()
+    return proto.SerializeToString()
+
+
+def _audited_pass(subject: Subject, encode: Callable[[bytes], bytes] = bytes) -> Pass:
     library = subject.library
     _ = subject.environment  # The pass may ask about the ops of other plugins.
     if vendors.vendor_of(library.path):
         return InProcess().graph_pass(library)
     registration = copy.copy(InProcess().registration(library, "graph"))
-    registration.optimize = partial(_audit, registration.optimize)
+    optimize = registration.optimize
+    registration.optimize = lambda graph, *args: _audit(optimize, encode(graph), *args)
     found: Pass = registration.as_pass(library)
     return found
 

@@ -14,11 +14,13 @@ from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import output_dtypes
 from tfhost.graph.protos.graph_pb2 import NodeDef
 from tfhost.graph.structure import make_argument, make_function
+from tfhost.graph.traversal import op_names
 from tfhost.optimize.boundary import renamed
 
 EFFECT = "check/effect"
 BALLAST_BYTES = 400_000
 _MOST_NODES = 6
+_MANY = 1 << 20  # Past the size at which a kernel starts to use threads.
 _OTHER_STRINGS = {"SAME": "VALID", "NHWC": "NCHW"}
 
 
@@ -47,6 +49,8 @@ def variations(sample: Sample, result: Graph) -> Iterator[Sample]:
         for node in [node for node in nodes if not node.inputs][:_MOST_NODES]:
             yield from _other_values(sample, node)
         yield from _other_forms(sample)
+        if op_names(result) - op_names(sample.graph):
+            yield from _other_inputs(sample)
 
 
 def _vary(
@@ -141,6 +145,13 @@ def _other_values(sample: Sample, node: Node) -> Iterator[Sample]:
             yield as_input(f"of shape {list(other.shape)}", other, other.shape)
         return
     yield as_input("a placeholder", value + np.float32(0.5), value.shape)
+    feeds = {ref: np.asarray(value + np.float32(0.5))}
+    yield _vary(sample, f"with {name} fed", feeds=feeds)
+    default = make_constant("check/default", value)
+    optional = make_node(
+        "PlaceholderWithDefault", name, [default.name], dtype=FLOAT, shape=value.shape
+    )
+    yield _vary(sample, f"with {name} fed in place of a default", [default, optional], feeds=feeds)
     constants = {
         "a little larger": value + np.float32(0.03),
         "negative": -value - np.float32(0.75),
@@ -182,6 +193,28 @@ def _other_forms(sample: Sample) -> Iterator[Sample]:
     yield _vary(sample, "twice", copies.graph.nodes.values(), fetched, fed)
     yield _in_function(sample)
     yield with_ballast(sample)
+    yield _vary(replace(sample, other_encoding=True), "with its constants in their other encoding")
+
+
+def _other_inputs(sample: Sample) -> Iterator[Sample]:
+    """For the kernels that a pass brings, which have no reference of their own."""
+    # Rounding errors grow with the inputs, so this looks only for an overflow or a lost clamp.
+    large = {ref: np.asarray(value * np.float32(25)) for ref, value in sample.feeds.items()}
+    yield _vary(replace(sample, tolerance=0.02), "on large values", feeds=large)
+
+    for node in sample.graph.nodes.values():
+        if node.op == "Transpose" or node.attrs.get("transpose_b"):
+            return  # Rows times rows would fill the memory.
+    random = np.random.default_rng(0)
+    feeds = {
+        ref: random.standard_normal((_MANY // value[0].size + 3, *value.shape[1:]), np.float32)
+        for ref, value in sample.feeds.items()
+        if value.ndim > 1
+    }
+    inputs = [
+        make_node("Placeholder", r.node, dtype=FLOAT, shape=v.shape) for r, v in feeds.items()
+    ]
+    yield _vary(sample, "on a million elements", inputs, feeds=feeds)
 
 
 def _cast(value: Any, dtype: DType) -> Any:

@@ -14,7 +14,7 @@ from tfhost.conformance.graph.samples import Sample, user_sample
 from tfhost.conformance.kernel.inputs import Inputs, inputs_for
 from tfhost.conformance.subject import Subject
 from tfhost.errors import Error
-from tfhost.graph import Graph, Node, dtypes, make_node, traits
+from tfhost.graph import Graph, Node, Ref, dtypes, make_node, traits
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import Attr, OpSignature
@@ -44,7 +44,9 @@ _GUESSES: Mapping[str, Sequence[Any]] = {
 class Case(NamedTuple):
     """One op with one choice of attributes."""
 
-    graph: Graph  # Placeholders of unknown shapes, and then the node.
+    # The node, with a placeholder of unknown shape for each input. A variable is set from its
+    # placeholder before the node runs, and read afterwards.
+    graph: Graph
     signature: OpSignature
     inputs: Sequence[Inputs]
     # A stock op in a type that the kernel was not registered for, but does not rule out.
@@ -55,8 +57,21 @@ class Case(NamedTuple):
         return self.graph.nodes["tested"]
 
     @property
+    def placeholders(self) -> list[Node]:
+        return [self.graph.nodes[f"input_{n}"] for n in range(len(self.node.inputs))]
+
+    @property
     def input_types(self) -> list[DType]:
-        return self.signature.input_dtypes(self.node.attrs)
+        return [node.attrs["dtype"] for node in self.placeholders]
+
+    @property
+    def outputs(self) -> list[Ref]:
+        return [*map(self.node.output, range(len(self.signature.output_dtypes(self.node.attrs))))]
+
+    @property
+    def variables(self) -> list[Ref]:
+        """Their values after the node has run."""
+        return [Ref(name) for name in self.graph.nodes if name.startswith("after_")]
 
     def __str__(self) -> str:
         attrs = [
@@ -108,15 +123,41 @@ def _case(signature: OpSignature, attrs: Mapping[str, Any]) -> Case | None:
         signature.check_attrs(node.attrs)
     except Error:
         return None
-    types = signature.input_dtypes(node.attrs)
-    if any(arg.is_ref for arg in signature.inputs + signature.outputs) or any(
-        dtype.is_handle or dtype.kind in "?q"
+    inputs = [(arg, dtype) for arg in signature.inputs for dtype in arg.dtypes(node.attrs)]
+    held = next((t for key in ("T", "dtype") if (t := node.attrs.get(key))), dtypes.float32)
+    types = [held if dtype is dtypes.resource else dtype for _, dtype in inputs]
+    if any(
+        not isinstance(dtype, DType) or dtype.is_handle or dtype.kind == "?"
         for dtype in types + signature.output_dtypes(node.attrs)
     ):
         return None
-    inputs = [make_node("Placeholder", f"input_{n}", dtype=dtype) for n, dtype in enumerate(types)]
-    node = replace(node, inputs=tuple(each.output() for each in inputs))
-    return Case(Graph.of([*inputs, node]), signature, list(inputs_for(types)))
+    nodes, sources, assignments = [], [], []
+    for n, ((arg, declared), dtype) in enumerate(zip(inputs, types, strict=True)):
+        nodes.append(source := make_node("Placeholder", f"input_{n}", dtype=dtype))
+        if arg.is_ref or declared is dtypes.resource:
+            source, assign, read = _variable(n, dtype, arg.is_ref)
+            nodes += source, assign, read
+            assignments.append(assign.name)
+        sources.append(source.output())
+    node = replace(node, inputs=tuple(sources), controls=tuple(assignments))
+    is_elementwise = signature.name in traits.ELEMENTWISE
+    return Case(Graph.of([*nodes, node]), signature, list(inputs_for(types, is_elementwise)))
+
+
+def _variable(n: int, dtype: DType, is_ref: bool) -> tuple[Node, Node, Node]:
+    """The variable for input `n`, its assignment, and a read after the tested node."""
+    name = f"variable_{n}"
+    make, assign, read, type_key = (
+        ("VariableV2", "Assign", "Identity", "T")
+        if is_ref
+        else ("VarHandleOp", "AssignVariableOp", "ReadVariableOp", "dtype")
+    )
+    typed: dict[str, Any] = {type_key: dtype}
+    return (
+        make_node(make, name, dtype=dtype, shape=None, shared_name=name),
+        make_node(assign, f"assign_{n}", [name, f"input_{n}"], validate_shape=False, **typed),
+        make_node(read, f"after_{n}", [name], controls=["tested"], **typed),
+    )
 
 
 def _attributes(signature: OpSignature, entries: Sequence[KernelEntry]) -> Iterator[dict[str, Any]]:
@@ -190,7 +231,7 @@ def _cases_in(
             inputs = [] if signature.is_stateful and _takes_text(case) else list(case.inputs)
             # Inside a function or a frame nothing can be fetched.
             with suppress(Error):
-                if node in running:
+                if node in running and not case.variables:
                     (values,) = replace(sample, fetches=node.inputs).run(subject.environment)
                     inputs.insert(0, Inputs(tuple(each.shape for each in values), given=values))
             yield case._replace(inputs=inputs)

@@ -12,12 +12,12 @@ from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 
 _Shape = tuple[int, ...]
-Values = Literal["small", "wide", "special"]
+Values = Literal["small", "wide", "special", "huge"]
 
 # The shapes of the first inputs. The last one is repeated for the others.
 _SHAPES: list[list[_Shape]] = [
     *([shape] for shape in [(4, 4), (37,), (), (0, 3), (3, 0), (3, 29), (2, 3, 3, 3)]),
-    *([shape] for shape in [(2, 5, 7), (1,), (2, 1, 3, 1, 2, 3), (70_001,), (263, 263)]),
+    *([shape] for shape in [(2, 5, 7), (1,), (2, 1, 3, 1, 2, 3), (270_001,), (263, 263)]),
     # Parameters, broadcasting, products and convolutions.
     [(5, 7), ()],
     [(37,), ()],
@@ -33,6 +33,11 @@ _SHAPES: list[list[_Shape]] = [
     [(2, 6, 7, 3), (3,)],
     [(2, 6, 7, 3), (3, 3, 3, 4), (4,)],
     [(70_001,), ()],
+    # An optimizer's variables, rates and gradient.
+    [(37,), (), (37,)],
+    [(37,), (37,), (), (37,), ()],
+    [(37,), (37,), (37,), *[()] * 6, (37,)],
+    [(70_001,), (), (70_001,)],
     [(263, 257), (257,)],
     [(263, 257), (257, 9), (9,)],
     # Shapes that do not agree, which a kernel has to notice.
@@ -43,6 +48,12 @@ _SHAPES: list[list[_Shape]] = [
     [(37,), (0,)],
 ]
 _WORDS = [b"", b"a", b"12", b"Two words", b"with\0null", "na\u00efve".encode(), b"long " * 70]
+_KINDS = {
+    "small": "",
+    "wide": " of large values",
+    "special": " with NaN and infinity",
+    "huge": " of huge integers",
+}
 
 
 class Inputs(NamedTuple):
@@ -55,18 +66,21 @@ class Inputs(NamedTuple):
 
     def __str__(self) -> str:
         shapes = ", ".join(str(list(shape)) for shape in self.shapes) or "nothing"
-        kinds = {"small": "", "wide": " of large values", "special": " with NaN and infinity"}
-        return shapes + (" from the model" if self.given is not None else kinds[self.values])
+        return shapes + (" from the model" if self.given is not None else _KINDS[self.values])
 
     def make(self, types: Sequence[DType], seed: int = 0) -> list[Array]:
         if self.given is not None:
             return [np.array(value) for value in self.given]
         random = np.random.default_rng(seed)
         pairs = zip(types, self.shapes, strict=True)
-        return [_draw(random, dtype, shape, self.values) for dtype, shape in pairs]
+        made = [_draw(random, dtype, shape, self.values) for dtype, shape in pairs]
+        if self.values == "huge":  # Only the first, so that a sum or a product still fits.
+            limits = np.iinfo(made[0].dtype)
+            made[0] = random.integers(limits.min // 4, limits.max // 4, made[0].shape, limits.dtype)
+        return made
 
 
-def inputs_for(types: Sequence[DType]) -> Iterator[Inputs]:
+def inputs_for(types: Sequence[DType], is_elementwise: bool) -> Iterator[Inputs]:
     count = len(types)
     # Strings are slow to make and compare.
     usable = (s for s in _SHAPES if dtypes.string not in types or math.prod(s[0]) < 1000)
@@ -75,6 +89,8 @@ def inputs_for(types: Sequence[DType]) -> Iterator[Inputs]:
     for shapes in distinct if count else ():
         if shapes[0] in ((37,), (3, 29), (5, 7)):
             yield from (Inputs(shapes, "wide"), Inputs(shapes, "special"))
+    if is_elementwise and types[0] in (dtypes.int32, dtypes.int64, dtypes.uint32, dtypes.uint64):
+        yield Inputs(((37,),) * count, "huge")
 
 
 def _draw(random: np.random.Generator, dtype: DType, shape: _Shape, values: Values) -> Array:
@@ -91,7 +107,7 @@ def _draw(random: np.random.Generator, dtype: DType, shape: _Shape, values: Valu
     elif dtype is dtypes.bool_:
         drawn = random.integers(0, 2, shape)
     else:
-        # An integer may be an index, an axis or a size, so none is huge.
-        low, high = {"small": (1, 3), "wide": (-3, 60), "special": (-1, 2)}[values]
-        drawn = random.integers(max(low, 0) if dtype.kind == "u" else low, high, shape)
+        # An integer may be an index, an axis or a size, so it is small.
+        low, high = {"wide": (-3, 60), "special": (-1, 2)}.get(values, (1, 3))
+        drawn = random.integers(max(low, 0) if dtype.numpy.kind == "u" else low, high, shape)
     return np.asarray(drawn, object if dtype is dtypes.string else None).astype(dtype.numpy)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from tfhost.conformance.process import expect_no_leak, in_threads
 from tfhost.conformance.results import expect_close
 from tfhost.conformance.subject import Subject
 from tfhost.errors import OpError, UnimplementedError
+from tfhost.graph import traits
 from tfhost.graph.attrs import ShapeAttr
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape, format_shape, shapes_are_compatible
@@ -42,19 +43,24 @@ class _Runner:
         self.subject, self.case = subject, case
         self.sizes_tried: set[bool] = set()
         self.session = subject.environment.session(case.graph, native=native)
-        count = len(case.signature.output_dtypes(case.node.attrs))
-        self._fetches = [case.node.output(port) for port in range(count)]
+        self._fetches = [*case.outputs, *case.variables]
+        self._fed = [node.output() for node in case.placeholders]
 
     def __call__(self, values: Sequence[Array]) -> list[Array]:
-        feeds = dict(zip(self.case.node.inputs, values, strict=True))
+        feeds = dict(zip(self._fed, values, strict=True))
         outputs: list[Array] = self.session.run(self._fetches, feeds, [self.case.node.name])
         return outputs
+
+    @cached_property
+    def reference(self) -> _Runner:
+        return _Runner(self.subject, self.case, native=False)
 
     def make(self, inputs: Inputs, seed: int = 0) -> list[Array]:
         return inputs.make(self.case.input_types, seed)
 
 
-_Check = Callable[[_Runner, Inputs], None]
+# It may return a doubt: something that is no fault, but that the author should know.
+_Check = Callable[[_Runner, Inputs], str | None]
 
 
 def _each_input(
@@ -68,6 +74,7 @@ def _each_input(
     cases = [c for c in subject.kernel_cases if c.is_unclaimed == unclaimed and applies(c)][::step]
     tried, accepted = set(), set()
     refusals: dict[str, str] = {}
+    doubts: dict[str, str] = {}
     for case in cases:
         tried.add(case.node.op)
         yield str(case)
@@ -76,8 +83,10 @@ def _each_input(
             for inputs in case.inputs[::step]:
                 yield f"{case} on {inputs}"
                 try:
-                    check(run, inputs)
-                    accepted.add(case.node.op)
+                    if doubt := check(run, inputs):
+                        doubts.setdefault(case.node.op, f"{case} on {inputs} {doubt}")
+                    else:
+                        accepted.add(case.node.op)
                 except OpError as error:
                     if inputs.given is not None:
                         raise Mismatch("the model's own node to run", describe(error)) from None
@@ -85,16 +94,18 @@ def _each_input(
     if not tried:
         raise UnimplementedError("it applies to none of the plugin's ops")
     if not (refused := sorted(tried - accepted)):
-        return ""
+        return f"but {'; '.join(list(doubts.values())[:3])}" if doubts else ""
     more = f" and {len(refused) - 1} more" if refused[1:] else ""
-    note = f"{refused[0]}{more} refused every input, so give --model ({refusals.get(refused[0])})"
+    reason = doubts.get(refused[0]) or refusals.get(refused[0])
+    note = f"{refused[0]}{more} refused every input, so give --model ({reason})"
     if not accepted:
         raise UnimplementedError(note)
     return f"but {note}"
 
 
 def _is_pure(case: Case) -> bool:
-    return not case.signature.is_stateful
+    """Any op that takes a resource is stateful, but a stock one has no state beside it."""
+    return not case.signature.is_stateful or bool(case.variables and find_op(case.node.op))
 
 
 def _expect_same(what: str, actual: Sequence[Array], expected: Sequence[Array]) -> None:
@@ -127,33 +138,43 @@ def _is_repeatable(run: _Runner, inputs: Inputs) -> None:
 
 
 def _keeps_promised_shapes(run: _Runner, inputs: Inputs) -> None:
-    graph, node = run.case.graph, run.case.node
+    graph = run.case.graph
     known: list[Shape] = list(inputs.shapes)
     no_batch: list[Shape] = [(None, *shape[1:]) if shape else shape for shape in inputs.shapes]
     promises = []
     for shapes in (known, no_batch, [None] * len(known)):
         nodes = dict(graph.nodes)
-        for ref, shape in zip(node.inputs, shapes, strict=True):
-            attrs = {**nodes[ref.node].attrs, "shape": ShapeAttr(shape)}
-            nodes[ref.node] = replace(nodes[ref.node], attrs=attrs)
+        for fed, shape in zip(run.case.placeholders, shapes, strict=True):
+            nodes[fed.name] = replace(fed, attrs={**fed.attrs, "shape": ShapeAttr(shape)})
         promises.append(infer(replace(graph, nodes=nodes)))
-    for port, result in enumerate(run(run.make(inputs))):
-        for promised in (inferred[node.output(port)].shape for inferred in promises):
+    for ref, result in zip(run.case.outputs, run(run.make(inputs)), strict=False):
+        for promised in (inferred[ref].shape for inferred in promises):
             if not shapes_are_compatible(result.shape, promised):
-                expected = f"output {port} to have the shape {format_shape(promised)}"
+                expected = f"output {ref.port} to have the shape {format_shape(promised)}"
                 raise Mismatch(expected, format_shape(result.shape))
 
 
-def _matches_reference(run: _Runner, inputs: Inputs) -> None:
-    if inputs.values == "special":  # TensorFlow's own kernels differ on NaN.
-        return
-    reference = _Runner(run.subject, run.case, native=False)
-    with reference.session:
-        expected = reference(run.make(inputs))
-    for port, (found, wanted) in enumerate(zip(run(run.make(inputs)), expected, strict=True)):
-        # Close enough to tell a double that was computed as a float.
-        tolerance = 1e-8 if wanted.dtype == np.float64 else None
-        expect_close(f"output {port}", found, wanted, tolerance=tolerance)
+def _matches_reference(run: _Runner, inputs: Inputs) -> str | None:
+    is_special = inputs.values == "special"
+    if is_special and run.case.node.op not in traits.UNARY:
+        return None
+    expected = run.reference(run.make(inputs))
+    try:
+        actual = run(run.make(inputs))
+    except OpError as error:
+        if inputs.given is not None:
+            raise
+        return f"is refused, although the stock op takes it ({error})"
+    try:
+        for port, (found, wanted) in enumerate(zip(actual, expected, strict=True)):
+            # Close enough to tell a double that was computed as a float.
+            tolerance = 1e-8 if wanted.dtype == np.float64 else None
+            expect_close(f"output {port}", found, wanted, tolerance=tolerance)
+    except Mismatch as mismatch:
+        if not is_special:  # TensorFlow's own kernels differ on NaN, from one device to the next.
+            raise
+        return f"gives {mismatch.actual} for {mismatch.expected}"
+    return None
 
 
 def _has_reference(case: Case) -> bool:
@@ -163,7 +184,7 @@ def _has_reference(case: Case) -> bool:
 def _is_thread_safe(run: _Runner, inputs: Inputs) -> None:
     # The first small input that it takes, and the first large one.
     is_large = any(math.prod(shape) > 10_000 for shape in inputs.shapes)
-    if is_large in run.sizes_tried:
+    if is_large in run.sizes_tried or run.case.variables:  # Threads would share the variables.
         return
     values = [run.make(inputs, seed) for seed in range(4)]
     if inputs.given is not None:  # A race shows only between runs on different values.
@@ -206,7 +227,7 @@ def _first_of_its_types() -> Callable[[Case], bool]:
         key = case.node.op, frozenset(case.input_types), any(i.given for i in case.inputs)
         is_new = key not in seen
         seen.add(key)
-        return is_new and _is_pure(case)
+        return is_new and (_is_pure(case) or bool(case.variables))
 
     return applies
 

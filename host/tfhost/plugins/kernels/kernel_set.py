@@ -67,6 +67,7 @@ class KernelSet:
         }
         self._producer = producer
         self._trace = trace
+        self._facts: requests.SessionFacts | None = None
         self._executor = ffi.gc(lib.tfhost_new_executor(threads), lib.tfhost_delete_executor)
         # All plans of a session share packed weights, and a stateful kernel's state.
         self._shared: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDictionary()
@@ -163,6 +164,8 @@ class KernelSet:
             for entry in entries:
                 arguments = self._executor, entry.builder, to_c(entry.library), construction
                 gate = calls.Gate(entry.library)
+                if self._facts and not _is_bundled(entry.library):
+                    requests.prefer(self._facts)
                 try:
                     handle = gate.call(
                         "create", "", lib.tfhost_new_kernel, *arguments, detail=node.op
