@@ -55,6 +55,8 @@ class PluginSet:
         self._named = list(named)
         self._found: dict[str, bool] | None = None  # Each path, and whether the user chose it.
         self._records: dict[str, Library] = {}
+        # Each path that was not tried, with the kind whose entry point it lacks.
+        self._passed_over: set[tuple[str, str | None]] = set()
         self._warned: set[str] = set()
         if trace:
             from tfhost.plugins.trace import trace_while_alive
@@ -79,6 +81,7 @@ class PluginSet:
         with self._lock:
             self._found = None
             self._records.clear()
+            self._passed_over.clear()
             cache.forget_refusals()
 
     def libraries(self) -> list[Library]:
@@ -201,10 +204,12 @@ class PluginSet:
             if self._found is None:
                 self._found = self._search()
             for path, chosen in self._found.items():
-                if path not in self._records and (
-                    library := self._describe(path, chosen=chosen, kind=kind)
-                ):
+                if path in self._records or (path, kind) in self._passed_over:
+                    continue
+                if library := self._describe(path, chosen=chosen, kind=kind):
                     self._records[path] = library
+                else:
+                    self._passed_over.add((path, kind))
             return [self._records[path] for path in self._found if path in self._records]
 
     def _search(self) -> dict[str, bool]:

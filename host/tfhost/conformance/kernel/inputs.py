@@ -17,7 +17,7 @@ Values = Literal["small", "wide", "special", "huge"]
 # The shapes of the first inputs. The last one is repeated for the others.
 _SHAPES: list[list[_Shape]] = [
     *([shape] for shape in [(4, 4), (37,), (), (0, 3), (3, 0), (3, 29), (2, 3, 3, 3)]),
-    *([shape] for shape in [(2, 5, 7), (1,), (2, 1, 3, 1, 2, 3), (270_001,), (263, 263)]),
+    *([shape] for shape in [(2, 5, 7), (1,), (2, 1, 3, 1, 2, 3), (263, 263), (270_001,)]),
     # Parameters, broadcasting, products and convolutions.
     [(5, 7), ()],
     [(37,), ()],
