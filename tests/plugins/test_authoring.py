@@ -80,11 +80,9 @@ LOOP = """
 import json, tensorflow as tf
 from tensorflow.python.eager.context import collect_graphs
 
-@tf.function(input_signature=[tf.TensorSpec([None], tf.float32)])
+@tf.function(input_signature=[tf.TensorSpec([None], tf.float32)], autograph=False)
 def settle(x):
-    for _ in tf.range(5):
-        x = tf.tanh(x * 1.5)
-    return x
+    return tf.while_loop(lambda i, x: i < 5, lambda i, x: (i + 1, tf.tanh(x * 1.5)), (0, x))[1]
 
 tf.saved_model.save(tf.Module(), "loop", signatures=settle)
 with collect_graphs() as graphs:

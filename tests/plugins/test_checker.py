@@ -55,10 +55,10 @@ BUGS = {
     "pass": {
         "graph-valid": "misspelled-attribute controls-first drops-functions drops-versions"
         " empty-when-unchanged never-freed writes-to-input assumes-constant walks-forever",
-        "graph-preserves-nodes": "ignores-preserved drops-controls",
+        "graph-preserves-nodes": "ignores-preserved drops-controls keeps-only-fetches",
         "graph-same-results": "ignores-consumers any-type any-shape one-element misspelled-op"
         " fixed-side drops-port remembers-scale trusts-fed-constant trusts-default one-encoding"
-        " overflows last-shard-lost",
+        " overflows last-shard-lost merges-random",
     },
     "kernels": {
         "kernel-repeatable": "scales-in-place trusts-shapes empty-has-no-output writes-one-more"
@@ -124,6 +124,12 @@ def test_a_planted_bug_is_found(built, monkeypatch, kind, rule, bug):
     assert ("hung past the time limit" in outcome.actual) == (bug in HANGS)
 
 
+def test_a_sound_pass_may_merge_and_remove_nodes(built, monkeypatch):
+    monkeypatch.setenv("PLANTED", "tidies")
+    outcomes = check(built("pass"), "graph-valid", "graph-preserves-nodes", "graph-same-results")
+    assert {(each.status, each.actual) for each in outcomes.values()} == {("pass", "")}
+
+
 @pytest.mark.parametrize("bug", DOUBTS)
 def test_what_tensorflow_would_allow_is_only_noted(built, monkeypatch, bug):
     monkeypatch.setenv("PLANTED", bug)
@@ -135,7 +141,7 @@ def test_what_tensorflow_would_allow_is_only_noted(built, monkeypatch, bug):
 def test_every_planted_bug_is_tried():
     for kind, rules in BUGS.items():
         planted = re.findall(r'Bug\("(.+?)"\)', (SOURCES / f"planted_{kind}.cc").read_text())
-        modes = {"needs-token", "read-only", "read-only-wrong-size", *DOUBTS}
+        modes = {"needs-token", "read-only", "read-only-wrong-size", "tidies", *DOUBTS}
         assert set(planted) - modes == set(" ".join(rules.values()).split())
 
 

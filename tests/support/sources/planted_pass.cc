@@ -63,7 +63,29 @@ bool Fuse(Graph& graph, const Node* tanh) {
   return false;
 }
 
-bool Rewrite(Graph& given, const Context&) {
+// Merges equal nodes, and removes unused ones.
+bool Tidy(Graph& graph) {
+  const size_t count = graph.names().size();
+  std::map<std::string, std::string> seen;
+  for (const std::string& name : graph.names()) {
+    Node nameless = *graph.Find(name);
+    nameless.name.clear();
+    const bool is_stateful = nameless.op == "RandomUniform" && !Bug("merges-random");
+    if (graph.IsPreserved(name) || is_stateful) continue;
+    auto [first, is_new] = seen.emplace(nameless.ToProto().Serialize(), name);
+    if (!is_new) graph.ReplaceUses({name}, {first->second});
+  }
+  const std::vector<std::string> names = graph.names();
+  for (auto name = names.rbegin(); name != names.rend(); ++name) graph.RemoveIfUnused(*name);
+  return graph.names().size() < count;
+}
+
+bool Rewrite(Graph& given, const Context& context) {
+  if (Bug("keeps-only-fetches")) {
+    given = Graph(given.Serialize());
+    for (const std::string& name : context.fetched()) given.Preserve(name);
+  }
+  if (Bug("tidies") || Bug("merges-random") || Bug("keeps-only-fetches")) return Tidy(given);
   if (Bug("ignores-preserved")) given = Graph(given.Serialize());
   bool changed = false;
   for (const std::string& name : given.names()) {

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from tfhost.conformance.graph.samples import EFFECT
 from tfhost.conformance.graph.trials import Trial
-from tfhost.conformance.graph.variations import BALLAST_BYTES, EFFECT, with_ballast
+from tfhost.conformance.graph.variations import BALLAST_BYTES, with_ballast
 from tfhost.conformance.lab import Steps
 from tfhost.conformance.outcome import Mismatch, describe, expect
 from tfhost.conformance.process import expect_no_leak

@@ -25,6 +25,7 @@ from tfhost.optimize.protocol import PassContext
 from tfhost.optimize.verify import samples as seeded
 
 FLOAT = dtypes.as_dtype(np.float32)
+EFFECT = "check/effect"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Sample:
     fetches: tuple[Ref, ...]
     # Whether its inputs are the user's business, and so must not be scaled.
     is_users: bool = False
+    # False for one that has a single purpose, and whose variations would be slow or unsound.
+    is_varied: bool = True
     # A share of the largest result, in place of the default one.
     tolerance: float | None = None
     # Whether the pass gets each constant in the other of TensorProto's two encodings.
@@ -156,6 +159,7 @@ _FORMULAS = [
     "AddV2(Sub(x, y), Mul(Sub(y, x), z))",
     "AddV2(MatMul(x, y), MatMul(x, y, transpose_a=True))",
     "AddV2(Mul(x, W), Mul(x, V))",
+    "AddV2(Mul(x, 1.5), Mul(y, 1.5))",
     # Any two ops in a row.
     *(f"{outer}({inner}(x))" for outer in _UNARY for inner in _UNARY),
     *(f"{outer}({inner}(x, y))" for outer in _UNARY for inner in _BINARY),
@@ -174,8 +178,13 @@ _FORMULAS = [
 def built_in_samples() -> Iterator[Sample]:
     yield from map(_of_formula, _FORMULAS)
     yield _dataflow_loop()
+    yield _with_dead_nodes()
     chain = "Tanh(AddV2(Mul(Identity(" * 40 + "x" + "), 1.5), y))" * 40
-    yield replace(_of_formula(chain), name="a chain of 240 nodes")
+    yield replace(_of_formula(chain), name="a chain of 240 nodes", is_varied=False)
+    # This is x, unless the two draws are merged into one.
+    draw = "RandomUniform([4, 4], T='int32', dtype='float32')"
+    formula = f"Mul(x, Sign(Max(Abs(Sub({draw}, {draw})), [0, 1])))"
+    yield replace(_of_formula(formula), is_varied=False)
 
 
 def _of_formula(formula: str) -> Sample:
@@ -216,8 +225,25 @@ def typed_node(op: str, name: str, inputs: Sequence[str | Ref], **attrs: Any) ->
     signature = find_signature(op)
     assert signature
     if "T" in signature.attrs:
-        attrs["T"] = FLOAT
+        attrs.setdefault("T", FLOAT)
     return make_node(op, name, inputs, **attrs)
+
+
+def effect_nodes() -> list[Node]:
+    """A zero, and an assignment named `EFFECT` that only a control input can reach."""
+    zero = make_constant("check/zero", np.float32(0))
+    variable = make_node("VarHandleOp", "check/variable", dtype=FLOAT, shape=(), shared_name="v")
+    effect = make_node("AssignVariableOp", EFFECT, [variable.name, zero.name], dtype=FLOAT)
+    return [zero, variable, effect]
+
+
+def _with_dead_nodes() -> Sample:
+    """Only the Exp may go: y is fed, and the output waits for the assignment."""
+    sample = _of_formula("AddV2(x, Exp(y))")
+    unused = [node for node in sample.graph.nodes.values() if node.name != "output"]
+    output = typed_node("Cos", "output", ["x"], controls=[EFFECT])
+    graph = Graph.of([*unused, *effect_nodes(), output])
+    return replace(sample.with_graph(graph), name="a graph with unused nodes", is_varied=False)
 
 
 def _dataflow_loop() -> Sample:

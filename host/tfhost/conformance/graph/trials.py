@@ -54,7 +54,8 @@ class PassTrials:
         # One for each set of ops that the pass touches, the smallest sets first.
         kinds: dict[tuple[bool, int, frozenset[str]], Trial] = {}
         # The later samples have no zeros and ones, which would hide a wrong operand.
-        for trial in sorted(changed, key=lambda trial: -len(trial.sample.graph.nodes))[::-1]:
+        varied = (trial for trial in changed if trial.sample.is_varied)
+        for trial in sorted(varied, key=lambda trial: -len(trial.sample.graph.nodes))[::-1]:
             nodes = touched(trial.sample.graph, trial.result)
             ops = frozenset(node.op for node in nodes)
             kinds.setdefault((not trial.sample.is_users, len(nodes), ops), trial)

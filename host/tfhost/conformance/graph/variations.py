@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfhost.conformance.graph.samples import FLOAT, Sample
+from tfhost.conformance.graph.samples import EFFECT, FLOAT, Sample, effect_nodes
 from tfhost.graph import Graph, Node, Ref, dtypes, make_constant, make_node, traits
 from tfhost.graph.dtypes import DType
 from tfhost.graph.interface import output_dtypes
@@ -17,7 +17,6 @@ from tfhost.graph.structure import make_argument, make_function
 from tfhost.graph.traversal import op_names
 from tfhost.optimize.boundary import renamed
 
-EFFECT = "check/effect"
 BALLAST_BYTES = 400_000
 _MOST_NODES = 6
 _MANY = 1 << 20  # Past the size at which a kernel starts to use threads.
@@ -76,7 +75,7 @@ def _type_of(graph: Graph, ref: Ref) -> DType | None:
 
 def _other_uses(sample: Sample, node: Node) -> Iterator[Sample]:
     name, dtype = node.name, _type_of(sample.graph, node.output())
-    zero = make_constant("check/zero", np.float32(0))
+    zero, variable, effect = effect_nodes()
     if dtype:
         if node.output() not in sample.fetches:
             yield _vary(sample, f"with {name} fetched too", fetches=[node.output()])
@@ -87,8 +86,6 @@ def _other_uses(sample: Sample, node: Node) -> Iterator[Sample]:
         yield _vary(sample, f"with {name} fed", feeds={node.output(): value})
     waiter = make_node("IdentityN", "check/waiter", [zero.name], controls=[name], T=[FLOAT])
     yield _vary(sample, f"with a node that waits for {name}", [zero, waiter], [waiter.output()])
-    variable = make_node("VarHandleOp", "check/variable", dtype=FLOAT, shape=(), shared_name="v")
-    effect = make_node("AssignVariableOp", EFFECT, [variable.name, zero.name], dtype=FLOAT)
     waiting = replace(node, controls=(*node.controls, EFFECT))
     yield _vary(sample, f"with {name} waiting for an assignment", [zero, variable, effect, waiting])
 

@@ -287,7 +287,7 @@ def _create_siblings(run: _Runner) -> None:
     others = [_Runner(run.subject, case) for case in siblings[-2:] if case is not run.case]
     for each in (run, *others):
         with suppress(OpError):
-            each(each.make(each.case.inputs[0]))
+            each(each.make(each.case.inputs[-1]))
 
 
 def compare_outputs(first: Outputs, second: Outputs) -> None:
