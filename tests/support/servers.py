@@ -175,9 +175,8 @@ class Gcs(Store):
         return {"endpoint_url": self.endpoint, "token": "anon", "project": "testing"}
 
     def keys(self, prefix=""):
-        listing = json.loads(_request("GET", f"{self.endpoint}/storage/v1/b/{BUCKET}/o"))
-        names = (item["name"] for item in listing.get("items", ()))
-        return sorted(name for name in names if name.startswith(prefix))
+        url = f"{self.endpoint}/storage/v1/b/{BUCKET}/o?prefix={_quote(prefix)}"
+        return sorted(item["name"] for item in json.loads(_request("GET", url)).get("items", ()))
 
 
 class Azure(Store):
@@ -238,8 +237,8 @@ class Azure(Store):
         return self._signed("GET", f"{BUCKET}/{key}")
 
     def keys(self, prefix=""):
-        names = _texts(self._signed("GET", BUCKET, comp="list", restype="container"), "Name")
-        return [name for name in names if name.startswith(prefix)]
+        query = {"comp": "list", "restype": "container"} | ({"prefix": prefix} if prefix else {})
+        return _texts(self._signed("GET", BUCKET, **query), "Name")
 
 
 class Web(Store):
