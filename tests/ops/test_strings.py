@@ -212,6 +212,7 @@ RECORDS = ['1,2.5,"a,""b"""', ",, x", "-3,NA,"]
         for n in (7, 2**62)
     ],
     call("StringToHashBucketFast", "scalar", num_buckets=100),
+    call("Fingerprint", [np.random.default_rng(n).bytes(n) for n in range(301)], "farmhash64"),
     call("StringToHashBucketStrong", TEXTS + BROKEN, num_buckets=2**40, key=[133, -5]),
     *[call("Fingerprint", x, "farmhash64") for x in (TEXTS, GRID, sample(2, 3), np.int64([1, 2]))],
 )

@@ -1,12 +1,14 @@
-// Lookup tables, and the op that reads them. The other ops are in ops/state/tables.py.
+// Lookup tables, and the ops that read them. The other ops are in ops/state/tables.py.
 #include <atomic>
 #include <cstring>
 #include <utility>
 
 #include "executor/built_ins.h"
 #include "executor/mutex.h"
+#include "executor/program.h"
 #include "executor/resource.h"
 #include "host/values.h"
+#include "tfhost/extensions.h"
 
 namespace tfhost {
 namespace {
@@ -57,6 +59,7 @@ void RequireShape(const char* name, const TF_Tensor& tensor, const std::vector<i
 class Entries {
  public:
   static constexpr int32_t kNoRow = -1;
+  static constexpr int kKeysAtOnce = 256;
 
   Entries(TF_DataType key_dtype, TF_DataType value_dtype, int64_t width)
       : keys_(NewTensor(key_dtype, {0})), values_(NewTensor(value_dtype, {0})), width_(width) {}
@@ -65,11 +68,16 @@ class Entries {
   const TF_Tensor& keys() const { return keys_; }
   const TF_Tensor& values() const { return values_; }
 
-  std::vector<int32_t> RowsOf(const TF_Tensor& keys) const {
-    std::vector<int32_t> rows(keys.dims.elements());
-    const Keys wanted(keys), stored(keys_);
-    for (size_t i = 0; i < rows.size(); ++i) rows[i] = slots_[SlotOf(wanted[i], stored)].row;
-    return rows;
+  // Of `count` keys from `first` on. Hashing them all first lets their cache misses overlap.
+  void FindRows(const Keys& wanted, int64_t first, int count, int32_t* rows) const {
+    std::string_view keys[kKeysAtOnce];
+    uint32_t hashes[kKeysAtOnce];
+    for (int i = 0; i < count; ++i) {
+      hashes[i] = Hash(keys[i] = wanted[first + i]);
+      __builtin_prefetch(&slots_[Wrapped(hashes[i])]);
+    }
+    const Keys stored(keys_);
+    for (int i = 0; i < count; ++i) rows[i] = slots_[SlotOf(keys[i], hashes[i], stored)].row;
   }
 
   void Insert(const TF_Tensor& keys, const TF_Tensor& values) {
@@ -106,12 +114,12 @@ class Entries {
     int32_t row = kNoRow;
   };
 
-  static uint32_t Hash(std::string_view key) { return std::hash<std::string_view>()(key); }
+  static uint32_t Hash(std::string_view key) { return TFHost_Fingerprint64(key.data(), key.size()); }
   size_t Wrapped(size_t slot) const { return slot & (slots_.size() - 1); }
 
   // The key's slot, or the vacant one that it would take.
-  size_t SlotOf(std::string_view key, const Keys& stored) const {
-    const uint32_t hash = Hash(key);
+  size_t SlotOf(std::string_view key, const Keys& stored) const { return SlotOf(key, Hash(key), stored); }
+  size_t SlotOf(std::string_view key, uint32_t hash, const Keys& stored) const {
     for (size_t i = Wrapped(hash);; i = Wrapped(i + 1)) {
       const Slot slot = slots_[i];
       if (slot.row == kNoRow || (slot.hash == hash && stored[slot.row] == key)) return i;
@@ -169,24 +177,31 @@ struct TFHost_Table : tfhost::Resource {
   }
 
   void Find(const TF_Tensor& keys, const TF_Tensor& fallback, TF_Tensor& out) const {
+    const int64_t count = keys.dims.elements(), part = entries.kKeysAtOnce;
+    auto find = [&](int64_t index) {
+      FindPart(keys, fallback, out, index * part, std::min(part, count - index * part));
+    };
+    const auto task = [](void* data, int64_t index, int) { (*static_cast<decltype(find)*>(data))(index); };
+    TFHost_ParallelFor((count + part - 1) / part, task, &find);
+  }
+
+  void FindPart(const TF_Tensor& keys, const TF_Tensor& fallback, TF_Tensor& out, int64_t first,
+                int count) const {
     const int64_t width = value_shape.elements();
     const int64_t step = fallback.dims.rank() > value_shape.rank() ? width : 0;
-    const std::vector<int32_t> rows = entries.RowsOf(keys);
-    const auto copy_each = [&](auto copy) {
-      for (size_t i = 0; i < rows.size(); ++i) {
-        const bool is_found = rows[i] != entries.kNoRow;
-        copy(is_found ? entries.values() : fallback, is_found ? rows[i] * width : i * step, i);
+    int32_t rows[tfhost::Entries::kKeysAtOnce];
+    entries.FindRows(tfhost::Keys(keys), first, count, rows);
+    for (int64_t i = first; i < first + count; ++i) {
+      const int32_t row = rows[i - first];
+      const TF_Tensor& from = row == entries.kNoRow ? fallback : entries.values();
+      const int64_t start = row == entries.kNoRow ? i * step : row * width;
+      if (width == 1 && value_dtype == TF_INT64) {
+        // Most tables hold ids, for which a call to copy each would cost as much as finding it.
+        out.data<int64_t>()[i] = from.data<int64_t>()[start];
+      } else {
+        tfhost::CopyElements(from, start, out, i * width, width);
       }
-    };
-    // Most tables hold ids, for which a call to copy each would cost as much as finding it.
-    if (width == 1 && value_dtype == TF_INT64) {
-      return copy_each([to = out.data<int64_t>()](const TF_Tensor& from, int64_t start, int64_t i) {
-        to[i] = from.data<int64_t>()[start];
-      });
     }
-    copy_each([&](const TF_Tensor& from, int64_t start, int64_t i) {
-      tfhost::CopyElements(from, start, out, i * width, width);
-    });
   }
 
   const TF_DataType key_dtype, value_dtype;
@@ -206,9 +221,20 @@ void RequireType(const char* what, TF_DataType expected, const TF_Tensor& given)
                 TypeName(given.dtype)};
 }
 
-void LookUp(Context& context, const Settings&) {
+TFHost_Table* TableOf(Context& context) {
   auto* table = static_cast<TFHost_Table*>(Resource::In(*context.inputs[0], Resource::kTable));
   if (table == nullptr) throw Failure{"the handle is not a lookup table"};
+  return table;
+}
+
+void CountKeys(Context& context, const Settings&) {
+  TFHost_Table* table = TableOf(context);
+  const std::lock_guard lock(table->mutex);
+  *NewOutput(context, 0, {}).data<int64_t>() = table->entries.size();
+}
+
+void LookUp(Context& context, const Settings&) {
+  TFHost_Table* table = TableOf(context);
   const TF_Tensor &keys = *context.inputs[1], &fallback = *context.inputs[2];
   RequireType("keys", table->key_dtype, keys);
   RequireType("values", table->value_dtype, fallback);
@@ -228,7 +254,7 @@ TF_Tensor FirstRows(const TF_Tensor& rows, int64_t count, const Dims& row_shape)
 }  // namespace
 
 BuiltIn FindTableOp(std::string_view op, const Settings&) {
-  return op == "LookupTableFindV2" ? LookUp : nullptr;
+  return op == "LookupTableFindV2" ? LookUp : op == "LookupTableSizeV2" ? CountKeys : nullptr;
 }
 
 }  // namespace tfhost
@@ -260,6 +286,8 @@ bool tfhost_table_take(TFHost_Table* table, TFHost_Table* source) {
 TF_Tensor* tfhost_use_table(TFHost_Table* table, TFHost_TableOp op, const TF_Tensor* keys,
                             const TF_Tensor* values, TF_Status* status) try {
   using namespace tfhost;
+  // The NumPy kernel that calls this knows nothing of its session's threads.
+  const ThreadLimit limit(1);
   Entries& entries = table->entries;
   switch (op) {
     case TFHOST_TABLE_FIND: {

@@ -19,9 +19,9 @@ _MASK = (1 << 64) - 1
 
 
 def fingerprints(strings: Array) -> Array:
-    import farmhash
+    from tfhost.abi.native import lib
 
-    return each(farmhash.fingerprint64, strings, np.uint64)
+    return each(lambda text: lib.TFHost_Fingerprint64(text, len(text)), strings, np.uint64)
 
 
 def keyed_hashes(strings: Array, key: Sequence[int]) -> Array:

@@ -87,12 +87,12 @@ class Cross : public Kernel {
                     "an input_order that matches the inputs");
       order_ = given;
     }
-    if (op_ == "SparseCrossHashed") fingerprint_.emplace();
+    DeclineUnlessFingerprints();
+    is_hashed_ = op_ == "SparseCrossHashed";
     if (op_ != "SparseCross" && !is_ragged_) return;
-    const bool is_hashed = node.Bool("hashed_output");
-    DeclineUnless(is_hashed == (node.Type(is_ragged_ ? "out_values_type" : "out_type") == TF_INT64),
+    is_hashed_ = node.Bool("hashed_output");
+    DeclineUnless(is_hashed_ == (node.Type(is_ragged_ ? "out_values_type" : "out_type") == TF_INT64),
                   "hashes as int64, and names as strings");
-    if (is_hashed) fingerprint_.emplace();
     buckets_ = node.Int("num_buckets");
     seed_ = node.Int("hash_key");
   }
@@ -100,7 +100,7 @@ class Cross : public Kernel {
   void Compute(const Context& context) const override {
     const CrossedColumns columns = ColumnsOf(context);
     const Splits splits = SplitsOfCombinations(columns);
-    fingerprint_ ? OutputHashes(context, columns, splits) : OutputNames(context, columns, splits);
+    is_hashed_ ? OutputHashes(context, columns, splits) : OutputNames(context, columns, splits);
     is_ragged_ ? OutputInts(context, 1, splits) : OutputLeftAligned(context, 0, 2, splits);
   }
 
@@ -172,7 +172,7 @@ class Cross : public Kernel {
 
   std::vector<Index> HashesOf(const CrossedColumn& column, const std::vector<Index>& key) const {
     const auto hash = [&](std::string_view text) {
-      return key.empty() ? (*fingerprint_)(text) : SipHash(text, key[0], key[1]);
+      return key.empty() ? Fingerprint(text) : SipHash(text, key[0], key[1]);
     };
     if (column.values.is_string()) {
       std::vector<Index> hashes(column.values.size());
@@ -192,8 +192,7 @@ class Cross : public Kernel {
   bool is_ragged_;
   int ragged_, sparse_, dense_;
   std::string order_;
-  // Only if the result is hashed.
-  std::optional<Fingerprinter> fingerprint_;
+  bool is_hashed_;
   // SparseCrossHashed has no seed, and takes its number of buckets as an input.
   std::optional<Index> seed_;
   Index buckets_ = 0;

@@ -2,6 +2,10 @@
 
 #include <cstring>
 
+#include "tfhost/extensions.h"
+
+#pragma weak TFHost_Fingerprint64
+
 namespace cpu {
 namespace {
 
@@ -48,13 +52,10 @@ class HashBucket : public Kernel {
 
 class FastHashBucket : public HashBucket {
  public:
-  using HashBucket::HashBucket;
+  explicit FastHashBucket(const Node& node) : HashBucket(node) { DeclineUnlessFingerprints(); }
   void Compute(const Context& context) const override {
-    OutputBuckets(context, buckets_, fingerprint_);
+    OutputBuckets(context, buckets_, Fingerprint);
   }
-
- private:
-  Fingerprinter fingerprint_;
 };
 
 class StrongHashBucket : public HashBucket {
@@ -72,9 +73,9 @@ class StrongHashBucket : public HashBucket {
 
 }  // namespace
 
-Fingerprinter::Fingerprinter()
-    : function_(reinterpret_cast<decltype(function_)>(
-          LibraryFunction("farmhash", "_ZN4util13Fingerprint64EPKcm"))) {}
+void DeclineUnlessFingerprints() { DeclineUnless(TFHost_Fingerprint64, "fingerprints inside tfhost"); }
+
+uint64_t Fingerprint(std::string_view text) { return TFHost_Fingerprint64(text.data(), text.size()); }
 
 uint64_t SipHash(std::string_view text, uint64_t key0, uint64_t key1) {
   uint64_t a = key0 ^ 0x736f6d6570736575, b = key1 ^ 0x646f72616e646f6d;

@@ -6,16 +6,9 @@
 
 namespace cpu {
 
-// FarmHash's Fingerprint64, from the pyfarmhash package. Make one while a kernel is created.
-class Fingerprinter {
- public:
-  Fingerprinter();
-  uint64_t operator()(std::string_view text) const { return function_(text.data(), text.size()); }
-
- private:
-  uint64_t (*function_)(const char*, size_t);
-};
-
+// Declines the node unless the host has the next function.
+void DeclineUnlessFingerprints();
+uint64_t Fingerprint(std::string_view text);
 // SipHash-2-4, as Aumasson and Bernstein define it.
 uint64_t SipHash(std::string_view text, uint64_t key0, uint64_t key1);
 // One fingerprint of two.

@@ -2,6 +2,9 @@
 #include <atomic>
 
 #include "ops/text/text.h"
+#include "tfhost/extensions.h"
+
+#pragma weak TFHost_FindModuleSymbol
 
 // A linker name spells out its parameters' types, so these are found only in a library whose
 // strings have the layout of ours.
@@ -19,7 +22,9 @@ Function* Re2Function(const char* symbol) {
 #if !defined(_GLIBCXX_USE_CXX11_ABI) || !_GLIBCXX_USE_CXX11_ABI
   DeclineUnless(false, "regular expressions in a build with libstdc++");
 #endif
-  return reinterpret_cast<Function*>(LibraryFunction("re2._re2", symbol));
+  void* function = TFHost_FindModuleSymbol ? TFHost_FindModuleSymbol("re2._re2", symbol) : nullptr;
+  if (function == nullptr) Fail(TF_UNIMPLEMENTED, "the installed google-re2 lacks ", symbol);
+  return reinterpret_cast<Function*>(function);
 }
 
 // An re2::RE2. The package has no headers, so its objects get ample room and are never looked into.

@@ -1,9 +1,5 @@
 #include "ops/text/text.h"
 
-#include "tfhost/extensions.h"
-
-#pragma weak TFHost_FindModuleSymbol
-
 namespace cpu {
 
 std::string_view OneString(const Tensor& tensor, const char* name) {
@@ -40,6 +36,10 @@ void Joiner::Output(const Context& context, int index, const Dims& shape) const 
   ParallelRanges(size(), kWorkOfAString, [&](Index begin, Index end) {
     std::string joined;
     for (Index i = begin; i < end; ++i) {
+      if (splits_[i + 1] - splits_[i] == 1) {
+        SetText(out[i], pieces_[splits_[i]]);
+        continue;
+      }
       joined.clear();
       for (Index piece = splits_[i]; piece < splits_[i + 1]; ++piece) {
         if (piece > splits_[i]) joined += separator_;
@@ -48,12 +48,6 @@ void Joiner::Output(const Context& context, int index, const Dims& shape) const 
       SetText(out[i], joined);
     }
   });
-}
-
-void* LibraryFunction(const char* module, const char* symbol) {
-  void* function = TFHost_FindModuleSymbol ? TFHost_FindModuleSymbol(module, symbol) : nullptr;
-  if (function == nullptr) Fail(TF_UNIMPLEMENTED, "the module ", module, " lacks ", symbol);
-  return function;
 }
 
 void RegisterText() {

@@ -61,10 +61,6 @@ class Joiner {
   double bytes_ = 0;
 };
 
-// A function of one of tfhost's Python dependencies, by its linker name. Declines the node if the
-// installed library lacks it.
-void* LibraryFunction(const char* module, const char* symbol);
-
 void RegisterCrosses();
 void RegisterExamples();
 void RegisterHashing();
