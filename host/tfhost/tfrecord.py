@@ -17,7 +17,7 @@ import os
 import struct
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 __all__ = ["Writer", "read"]
 
 _Path = str | os.PathLike[str]
+_OnBadData = Callable[[str], None] | None
 
 _HEADER = struct.Struct("<QI")
 _LENGTH = struct.Struct("<Q")
@@ -138,7 +139,15 @@ def _is_header(data: bytes) -> bool:
     return len(data) >= _HEADER.size and _checksum(data[:8]) == _HEADER.unpack_from(data)[1]
 
 
-def read_file(router: Router, uri: str, compression: str | None) -> Iterator[bytes]:
+def could_start_with(start: bytes) -> bool:
+    """Whether these 12 bytes may be the first of a TFRecord file."""
+    return _is_header(start) or _compression_of(start) is not None
+
+
+def read_file(
+    router: Router, uri: str, compression: str | None, on_bad_data: _OnBadData = None
+) -> Iterator[bytes]:
+    """`on_bad_data` is told of a record whose data alone is damaged, which is then yielded."""
     with router.chunks(uri) as chunks:
         start = b""
         while len(start) < _HEADER.size and (chunk := next(chunks, b"")):
@@ -149,7 +158,9 @@ def read_file(router: Router, uri: str, compression: str | None) -> Iterator[byt
         if compression:
             chunks = _inflate(chunks, _WINDOW_BITS[compression])
         stream = io.BufferedReader(_ChunkStream(chunks), 64 << 10)
-        yield from _records(stream, uri, f" of the {compression} data" if compression else "")
+        yield from _records(
+            stream, uri, f" of the {compression} data" if compression else "", on_bad_data
+        )
 
 
 def _compression_of(start: bytes) -> str | None:
@@ -192,7 +203,9 @@ class _ChunkStream(io.RawIOBase):
         return count
 
 
-def _records(stream: io.BufferedReader[_ChunkStream], uri: str, where: str) -> Iterator[bytes]:
+def _records(
+    stream: io.BufferedReader[_ChunkStream], uri: str, where: str, on_bad_data: _OnBadData
+) -> Iterator[bytes]:
     offset = 0
 
     def damaged(cause: str) -> Exception:
@@ -213,7 +226,9 @@ def _records(stream: io.BufferedReader[_ChunkStream], uri: str, where: str) -> I
             if len(footer) < _CHECKSUM.size:
                 raise damaged(f"the file ends inside its {length} bytes")
             if _checksum(data) != _CHECKSUM.unpack(footer)[0]:
-                raise damaged("its data fails the checksum")
+                if not on_bad_data:
+                    raise damaged("its data fails the checksum")
+                on_bad_data("its data fails the checksum")
             yield data
             offset += _HEADER.size + length + _CHECKSUM.size
     except zlib.error as error:

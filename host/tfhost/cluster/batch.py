@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from tfhost.cluster.records.blocks import Options, Tally
 from tfhost.errors import Error, InvalidArgumentError, NotFoundError, OpError
 from tfhost.execute import array_files
 from tfhost.execute.input_files import named_inputs
@@ -39,10 +40,14 @@ class Job:
     session_options: Mapping[str, Any] = field(default_factory=dict)
     checkpoint: str | None = None
     initialize: bool = False
+    # If given, each row of a file is scored, and not the file as one input.
+    records: Options | None = None
     id: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def output_for(self, source: str) -> str:
         name = uris.without_query(source).removeprefix(self.input_root)
+        if self.records:
+            return uris.join(self.output_root, f"{name}.{self.records.format}")
         return uris.join(self.output_root, name if name.endswith(".npz") else f"{name}.npz")
 
 
@@ -50,6 +55,7 @@ class Outcome(NamedTuple):
     source: str
     status: Literal["done", "skipped", "failed"]
     error: str = ""
+    tally: Tally | None = None
 
 
 def absolute(uri: str) -> str:
@@ -86,7 +92,7 @@ def find_inputs(files: Router, pattern: str, job: Job) -> list[str]:
         raise InvalidArgumentError(f"{pattern} is a directory; for its files give '{pattern}/*'")
     stems = {source.removesuffix(".npz") for source in sources if source.endswith(".npz")}
     for source in stems.intersection(sources):
-        if not source.endswith(".npz") and not files.is_directory(source):
+        if not (job.records or source.endswith(".npz")) and not files.is_directory(source):
             raise InvalidArgumentError(f"{source} and {source}.npz would have the same output")
     return sources
 
@@ -116,6 +122,11 @@ class Runner:
         self._model = environment.open_model(self._definition, **job.session_options)
         self._signatures: dict[tuple[tuple[str, ...], str | None], Signature] = {}
         self._made_folders: set[str] = set()
+        self._scorer = None
+        if job.records:
+            from tfhost.cluster.records.scoring import Scorer
+
+            self._scorer = Scorer(self._signature(tuple(self._inputs), job.signature), job.records)
 
     def process(self, source: str) -> Outcome | None:
         """None for a directory that the pattern matched."""
@@ -123,6 +134,13 @@ class Runner:
         try:
             if self._files.exists(target):
                 return Outcome(source, "skipped")
+            if self._scorer:
+                if self._files.is_directory(source):
+                    return None
+                self._make_parent(target)
+                with self._files.replacing_file(target) as stream:
+                    tally = self._scorer.score(self._files, source, stream)
+                return Outcome(source, "done", tally=tally)
             try:
                 data = self._files.read_bytes(source)
             except OpError:
@@ -132,7 +150,9 @@ class Runner:
             job = self._job
             given = self._parse(source, data)
             inputs, name = named_inputs(given, self._definition, job.outputs, job.signature)
-            self._write(target, self._signature(tuple(inputs), name)(**inputs))
+            results = self._signature(tuple(inputs), name)(**inputs)
+            self._make_parent(target)
+            array_files.write_arrays(self._files, target, results)
         except (Error, MemoryError) as error:
             return Outcome(source, "failed", str(error) or "out of memory")
         return Outcome(source, "done")
@@ -150,11 +170,10 @@ class Runner:
             self._signatures[inputs, name] = Signature(self._model, chosen)
         return self._signatures[inputs, name]
 
-    def _write(self, target: str, results: Mapping[str, Any]) -> None:
+    def _make_parent(self, target: str) -> None:
         if (folder := uris.dirname(target)) not in self._made_folders:
             self._files.make_dirs(folder)
             self._made_folders.add(folder)
-        array_files.write_arrays(self._files, target, results)
 
 
 def remove_abandoned_files(files: Router, job: Job, sources: Iterable[str]) -> None:

@@ -138,12 +138,12 @@ def write_arrays(files: Router, uri: str, arrays: Mapping[str, Array]) -> None:
     with files.replacing_file(uri) as stream:
         if uri.lower().endswith(".json"):
             values = {name: array.tolist() for name, array in arrays.items()}
-            stream.write(json.dumps(values, default=_json_value).encode() + b"\n")
+            stream.write(json.dumps(values, default=json_value).encode() + b"\n")
         else:
             _write_npz(stream, arrays)
 
 
-def _json_value(value: bytes | complex) -> Any:
+def json_value(value: bytes | complex) -> Any:
     if isinstance(value, complex):
         return [value.real, value.imag]
     try:

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tfhost import _records
 from tfhost.errors import InvalidArgumentError
 from tfhost.execute.feeds import Feed
 from tfhost.graph import Graph, dtypes
 from tfhost.graph.arrays import as_array, copy_as_constant
+from tfhost.graph.attrs import to_bytes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.features import Feature, Features, find_features
 from tfhost.graph.model import TensorInfo
@@ -64,21 +66,18 @@ def pack_examples(
 ) -> Array:
     """`count` records. A column is its values and its row splits, or None for equal rows.
 
-    An empty row leaves the feature out of its record.
+    An empty row leaves the feature out of its record. Every column must be one of the `features`.
     """
-    rows = {
-        name: values.reshape(count, -1) if splits is None else np.split(values, splits[1:-1])
-        for name, (values, splits) in columns.items()
-        if count
-    }
-    records = np.empty(count, object)
-    for index in range(count):
-        values = {name: column[index] for name, column in rows.items() if len(column[index])}
+    packed = []
+    for name, (values, splits) in columns.items():
         try:
-            records[index] = pack_example(values, features)
+            flat = np.ascontiguousarray(as_array(values, features[name].dtype)).ravel()
         except InvalidArgumentError as error:
-            raise error.within(f"row {index}") from None
-    return records
+            raise error.within(f"feature {name!r}") from None
+        if splits is None:
+            splits = np.arange(count + 1) * (flat.size // max(count, 1))
+        packed.append((to_bytes(name), flat, np.ascontiguousarray(splits, np.int64)))
+    return np.fromiter(_records.pack(tuple(packed), count), object, count)
 
 
 def _fill(into: Any, value: Any, dtype: DType | None) -> None:

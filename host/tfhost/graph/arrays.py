@@ -89,6 +89,8 @@ def _as_strings(value: Any) -> Array:
         value = bytes(value)
     items = np.array(value, object, order="C")
     flat = items.reshape(-1)
+    if set(map(type, flat.tolist())) <= {bytes}:
+        return items
     for index, item in enumerate(flat):
         if isinstance(item, list | tuple):
             raise InvalidArgumentError("its rows differ in length")
