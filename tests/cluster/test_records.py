@@ -219,7 +219,7 @@ def test_a_file_that_cannot_be_read_gets_no_output(score, name, data, cause):
 @pytest.mark.parametrize("model", [by_name, by_example])
 def test_bad_rows_are_marked_and_the_rest_go_on(score, model):
     data = 'id,unit_price,kind,tier\na,1,"x\ny",1\nb,\x1b1,x,1\n\n'
-    data += 'c,1\nd,,x,0\ne,1,x,7\nf,1,x,1.5\ng,2,x,2\nh\n'
+    data += "c,1\nd,,x,0\ne,1,x,7\nf,1,x,1.5\ng,2,x,2\nh\n"
     rows, messages = score("a.csv", data, "--keep", "id", model=model, status=1)
     assert [row["id"] for row in rows] == ["a", "b", None, "d", "e", "f", "g", None]
     assert [row.get("total") for row in rows] == [2, *[None] * 5, 8, None]
@@ -238,6 +238,13 @@ def test_bad_rows_are_marked_and_the_rest_go_on(score, model):
         assert cause in line
         assert "a.csv: row " in line
         assert line.endswith(mark)
+
+
+def test_bytes_that_are_no_text_fail_only_their_rows(score):
+    data = b"unit_price,kind,tier,note\n1,\xe9,0,\n\xe9\n2,a,0,\xe9\n"
+    rows = score("a.csv", data, status=1)[0]
+    assert ["--encoding" in rows[0]["error"], "1 cells" in rows[1]["error"]] == [True, True]
+    assert rows[2] == {"total": 2, "label": "A"}
 
 
 def test_rows_stay_in_order_from_block_to_block(score):

@@ -21,6 +21,8 @@ from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.structure import Ref
 
+# Stands for bytes of a CSV file that could not be decoded. Unicode keeps it out of all text.
+UNDECODED = "\ufffe"
 _NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "#NA", "NULL", "null", "None"]
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
@@ -28,7 +30,7 @@ _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 class Spelling(NamedTuple):
-    """How a CSV file writes its values. All its cells arrive as bytes."""
+    """How a CSV file writes its values. All its cells arrive as strings."""
 
     # None if nothing has shown which. A point is then taken as one, and a comma is refused.
     decimal: str | None = None
@@ -82,22 +84,20 @@ def side_by_side(columns: Sequence[Cells]) -> Cells:
 
 
 def as_text(column: Any, spelling: Spelling) -> Any:
-    """A CSV column's cells as strings. Raises `ArrowInvalid` unless they are UTF-8."""
-    text = column.cast(pa.string())
-    return pc.utf8_ltrim(text, " ") if spelling.is_spaced else text
+    """The cells of a CSV column that is used as text."""
+    if pc.any(pc.match_substring(column, UNDECODED)).as_py():
+        raise InvalidArgumentError(
+            "its bytes are not in the expected encoding; give --encoding, such as cp1252"
+        )
+    return pc.utf8_ltrim(column, " ") if spelling.is_spaced else column
 
 
 def _explain(cell: Any, field: Field, spelling: Spelling | None, error: Exception) -> str:
     if not isinstance(error, pa.ArrowException):
         return str(error)
     value, hint = cell[0].as_py(), ""
-    if spelling:
-        try:
-            value = value.decode()
-        except UnicodeDecodeError:
-            return f"{value[:80]!r} is not UTF-8; give the file's --encoding, such as cp1252"
-        if field.dtype.is_floating and ("." if spelling.decimal == "," else ",") in value:
-            hint = f" with the decimal mark {spelling.decimal or '.'!r}, which --decimal sets"
+    if spelling and field.dtype.is_floating and ("." if spelling.decimal == "," else ",") in value:
+        hint = f" with the decimal mark {spelling.decimal or '.'!r}, which --decimal sets"
     return f"{repr(value)[:80]} is not a valid {field.dtype}{hint}"
 
 
@@ -105,9 +105,9 @@ def _explain(cell: Any, field: Field, spelling: Spelling | None, error: Exceptio
 
 
 def _parse(column: Any, field: Field, spelling: Spelling) -> Any:
-    text = as_text(column, spelling)
     if field.dtype is not dtypes.string:
-        return _parse_numbers(text, field, spelling.decimal)
+        return _parse_numbers(column, field, spelling.decimal)
+    text = as_text(column, spelling)
     is_one = field.shape is None or (None not in field.shape and math.prod(field.shape) == 1)
     if is_one and not field.is_sequence:
         # An empty cell is a text too, unless the model has a default for it.

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tfhost.cluster.records.blocks import BLOCK_BYTES, Block
-from tfhost.cluster.records.cells import Spelling, as_text
+from tfhost.cluster.records.cells import UNDECODED, Spelling, as_text
 from tfhost.cluster.records.columns import Columns
 from tfhost.cluster.records.fields import Fields, find_column
 from tfhost.errors import InvalidArgumentError
@@ -46,7 +46,7 @@ def read_csv(open_stream: Callable[[], Any], columns: Columns) -> Iterator[Block
     with open_stream() as stream:
         start = stream.read(BLOCK_BYTES)
     # It tells UTF-8, UTF-16 and UTF-32 apart by the first bytes of any text.
-    encoding = codecs.lookup(fields.options.encoding or json.detect_encoding(start)).name
+    encoding = fields.options.encoding or json.detect_encoding(start)
     sample = start.decode(encoding, "replace").removeprefix("\ufeff")
     if not sample.strip():
         raise InvalidArgumentError("it is empty, and needs a header that names its columns")
@@ -66,8 +66,9 @@ def read_csv(open_stream: Callable[[], Any], columns: Columns) -> Iterator[Block
     )
     kept = {name: find_column(name, layout.header) for name in fields.options.keep}
     with open_stream() as stream:
-        for block, table in _tables(stream, layout, encoding):
-            block.kept = {name: _readable(table.column(i), spelling) for name, i in kept.items()}
+        for block, table in _tables(_as_utf8(stream, encoding), layout):
+            # A kept column stays text, so that an id such as 007 is not changed.
+            block.kept = {name: as_text(table.column(i), spelling) for name, i in kept.items()}
             yield columns.fill(block, table, spelling)
 
 
@@ -124,7 +125,7 @@ def _decimal_mark(rows: list[list[str]], layout: _Layout, fields: Fields) -> str
     return None
 
 
-def _tables(stream: Any, layout: _Layout, encoding: str) -> Iterator[tuple[Block, Any]]:
+def _tables(stream: Any, layout: _Layout) -> Iterator[tuple[Block, Any]]:
     """Without the empty rows, and with a row of nulls for each that has too few or many cells."""
     names = [str(i) for i in range(len(layout.header))]
     # PyArrow leaves these out, and may report them before it yields the rows above them.
@@ -143,7 +144,6 @@ def _tables(stream: Any, layout: _Layout, encoding: str) -> Iterator[tuple[Block
                     block_size=BLOCK_BYTES,
                     skip_rows=layout.lines,
                     column_names=names,
-                    encoding=encoding.removesuffix("-sig"),
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=layout.delimiter,
@@ -152,7 +152,8 @@ def _tables(stream: Any, layout: _Layout, encoding: str) -> Iterator[tuple[Block
                     invalid_row_handler=set_aside,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.binary()),
+                    column_types=dict.fromkeys(names, pa.string()),
+                    check_utf8=False,
                     null_values=[""],
                     strings_can_be_null=True,
                     quoted_strings_can_be_null=False,
@@ -165,7 +166,7 @@ def _tables(stream: Any, layout: _Layout, encoding: str) -> Iterator[tuple[Block
                 f"a row after line {line - 1} has a quote that is never closed, "
                 f"or is longer than {BLOCK_BYTES >> 20} MiB"
             ) from None
-        yield pa.record_batch([pa.array([], pa.binary())] * len(names), names)
+        yield pa.record_batch([pa.array([], pa.string())] * len(names), names)
 
     number = line = layout.lines + 1
     for batch in batches():
@@ -207,11 +208,10 @@ def _survey(batch: Any) -> tuple[Any, Any]:
     return heights, is_empty
 
 
-def _readable(column: Any, spelling: Spelling) -> Any:
-    """A kept column stays text, so that an id such as 007 is not changed."""
-    try:
-        return as_text(column, spelling)
-    except pa.ArrowInvalid:
-        raise InvalidArgumentError(
-            "a kept column is not UTF-8; give the file's --encoding, such as cp1252"
-        ) from None
+def _as_utf8(stream: Any, encoding: str) -> Any:
+    """PyArrow's own decoding would fail the whole file for one bad byte."""
+    codecs.register_error("tfhost.mark", lambda error: (UNDECODED, getattr(error, "end", 0)))
+    decoder = codecs.getincrementaldecoder(encoding)("tfhost.mark")
+    return pa.TransformInputStream(
+        stream, lambda data: decoder.decode(bytes(data), not data).encode()
+    )

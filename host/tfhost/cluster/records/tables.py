@@ -62,7 +62,7 @@ def _json_blocks(lines: list[bytes], numbers: list[int], columns: Columns) -> It
     block = Block(len(lines), lines=np.array(numbers))
     try:
         table = _parse_json(lines)
-    except (pa.ArrowException, ValueError) as error:
+    except (pa.ArrowException, ValueError, OverflowError) as error:
         if half := len(lines) // 2:
             yield from _json_blocks(lines[:half], numbers[:half], columns)
             yield from _json_blocks(lines[half:], numbers[half:], columns)
@@ -90,6 +90,9 @@ def _parse_json(lines: list[bytes]) -> Any:
             raise ValueError(f"it is nested more than {_MAX_NESTING} deep")
     data = b"".join(lines)
     data.decode()
+    if b"NaN" in data or b"Infinity" in data:
+        # Python writes these, and PyArrow's parser refuses them.
+        return pa.RecordBatch.from_struct_array(pa.array(list(map(json.loads, lines))))
 
     def parse(schema: Any) -> Any:
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
