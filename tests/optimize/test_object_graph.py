@@ -164,6 +164,22 @@ def test_functions_share_variables_tables_and_assets_as_before(tf, host, module,
     assert checkpoint_bytes(tmp_path / "once") < checkpoint_bytes(module) + 30_000
 
 
+@pytest.mark.filterwarnings("ignore:cannot verify")
+def test_a_resource_from_an_unknown_op_is_kept(tf, host, module, tmp_path):
+    def rename(folder, old, new):
+        file = folder / "saved_model.pb"
+        file.write_bytes(file.read_bytes().replace(old, new))
+        return folder
+
+    model = rename(shutil.copytree(module, tmp_path / "model"), b"HashTableV2", b"CustomTable")
+    with pytest.warns(errors.TfhostWarning, match="CustomTable"):
+        graph = host.optimize(host.load_graph(model)).graph
+    host.save_graph(graph, tmp_path / "small")
+    small = rename(tmp_path / "small", b"CustomTable", b"HashTableV2")
+    actual, expected = use(tf, small), use(tf, module)
+    tf.nest.map_structure(lambda a, b: assert_matches(a, b.numpy()), actual, expected)
+
+
 def test_a_function_that_is_wrongly_optimized_is_caught(host, module):
     from tfhost.optimize import RulePass
     from tfhost.rewrite import op, rule

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tfhost.graph import Function, Graph, Node, Ref, make_node, objects, traits
-from tfhost.graph.dtypes import DType, from_number
+from tfhost.graph.dtypes import DType, from_number, resource
 from tfhost.graph.effects import Effects
 from tfhost.graph.interface import find_tensor
 from tfhost.graph.model import ModelDef, SignatureDef
@@ -290,6 +290,5 @@ def as_function(
 
 
 def _dtype(graph: Graph, ref: Ref) -> DType:
-    dtype = find_tensor(graph, ref).dtype
-    assert dtype, "an endpoint's tensors come from placeholders, calls and identities"
-    return dtype
+    """Only a captured resource, such as a tokenizer, can come from an op that is not known."""
+    return find_tensor(graph, ref).dtype or resource
