@@ -126,7 +126,7 @@ def _notes(report: Report) -> str:
         *(("good", text) for text in report.findings()),
         *(("warning", text) for text in warnings),
     ]
-    return "\n".join(f'<p class="note {kind}">{escape(text)}</p>' for kind, text in notes)
+    return "\n".join(f'<p class="note {kind}">{escape(redacted(text))}</p>' for kind, text in notes)
 
 
 def _count(number: int) -> str:

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfhost.errors import redacted
 from tfhost.graph import Graph, Node, traits
 from tfhost.graph.traversal import bodies
 from tfhost.optimize.report.neighbourhoods import Rewrite, find_rewrites
 from tfhost.optimize.sizes import stored_bytes
+from tfhost.terminal import printable
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,9 @@ class Report:
         return "\n".join([*lines, *self.findings()])
 
     def findings(self) -> list[str]:
-        source = [f"the weights are from {self.checkpoint}"] * bool(self.checkpoint)
+        source = [f"the weights are from {printable(redacted(self.checkpoint))}"] * bool(
+            self.checkpoint
+        )
         return [*source, *(self.verification.successes() if self.verification else ())]
 
     def to_html(self, title: str = "Optimization report") -> str:
