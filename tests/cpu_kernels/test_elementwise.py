@@ -14,7 +14,7 @@ MAGNITUDES = np.concatenate([np.geomspace(1e-44, 3e38, 700), np.linspace(0, 110,
 EVERY_RANGE = np.concatenate([MAGNITUDES, -MAGNITUDES, SPECIALS]).astype(np.float32)
 
 
-@pytest.mark.parametrize("op", sorted(fused.UNARY_STEPS))
+@pytest.mark.parametrize("op", [*sorted(fused.UNARY_STEPS), "Log1p"])
 def test_each_result_of_a_unary_op_is_accurate(compare, op):
     (actual,), (expected,) = compare.native(op, EVERY_RANGE), compare.reference(op, EVERY_RANGE)
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=3e-38)
@@ -128,6 +128,13 @@ def test_softmax(compare, op):
     for length in 1, 2, 3, 21, 23:
         c(op, c.floats(c.int(25, 900), length, special=0.5) * 20, magnitude=1)
     c(op, np.full((2, 5), -np.inf, np.float32))
+
+
+def test_local_response_norm(compare):
+    c = compare
+    for _ in range(30):
+        attrs = {"bias": c.pick(1.0, 2.0), "alpha": c.pick(1e-4, 1.0), "beta": c.pick(0.5, 0.75)}
+        c("LRN", c.floats(*c.shape(3, 3, 4), c.size(70)), depth_radius=c.int(0, 6), **attrs)
 
 
 def test_layer_norm(compare):

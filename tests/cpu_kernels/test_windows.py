@@ -66,7 +66,7 @@ def test_3d_convolution(compare):
 def test_winograd_with_dilation_and_depth(compare, op, axes):
     c = compare
     for _ in range(8):
-        depth, count = c.int(16, 20), c.int(16, 35)
+        depth, count = c.int(16, 20), c.size(35)
         slices = some(c, axes - 2, 1, 2, 3)
         x = c.floats(c.int(1, 2), *some(c, axes - 2, 1, 4), c.int(1, 14), c.int(1, 14), depth)
         attrs = {

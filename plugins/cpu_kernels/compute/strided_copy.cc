@@ -91,6 +91,10 @@ void CopyWords(Dims& shape, const Word* from, Dims& from_strides, Word* to, Dims
   for (int axis = 0; axis < last; ++axis) {
     if (from_strides[axis] == 1) across = axis;
   }
+  // A tiny plane, as when each pixel is repeated, costs more to start than to copy.
+  for (int axis = last - 2; axis >= 0 && shape[across] * shape[last] < kSquare; --axis) {
+    if (shape[axis] > shape[across]) across = axis;
+  }
   Plane whole{1, shape[last], 0, from_strides[last], 0, to_strides[last]};
   if (across >= 0) {
     whole.rows = shape[across];

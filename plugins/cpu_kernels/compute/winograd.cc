@@ -67,9 +67,9 @@ bool WinogradConvolution::Wins(const Filter& filter, Spatial strides, Spatial di
   if (filter.extent.y != 3 || filter.extent.x != 3 || strides.y * strides.x != 1) return false;
   const Index parts = dilations.y * dilations.x;
   if (parts > 1 && pixels < kMinDilatedPixels * parts) return false;
-  // With few channels the transforms cost more than they save. With small images, so does reading
-  // a filter that has grown fourfold.
-  if (filter.depth < kMaxLanes || filter.count < kMaxLanes) return false;
+  // With few input channels the transforms cost more than they save. With small images, so does
+  // reading a filter that has grown fourfold.
+  if (filter.depth < kMaxLanes) return false;
   return pixels > 0 ? pixels >= kMinPixels : filter.depth * filter.count <= kMaxUnsizedFilter;
 }
 

@@ -84,6 +84,7 @@ void RegisterElementwise() {
   REGISTER_STEP("Exp");
   REGISTER_STEP("LeakyRelu");
   REGISTER_STEP("Log");
+  REGISTER_STEP("Log1p");
   REGISTER_STEP("Maximum");
   REGISTER_STEP("Minimum");
   REGISTER_STEP("Mul");

@@ -1,4 +1,4 @@
-// Reductions of float32, softmax and layer normalisation.
+// Reductions of float32, softmax and normalisations.
 #include <tuple>
 
 #include "compute/parallel.h"
@@ -15,9 +15,35 @@ constexpr Index kPieceOfRow = 8192;
 constexpr Index kPieceOfColumn = 128;
 constexpr Index kColumnsOfATask = 256;
 
+// Rows shorter than this, such as a pixel's classes, would leave most of each vector unused.
+constexpr Index kShortRow = 24;
+constexpr Index kShortRowsAtOnce = 128;
+
+bool AreShortRows(Index rows, Index length) { return length < kShortRow && rows > kShortRow; }
+
+// Calls `compute(lines, first, count)` on blocks of rows, transposed to [length, count].
+template <typename Compute>
+void ForShortRows(const float* x, Index rows, Index length, const Compute& compute) {
+  const Index blocks = CeilDiv(rows, kShortRowsAtOnce);
+  ParallelRanges(blocks, 3 * kShortRowsAtOnce * length, [&](Index begin, Index end) {
+    float lines[kShortRow * kShortRowsAtOnce];
+    for (Index block = begin; block < end; ++block) {
+      const Index first = block * kShortRowsAtOnce,
+                  count = std::min(kShortRowsAtOnce, rows - first);
+      CopyFloats({length, count, 1, length, count, 1}, x + first * length, lines);
+      compute(lines, first, count);
+    }
+  });
+}
+
 // Reduces the middle axis of [outer, length, inner].
 void ReduceMiddle(const Reducer& reducer, const float* x, Index outer, Index length, Index inner,
                   float* out) {
+  if (inner == 1 && AreShortRows(outer, length)) {
+    return ForShortRows(x, outer, length, [&](const float* lines, Index first, Index count) {
+      reducer.down_columns(lines, length, count, out + first, count);
+    });
+  }
   const Index piece = inner == 1 ? kPieceOfRow : kPieceOfColumn;
   const Index pieces = std::max<Index>(CeilDiv(length, piece), 1);
   const Index bands = CeilDiv(inner, kColumnsOfATask);
@@ -104,32 +130,23 @@ void ForEachRow(const Tensor& input, const Tensor& output, const Compute& comput
   });
 }
 
-// Rows shorter than this, such as a pixel's classes, would leave most of each vector unused.
-constexpr Index kShortRow = 24;
-
-// Transposes blocks of rows, so that a vector holds the same element of several.
 void SoftmaxOfShortRows(const Routines& routines, const float* x, Index rows, Index length,
                         float* out) {
-  constexpr Index kRows = 128;
   const auto subtract = FindFunction(routines, "Sub").apply;
   const auto exponentiate = FindFunction(routines, "Exp").apply;
   const auto divide = FindFunction(routines, "RealDiv").apply;
-  ParallelRanges(CeilDiv(rows, kRows), 3 * kRows * length, [&](Index begin, Index end) {
-    float lines[kShortRow * kRows], folded[kRows];
-    for (Index first = begin * kRows; first < std::min(end * kRows, rows); first += kRows) {
-      const Index count = std::min(kRows, rows - first);
-      const auto apply_to_each = [&](auto function) {
-        for (Index i = 0; i < length; ++i)
-          function(lines + i * count, folded, lines + i * count, count);
-      };
-      CopyFloats({length, count, 1, length, count, 1}, x + first * length, lines);
-      routines.max.down_columns(lines, length, count, folded, count);
-      apply_to_each(subtract);
-      apply_to_each(exponentiate);
-      routines.sum.down_columns(lines, length, count, folded, count);
-      apply_to_each(divide);
-      CopyFloats({count, length, 1, count, length, 1}, lines, out + first * length);
-    }
+  ForShortRows(x, rows, length, [&](float* lines, Index first, Index count) {
+    float folded[kShortRowsAtOnce];
+    const auto apply_to_each = [&](auto function) {
+      for (float* line = lines; line < lines + length * count; line += count)
+        function(line, folded, line, count);
+    };
+    routines.max.down_columns(lines, length, count, folded, count);
+    apply_to_each(subtract);
+    apply_to_each(exponentiate);
+    routines.sum.down_columns(lines, length, count, folded, count);
+    apply_to_each(divide);
+    CopyFloats({count, length, 1, count, length, 1}, lines, out + first * length);
   });
 }
 
@@ -144,7 +161,7 @@ class Softmax : public Kernel {
     const int first = 0;
     const Tensor out = context.OutputOver(&first, 1, logits.shape());
     const Index length = logits.shape().back();
-    if (length >= kShortRow || logits.size() <= kShortRow * length) {
+    if (length == 0 || !AreShortRows(logits.size() / length, length)) {
       return ForEachRow(logits, out, routines_.softmax);
     }
     SoftmaxOfShortRows(routines_, logits.floats(), logits.size() / length, length, out.floats());
@@ -182,6 +199,45 @@ class LayerNorm : public Kernel {
   float epsilon_;
   Index channels_;
   Floats scale_, bias_;
+};
+
+// x * (bias + alpha * the sum of squares of nearby channels) ** -beta
+class LocalResponseNorm : public Kernel {
+ public:
+  explicit LocalResponseNorm(const Node& node)
+      : radius_(node.Int("depth_radius")),
+        bias_(node.Float("bias")),
+        alpha_(node.Float("alpha")),
+        beta_(node.Float("beta")) {
+    DeclineUnless(radius_ >= 0 && bias_ > 0 && alpha_ > 0 && beta_ > 0, "positive settings");
+  }
+
+  void Compute(const Context& context) const override {
+    const Tensor input = context.Input(0);
+    Require(input.rank() == 4, "the input must have rank 4, not ", input.shape());
+    ForEachRow(input, context.Output(input.shape()),
+               [this](const float* x, float* out, Index length) { Normalize(x, out, length); });
+  }
+
+ private:
+  void Normalize(const float* __restrict x, float* __restrict out, Index length) const {
+    const Index radius = std::min(radius_, length - 1);
+    std::fill_n(out, length, bias_);
+    for (Index shift = -radius; shift <= radius; ++shift) {
+      const Index end = std::min(length, length - shift);
+      for (Index i = std::max<Index>(-shift, 0); i < end; ++i)
+        out[i] += alpha_ * x[i + shift] * x[i + shift];
+    }
+    log_.apply(out, out, out, length);
+    for (Index i = 0; i < length; ++i) out[i] *= -beta_;
+    exp_.apply(out, out, out, length);
+    for (Index i = 0; i < length; ++i) out[i] *= x[i];
+  }
+
+  const ElementwiseFunction& log_ = FindFunction(ChooseRoutines(), "Log");
+  const ElementwiseFunction& exp_ = FindFunction(ChooseRoutines(), "Exp");
+  Index radius_;
+  float bias_, alpha_, beta_;
 };
 
 class SegmentSum : public Kernel {
@@ -225,6 +281,7 @@ void RegisterReductions() {
   REGISTER_KERNEL("Min", Reduction, Types::kFloat);
   REGISTER_KERNEL("Softmax", Softmax, Types::kFloat);
   REGISTER_KERNEL("LogSoftmax", Softmax, Types::kFloat);
+  REGISTER_KERNEL("LRN", LocalResponseNorm, Types::kFloat);
   REGISTER_KERNEL("_HostLayerNorm", LayerNorm, Types::kNone);
 }
 

@@ -88,11 +88,13 @@ ALWAYS_INLINE Vec Tanh(Vec x) {
   return WithSignOf(x, Abs(e / (e + 2)));
 }
 
-ALWAYS_INLINE Vec Softplus(Vec x) {
-  // The second term makes up for what 1 + u lost in rounding.
-  const Vec u = Exp(-Abs(x)), sum = 1 + u;
-  return AtLeast(x, Vec{}) + (Log(sum) + (u - (sum - 1)) / sum);
+ALWAYS_INLINE Vec Log1p(Vec x) {
+  // The second term makes up for what 1 + x lost in rounding.
+  const Vec sum = 1 + x, lost = (x - (sum - 1)) / sum;
+  return Log(sum) + (lost == lost ? lost : Vec{});
 }
+
+ALWAYS_INLINE Vec Softplus(Vec x) { return AtLeast(x, Vec{}) + Log1p(Exp(-Abs(x))); }
 
 ALWAYS_INLINE Vec ErfcOfMagnitude(Vec x) {
   const Vec t = 1 / MulAdd(Abs(x), 0.5f, Splat(1));

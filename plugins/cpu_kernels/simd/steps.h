@@ -60,6 +60,7 @@ constexpr ElementwiseFunction kFunctions[] = {
     {"HardSwish", ElementwiseFunction::kOne, Unary<HardSwish>},
     {"LeakyRelu", ElementwiseFunction::kOneAndScalar, WithScalar<LeakyRelu>},
     {"Log", ElementwiseFunction::kOne, Unary<Log>},
+    {"Log1p", ElementwiseFunction::kOne, Unary<Log1p>},
     {"Maximum", ElementwiseFunction::kTwo, Binary<Maximum>},
     {"Minimum", ElementwiseFunction::kTwo, Binary<Minimum>},
     {"Mul", ElementwiseFunction::kTwo, Binary<Mul>},
