@@ -51,6 +51,7 @@ _CHECKSUM = struct.Struct("<I")
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _INFLATED_CHUNK = 1 << 20
 _LONGEST_SINGLE_READ = 64 << 20
+_SHORT_RECORD = 4096
 
 
 def read(
@@ -213,14 +214,19 @@ def _records(
         return as_os_error(DataLossError(message))
 
     take = stream.read
+    # The headers that have passed their check. For a short record, that is half of the work.
+    lengths: dict[bytes, int] = {}
     try:
         while header := take(_HEADER.size):
-            if len(header) < _HEADER.size:
-                raise damaged("the file ends inside its header")
-            length, length_checksum = _HEADER.unpack(header)
-            if _checksum(header[:8]) != length_checksum:
-                hint = "" if offset else "; is this a TFRecord file, with this compression?"
-                raise damaged(f"its length fails the checksum{hint}")
+            if (length := lengths.get(header)) is None:
+                if len(header) < _HEADER.size:
+                    raise damaged("the file ends inside its header")
+                if not _is_header(header):
+                    hint = "" if offset else "; is this a TFRecord file, with this compression?"
+                    raise damaged(f"its length fails the checksum{hint}")
+                length = _HEADER.unpack(header)[0]
+                if length < _SHORT_RECORD:
+                    lengths[header] = length
             data = take(length) if length < _LONGEST_SINGLE_READ else _read_long(stream, length)
             footer = take(_CHECKSUM.size)
             if len(footer) < _CHECKSUM.size:

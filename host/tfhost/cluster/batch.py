@@ -126,7 +126,9 @@ class Runner:
         if job.records:
             from tfhost.cluster.records.scoring import Scorer
 
-            self._scorer = Scorer(self._signature(tuple(self._inputs), job.signature), job.records)
+            signature = self._signature(tuple(self._inputs), job.signature)
+            reads_ahead = job.session_options.get("threads") != 1
+            self._scorer = Scorer(signature, job.records, reads_ahead=reads_ahead)
 
     def process(self, source: str) -> Outcome | None:
         """None for a directory that the pattern matched."""

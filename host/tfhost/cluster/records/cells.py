@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import binascii
+import json
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ _NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "#NA", "NULL", "null", "None"]
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_decode_json = json.JSONDecoder().decode
 
 
 class Spelling(NamedTuple):
@@ -150,7 +152,10 @@ def _parse_lists(text: Any, field: Field, decimal: str | None = None) -> Any:
         if cell is None:
             return None
         if cell.startswith("["):
-            value = parse_literal(cell, info)
+            try:
+                return _decode_json(cell)
+            except (ValueError, RecursionError):
+                value = parse_literal(cell, info)
             return value if isinstance(value, list) else [value]
         if field.dtype is dtypes.string:
             return [cell]

@@ -29,6 +29,7 @@ _DELIMITERS = ",;\t|"
 # For a file of one column, where a comma belongs to the cell.
 _NO_DELIMITER = "\x1f"
 _ROWS_ABOVE_HEADER, _SAMPLED_ROWS = 50, 2000
+_NUMBERS_THAT_DECIDE = 200
 _NUMERAL = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 # 1.234 and 1,234 are each a thousand times more in one country than in another.
 _AMBIGUOUS = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}")
@@ -115,6 +116,8 @@ def _decimal_mark(rows: list[list[str]], layout: _Layout, fields: Fields) -> str
         elif found:
             # A mark that comes twice groups digits, so the other is the decimal one.
             marks[found[-1] if found.count(found[-1]) == 1 else ",."[found[-1] == ","]] += 1
+            if sum(marks.values()) == _NUMBERS_THAT_DECIDE:
+                break
     if any(marks.values()):
         return max(marks, key=marks.__getitem__)
     if doubtful:

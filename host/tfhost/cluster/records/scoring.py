@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import IO
 
@@ -23,8 +24,8 @@ _ROW_ERRORS = InvalidArgumentError, OutOfRangeError, ResourceExhaustedError
 
 
 class Scorer:
-    def __init__(self, signature: Signature, options: Options) -> None:
-        self._signature, self._options = signature, options
+    def __init__(self, signature: Signature, options: Options, *, reads_ahead: bool) -> None:
+        self._signature, self._options, self._reads_ahead = signature, options, reads_ahead
         self._fields = Fields(signature.inputs, options)
         if options.format == "parquet":
             require_pyarrow()
@@ -49,7 +50,9 @@ class Scorer:
             closing(
                 kind(stream, self._options.keep, self._signature.outputs, self._error_column)
             ) as writer,
-            closing(reader.blocks()) as blocks,
+            closing(
+                _read_ahead(reader.blocks()) if self._reads_ahead else reader.blocks()
+            ) as blocks,
         ):
             for block in blocks:
                 results = [
@@ -73,6 +76,15 @@ class Scorer:
         if absent := reader.never_found():
             tally.warnings.append(f"it has no column for the optional {listed(absent)}")
         return tally
+
+
+def _read_ahead(blocks: Generator[Block]) -> Generator[Block]:
+    """Reads the next block while the model, which does not hold the GIL, runs on this one."""
+    with closing(blocks), ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(next, blocks, None)
+        while block := pending.result():
+            pending = pool.submit(next, blocks, None)
+            yield block
 
 
 def _count(block: Block, tally: Tally) -> None:

@@ -91,8 +91,9 @@ class Cross : public Kernel {
     is_hashed_ = op_ == "SparseCrossHashed";
     if (op_ != "SparseCross" && !is_ragged_) return;
     is_hashed_ = node.Bool("hashed_output");
-    DeclineUnless(is_hashed_ == (node.Type(is_ragged_ ? "out_values_type" : "out_type") == TF_INT64),
-                  "hashes as int64, and names as strings");
+    DeclineUnless(
+        is_hashed_ == (node.Type(is_ragged_ ? "out_values_type" : "out_type") == TF_INT64),
+        "hashes as int64, and names as strings");
     buckets_ = node.Int("num_buckets");
     seed_ = node.Int("hash_key");
   }

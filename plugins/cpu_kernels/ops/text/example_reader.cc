@@ -58,7 +58,8 @@ void ReadMap(std::string_view message, const FeatureKeys& keys, Value* values, c
   wire::ForEachPart(message, 1, [&](std::string_view entry) {
     std::string_view key;
     Value value;
-    merge(value, {});
+    // An entry with no value is an empty list of steps, and not an absent one.
+    if constexpr (std::is_same_v<Value, FeatureList>) value.emplace();
     wire::ForEachField(entry, [&](uint32_t tag, std::string_view bytes) {
       if (tag == wire::Tag(1, wire::kBytes) && !IsUtf8(key = bytes)) throw wire::Malformed();
       if (tag == wire::Tag(2, wire::kBytes)) merge(value, bytes);
@@ -106,8 +107,9 @@ void Feature::CopyTo(int64_t* out) const {
   });
 }
 
-void ReadRecord(std::string_view record, const FeatureKeys& keys, Feature* features,
-                const FeatureKeys* list_keys, FeatureList* lists) {
+__attribute__((flatten)) void ReadRecord(std::string_view record, const FeatureKeys& keys,
+                                         Feature* features, const FeatureKeys* list_keys,
+                                         FeatureList* lists) {
   // This is protobuf's own limit, and lets a feature count its values in 32 bits.
   if (record.size() > INT32_MAX) throw wire::Malformed();
   wire::ForEachField(record, [&](uint32_t tag, std::string_view map) {
@@ -115,7 +117,6 @@ void ReadRecord(std::string_view record, const FeatureKeys& keys, Feature* featu
       ReadMap(map, keys, features, [](Feature& to, std::string_view part) { to.Merge(part); });
     } else if (tag == wire::Tag(2, wire::kBytes) && list_keys != nullptr) {
       ReadMap(map, *list_keys, lists, [](FeatureList& to, std::string_view part) {
-        if (!to) to.emplace();
         wire::ForEachPart(part, 1, [&](std::string_view step) { to->emplace_back().Merge(step); });
       });
     }

@@ -67,11 +67,14 @@ struct Wanted {
 // The features of one key: one for each record, or for each step of each record.
 class Rows {
  public:
-  Rows(std::string_view key, TF_DataType dtype) : key_(key), dtype_(dtype) {}
+  Rows(std::string_view key, TF_DataType dtype, Index expected) : key_(key), dtype_(dtype) {
+    features_.reserve(expected);
+    splits_.reserve(expected + 1);
+  }
 
   void Add(const Feature& feature) {
-    constexpr const char* kNames[] = {"", "bytes_list", "float_list", "int64_list"};
-    constexpr const char* kTypes[] = {"", "string", "float32", "int64"};
+    static constexpr const char* kNames[] = {"", "bytes_list", "float_list", "int64_list"};
+    static constexpr const char* kTypes[] = {"", "string", "float32", "int64"};
     const auto wanted = dtype_ == TF_STRING  ? Feature::kBytes
                         : dtype_ == TF_FLOAT ? Feature::kFloats
                                              : Feature::kInts;
@@ -159,7 +162,7 @@ class Records {
   }
 
   Rows Features(std::string_view key, TF_DataType dtype) const {
-    Rows rows(key, dtype);
+    Rows rows(key, dtype, count);
     for (Index i = 0, at = keys_.Find(key); i < count; ++i)
       rows.Add(features_[i * keys_.size() + at]);
     return rows;
@@ -167,7 +170,7 @@ class Records {
 
   // `splits` gets the steps of each record.
   Rows Steps(std::string_view key, TF_DataType dtype, bool is_optional, Splits& splits) const {
-    Rows rows(key, dtype);
+    Rows rows(key, dtype, count);
     splits = {0};
     for (Index i = 0, at = list_keys_.Find(key); i < count; ++i) {
       if (const FeatureList& list = lists_[i * list_keys_.size() + at]) {

@@ -73,9 +73,13 @@ class StrongHashBucket : public HashBucket {
 
 }  // namespace
 
-void DeclineUnlessFingerprints() { DeclineUnless(TFHost_Fingerprint64, "fingerprints inside tfhost"); }
+void DeclineUnlessFingerprints() {
+  DeclineUnless(TFHost_Fingerprint64, "fingerprints inside tfhost");
+}
 
-uint64_t Fingerprint(std::string_view text) { return TFHost_Fingerprint64(text.data(), text.size()); }
+uint64_t Fingerprint(std::string_view text) {
+  return TFHost_Fingerprint64(text.data(), text.size());
+}
 
 uint64_t SipHash(std::string_view text, uint64_t key0, uint64_t key1) {
   uint64_t a = key0 ^ 0x736f6d6570736575, b = key1 ^ 0x646f72616e646f6d;

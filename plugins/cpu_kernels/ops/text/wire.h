@@ -14,8 +14,7 @@ enum Type { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
 
 constexpr uint32_t Tag(uint32_t number, Type type) { return number << 3 | type; }
 
-// Consumes a varint of at most that many bytes.
-inline uint64_t ReadVarint(std::string_view& data, size_t longest = 10) {
+inline uint64_t ReadLongVarint(std::string_view& data, size_t longest) {
   uint64_t value = 0;
   for (size_t i = 0; i < data.size() && i < longest; ++i) {
     value |= static_cast<uint64_t>(data[i] & 0x7f) << 7 * i;
@@ -25,6 +24,15 @@ inline uint64_t ReadVarint(std::string_view& data, size_t longest = 10) {
     }
   }
   throw Malformed();
+}
+
+// Consumes a varint of at most that many bytes. Nearly every tag and length has one.
+__attribute__((always_inline)) inline uint64_t ReadVarint(std::string_view& data,
+                                                          size_t longest = 10) {
+  if (__builtin_expect(data.empty() || (data[0] & 0x80), 0)) return ReadLongVarint(data, longest);
+  const uint8_t value = data[0];
+  data.remove_prefix(1);
+  return value;
 }
 
 // Calls `visit(tag, bytes)` for each field. The bytes of a varint are its encoding.
