@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import binascii
 import json
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -110,7 +109,7 @@ def _parse(column: Any, field: Field, spelling: Spelling) -> Any:
     if field.dtype is not dtypes.string:
         return _parse_numbers(column, field, spelling.decimal)
     text = as_text(column, spelling)
-    is_one = field.shape is None or (None not in field.shape and math.prod(field.shape) == 1)
+    is_one = set(field.shape or ()) <= {1}
     if is_one and not field.is_sequence:
         # An empty cell is a text too, unless the model has a default for it.
         return text.fill_null("") if field.is_required else _without(text, [""])

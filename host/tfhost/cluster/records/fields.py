@@ -72,7 +72,7 @@ class Fields:
 
     def match(self, header: Sequence[str]) -> dict[Field, list[int]]:
         """The positions of each field's columns, which may be none."""
-        matched = {}
+        matched: dict[Field, list[int]] = {}
         for key, direct in self._direct.items():
             features = {each: self._find(each.name, header) for each in self._features.get(key, ())}
             own = self._find(key, header)

@@ -73,7 +73,7 @@ def _json_blocks(lines: list[bytes], numbers: list[int], columns: Columns) -> It
     header = table.schema.names if table else []
     for name in columns.fields.options.keep:
         position = find_column(name, header)
-        kept = [None] * len(lines) if position is None else table.column(position)
+        kept: Any = [None] * len(lines) if position is None else table.column(position)
         if position is not None and pa.types.is_floating(kept.type):
             # PyArrow makes floats of whole numbers that are large, or stand among floats.
             with contextlib.suppress(ValueError):
