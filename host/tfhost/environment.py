@@ -147,13 +147,16 @@ class Environment:
         native: bool = True,
         allow_io: bool = False,
         passes: Iterable[str | Pass] | str | None = (),
+        precision: str = "float32",
     ) -> Model:
         """With None for `passes`, the environment variable decides."""
         from tfhost.execute.model import Model
 
         steps = self._session_passes(passes, model.graph)
         trace = self.config.trace
-        options = _SessionOptions(model.own_files, threads, native, allow_io, trace, steps)
+        options = _SessionOptions(
+            model.own_files, threads, native, allow_io, trace, steps, precision
+        )
         if not self._needs_worker(model.graph, steps):
             return Model(model, _open_session(self.plugins, options, self.router, model.graph))
         from tfhost.worker.passes import lend_passes
@@ -246,6 +249,7 @@ class _SessionOptions(NamedTuple):
     allow_io: bool
     trace: bool
     passes: Sequence[ScheduledPass]
+    precision: str
 
 
 def _open_session(

@@ -151,15 +151,22 @@ class Host:
         native: bool = True,
         allow_io: bool = False,
         passes: Iterable[str | Pass] | str | None = None,
+        precision: str = "float32",
     ) -> Session:
         """A session for the graph, with its variables restored if it came with any.
 
         `native=False` leaves every op to its NumPy kernel. `allow_io` lets the graph's ops read
         and write any file. `passes` are applied to each plan: "plugins" for every plugin's, or
-        names, or "none". The default is $TFHOST_PASSES, or else none.
+        names, or "none". The default is $TFHOST_PASSES, or else none. `precision="int8"` computes
+        large products in 8-bit integers, which is faster and less exact.
         """
         return self._environment.session(
-            graph, threads=threads, native=native, allow_io=allow_io, passes=passes
+            graph,
+            threads=threads,
+            native=native,
+            allow_io=allow_io,
+            passes=passes,
+            precision=precision,
         )
 
     def load_model(
@@ -173,6 +180,7 @@ class Host:
         native: bool = True,
         allow_io: bool = False,
         passes: Iterable[str | Pass] | str | None = None,
+        precision: str = "float32",
     ) -> Model:
         """A model that is ready to call through its `signatures`.
 
@@ -180,7 +188,12 @@ class Host:
         """
         model = self._environment.read_model(uri, tags, checkpoint, initialize)
         return self._environment.open_model(
-            model, threads=threads, native=native, allow_io=allow_io, passes=passes
+            model,
+            threads=threads,
+            native=native,
+            allow_io=allow_io,
+            passes=passes,
+            precision=precision,
         )
 
 

@@ -34,6 +34,6 @@ endfunction()
 
 add_routines(Baseline 4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_routines(Avx2 8 -mavx2 -mfma)
-  add_routines(Avx512 16 -mavx512f -mavx512dq -mavx512vl -mfma)
+  add_routines(Avx2 8 -mavx2 -mfma -mf16c)
+  add_routines(Avx512 16 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
 endif()

@@ -10,16 +10,17 @@ from support.differential import Comparison
 from tfhost.errors import Error, InvalidArgumentError
 
 SOURCES = needs.ROOT / "plugins/cpu_kernels"
-_FLAGS = {"baseline": (), "avx2": ("avx2", "fma"), "avx512": ("avx512f", "avx512dq", "avx512vl")}
+_FLAGS = {"baseline": (), "avx2": ("avx2", "fma"), "avx512": ("avx512bw", "avx512dq", "avx512vl")}
 _CPU = set(Path("/proc/cpuinfo").read_text().split())
 INSTRUCTION_SETS = [name for name, flags in _FLAGS.items() if _CPU.issuperset(flags)]
 # AVX-512 has tiles and panels of its own shape, which plain code can try on any processor.
+# That build also sums integers as VNNI does.
 EMULATED = [] if "avx512" in INSTRUCTION_SETS else ["sixteen-lanes"]
 
 _CHOOSE_WIDE = """
 namespace cpu {
-extern const Routines kWide;
-const Routines& ChooseRoutines() { return kWide; }
+extern const Routines kWide[2];
+const Routines& ChooseRoutines() { return kWide[1]; }
 // These use no vector routine, so they are left out of the build.
 void RegisterImage() {}
 void RegisterSparse() {}

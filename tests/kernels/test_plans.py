@@ -98,10 +98,10 @@ def test_a_failure_in_preparation_leaves_the_plain_graph(host, monkeypatch):
 
 
 def test_weights_that_preparation_made_are_dropped_once_packed(host):
-    halves = np.ones((512, 1024), np.float16)
+    halves = np.ones((512, 1024), np.int16)
     graph = graph_of(
         make_constant("halves", halves),
-        make_node("Cast", "w", ["halves"], SrcT="float16", DstT="float32"),
+        make_node("Cast", "w", ["halves"], SrcT="int16", DstT="float32"),
         make_constant("shape", np.int32([1, 512])),
         make_node("Reshape", "row", ["x", "shape"], **FLOAT),
         make_node("MatMul", "product", ["row", "w"], **FLOAT),

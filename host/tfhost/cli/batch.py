@@ -15,7 +15,13 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from tfhost.cli.options import checkpoint_option, initialize_option, model_options, passes_option
+from tfhost.cli.options import (
+    checkpoint_option,
+    initialize_option,
+    model_options,
+    passes_option,
+    precision_option,
+)
 from tfhost.cluster import batch, clients
 from tfhost.cluster.records.blocks import Options
 from tfhost.cluster.records.kinds import named_kind
@@ -87,6 +93,7 @@ def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | 
 @checkpoint_option
 @initialize_option
 @passes_option
+@precision_option
 @model_options
 @click.pass_obj
 def command(

@@ -66,6 +66,13 @@ passes_option = click.option(
     help=f"Passes to apply to the graph as it runs.  [default: ${PASSES_VARIABLE}, or none]",
 )
 
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(["float32", "int8"]),
+    default="float32",
+    help="With int8, large products use 8-bit integers: faster, and less exact.",
+)
+
 _MODEL_OPTIONS = [
     click.option("--outputs", metavar="A,B", callback=_not_both, help="The tensors to compute."),
     click.option(

@@ -8,7 +8,13 @@ from typing import Any
 import click
 import numpy as np
 
-from tfhost.cli.options import checkpoint_option, initialize_option, model_options, passes_option
+from tfhost.cli.options import (
+    checkpoint_option,
+    initialize_option,
+    model_options,
+    passes_option,
+    precision_option,
+)
 from tfhost.environment import Environment
 from tfhost.errors import Error
 from tfhost.execute import array_files
@@ -79,6 +85,7 @@ def _output_file(_: click.Context, __: click.Parameter, uri: str | None) -> str 
 @checkpoint_option
 @initialize_option
 @passes_option
+@precision_option
 @model_options
 @click.pass_obj
 def command(

@@ -1,15 +1,15 @@
-"""Tells the functions of loops and branches the shapes that they are given, which fusion needs."""
+"""Tells each function the shapes that its caller gives it, which fusion needs."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 
 from tfhost.graph import Graph, traits
 from tfhost.graph.attrs import functions_named
 from tfhost.graph.structure import Nodes
 from tfhost.ops.core.inference import ARGUMENT_FACTS, Inference
 from tfhost.ops.core.static import either
+from tfhost.optimize.passes.shared_constants import count_callers
 
 
 def describe_arguments(graph: Graph) -> Graph:
@@ -17,22 +17,17 @@ def describe_arguments(graph: Graph) -> Graph:
     if not graph.functions:
         return graph
     library = dict(graph.functions)
-    callers = Counter(
-        name
-        for nodes in (graph.nodes, *(function.nodes for function in library.values()))
-        for node in nodes.values()
-        for name in (node.op, *functions_named(node.attrs))
-    )
+    callers = count_callers(graph)
     inference = Inference(graph)
     pending: list[Nodes] = [graph.nodes]
     while pending:
         nodes = pending.pop()
-        calls = [n for n in nodes.values() if n.op in traits.WHILE or n.op in traits.BRANCH]
+        calls = [node for node in nodes.values() if node.op in traits.FUNCTIONAL]
         facts = inference.of_nodes(nodes, {}) if calls else {}
         for call in calls:
             # What is inferred of a loop's outputs holds at the start of every iteration too.
             outputs = [call.output(port) for port in range(len(call.inputs))]
-            given = outputs if call.op in traits.WHILE else call.inputs[1:]
+            given = outputs if call.op in traits.WHILE else call.inputs[call.op in traits.BRANCH :]
             for name in functions_named(call.attrs):
                 if callers[name] > 1 or name not in library:
                     continue

@@ -11,8 +11,10 @@ from tfhost.compile.arguments import describe_arguments
 from tfhost.compile.fusion import fuse_supported
 from tfhost.compile.loops import raise_loops
 from tfhost.compile.passes import SessionPasses
+from tfhost.compile.projections import hoist_projections
 from tfhost.compile.subgraph import cut_out
 from tfhost.compile.variables import Snapshot, VariableHistory
+from tfhost.compile.weights import PagedOut, WeightIds
 from tfhost.errors import Error, InvalidArgumentError, TfhostWarning
 from tfhost.execute.record import Decision, Event
 from tfhost.execute.request import Request
@@ -29,13 +31,23 @@ from tfhost.optimize.schedule import ScheduledPass
 class Compiler:
     """The `tfhost.execute.session.Compile` of one session.
 
-    Unless it `optimizes`, only the `passes` change the graph.
+    Unless it `optimizes`, only the `passes` change the graph. If it `quantizes`, large products
+    are computed in 8-bit integers.
     """
 
-    def __init__(self, passes: Sequence[ScheduledPass] = (), *, optimizes: bool = True) -> None:
+    def __init__(
+        self,
+        passes: Sequence[ScheduledPass] = (),
+        *,
+        optimizes: bool = True,
+        quantizes: bool = False,
+    ) -> None:
         self._optimizes = optimizes
         self._passes = SessionPasses(passes, folds_batch_norms=optimizes) if passes else None
+        self._quantizes = quantizes
         self._history = VariableHistory()
+        self._weight_ids = WeightIds()
+        self._paged_out = PagedOut()
 
     def __call__(
         self, request: Request, state: SessionState, events: list[Event] | None
@@ -67,6 +79,8 @@ class Compiler:
     ) -> Executable:
         graph, context = cut_out(request)
         snapshot = Snapshot(graph, context, SessionRuntime(graph, state), self._history)
+        if self._quantizes:
+            self._paged_out.add(snapshot.variables)
         if self._optimizes:
             off = self._passes.switched_off if self._passes else ()
             graph = raise_loops(graph, context.preserved)
@@ -74,7 +88,16 @@ class Compiler:
 
         def finish(graph: Graph) -> Executable:
             if self._optimizes:
-                runtime = fuse_supported(describe_arguments(graph), context, state, events)
+                graph = describe_arguments(hoist_projections(graph, context))
+                runtime = fuse_supported(
+                    graph,
+                    context,
+                    state,
+                    events,
+                    weight_ids=self._weight_ids,
+                    quantizes=self._quantizes,
+                )
+                self._paged_out.release()
             else:
                 runtime = SessionRuntime(graph, state, events)
             runtime.decisions += snapshot.decisions

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator
 
+from tfhost.compile.weights import WeightIds
 from tfhost.execute.native import NativeKernels
 from tfhost.execute.record import Decision, Event
 from tfhost.execute.runtime import SessionRuntime, SessionState
@@ -22,7 +23,13 @@ _Place = tuple[str, str]
 
 
 def fuse_supported(
-    graph: Graph, context: PassContext, state: SessionState, events: list[Event] | None
+    graph: Graph,
+    context: PassContext,
+    state: SessionState,
+    events: list[Event] | None,
+    *,
+    weight_ids: WeightIds,
+    quantizes: bool,
 ) -> SessionRuntime:
     """The runtime for the fused graph, which holds the fused nodes' kernels and the decisions."""
     assert state.kernels
@@ -33,7 +40,21 @@ def fuse_supported(
     before = dict(bodies(graph))
     while True:
         pinned = _changed(graph, set(unfused), _pin)
-        fused = fuse(pinned, context.fetches, context.feeds, context.targets, available=available)
+        fused = fuse(
+            pinned,
+            context.fetches,
+            context.feeds,
+            context.targets,
+            available=available,
+            quantizes=quantizes,
+        )
+        with_weights = {
+            (s, n.name)
+            for s, nodes in bodies(fused)
+            for n in nodes.values()
+            if n.op in traits.FUSED
+        }
+        fused = _changed(fused, with_weights, weight_ids.label)
         runtime = SessionRuntime(_changed(fused, set(unfused), _unpin), state, events)
         is_final = True
         for scope, nodes in bodies(runtime.graph):

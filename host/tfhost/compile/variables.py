@@ -61,6 +61,11 @@ class Snapshot:
         self._runs = self._quiet_runs = 0
         self._has_settled = False
 
+    @property
+    def variables(self) -> list[Variable]:
+        """Those that the plan might build in."""
+        return [variable for _, variable in self._candidates.values()]
+
     def value_of(self, name: str) -> Array | None:
         """The value to build in for a variable's node, if any."""
         if name not in self._candidates:

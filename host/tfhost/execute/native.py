@@ -70,7 +70,11 @@ class NativeKernels(Protocol):
     def create_control(
         self, node: Node, signature: OpSignature, functions: Sequence[Program]
     ) -> NativeKernel:
-        """Takes a call's function, a branch's in order, or a loop's condition and body."""
+        """Takes a call's function, a branch's in order, or a loop's condition and body.
+
+        A loop may have a third, which runs before the first iteration. Its results follow the loop
+        variables as inputs of the body.
+        """
 
     def create_callback(
         self, node: Node, run: BoundKernel, num_inputs: int, output_types: Types

@@ -14,6 +14,7 @@ import numpy as np
 from tfhost.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError
 from tfhost.execute.access import FileAccess
 from tfhost.execute.blas import with_blas_threads
+from tfhost.execute.invariants import split_invariants
 from tfhost.execute.native import NativeKernel, NativeKernels, Program
 from tfhost.execute.plan import CallDepthError, Operation, Plan
 from tfhost.execute.planner import Planner
@@ -84,6 +85,7 @@ class SessionRuntime:
         self._uses_numpy = False
         self._accepted: dict[Node, NativeKernel] = {}
         self._programs: dict[str, Program] = {}
+        self._loop_bodies: dict[str, list[Program]] = {}
         self._functions: dict[str, BoundKernel] = {}
         self._thread = _PerThread()
 
@@ -220,6 +222,8 @@ class SessionRuntime:
                     or self._types_of(function) != inputs + results
                 ):
                     raise InvalidArgumentError(f"function {called.name!r} has other types")
+            if node.op in traits.WHILE:
+                return [self._program(attrs["cond"].name), *self._loop_body(attrs["body"].name)]
             return [self._program(called.name) for called, _ in calls]
         except Error as error:
             # The fault may be in a function that never runs, so it is only raised by a call.
@@ -235,6 +239,24 @@ class SessionRuntime:
             program = as_program(self._state.kernels, scheduled, args, declared)
             self._programs.setdefault(name, program)
         return self._programs[name]
+
+    def _loop_body(self, name: str) -> list[Program]:
+        """The body's program, and then one for its invariant steps if it has any."""
+        if name not in self._loop_bodies:
+            kernels, function = self._state.kernels, self._find_function(name)
+            assert kernels
+            scheduled, args = self._schedule(function), list(map(Ref, function.args))
+            if parts := split_invariants(scheduled, args):
+                once, repeated = parts
+                types = list(
+                    zip([*args, *scheduled.results], self._types_of(function), strict=True)
+                )
+                body = as_program(kernels, repeated, [*args, *once.results], types)
+                handed = zip([*args, *once.results], body.input_types, strict=True)
+                self._loop_bodies[name] = [body, as_program(kernels, once, args, handed)]
+            else:
+                self._loop_bodies[name] = [self._program(name, scheduled)]
+        return self._loop_bodies[name]
 
     def _plan_function(self, name: str) -> BoundKernel:
         function = self._find_function(name)

@@ -132,6 +132,13 @@ def have_same_bits(first: Array, second: Array) -> bool:
     return all(map(bytes.__eq__, byte_chunks(first), byte_chunks(second)))
 
 
+def memory_owner(array: Array) -> Array:
+    """The array of which this one is a view."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
 def is_same_memory(first: Array, second: Array) -> bool:
     """Whether two arrays are the same view of one buffer."""
     layouts = [(x.ctypes.data, x.dtype, x.shape, x.strides) for x in (first, second)]

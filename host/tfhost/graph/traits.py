@@ -143,6 +143,7 @@ _DECLARATIONS: dict[str, tuple[Trait, ...]] = {
     "_HostConv2D _HostDepthwiseConv2D _HostExpandedDepthwiseConv2D": (FUSED,),
     "_HostConv3D _HostConv2DTranspose _HostConv3DTranspose": (FUSED,),
     "_HostDense _HostLayerNorm _HostElementwise": (FUSED,),
+    "_HostNarrowConv2D _HostNarrowDense _HostAttention _HostLSTMCell _HostGRUCell": (FUSED,),
 }
 
 for _ops, _traits in _DECLARATIONS.items():

@@ -88,6 +88,7 @@ struct Run {
   int depth;  // Of calls.
   int64_t next_check;
   Frame frame;
+  std::shared_ptr<SpareBlocks> spare{};  // Made by its first loop.
 };
 
 inline void SetStatus(TF_Status* status, TF_Code code, const std::string& message) {

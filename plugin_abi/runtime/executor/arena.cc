@@ -13,6 +13,9 @@ constexpr size_t kMaxLayouts = 16;
 constexpr size_t kMaxIdleArenas = 8;
 // Placement takes time for each pair of blocks that are alive together.
 constexpr size_t kMaxOverlaps = 1 << 21;
+constexpr size_t kMaxSpareBlocks = 32;
+// The C library reuses smaller blocks well enough.
+constexpr size_t kMinSpareBytes = 128 << 10;
 constexpr size_t kHugePage = 2 << 20;
 
 // With a gap after each block, in which AddressSanitizer sees an overrun.
@@ -127,10 +130,50 @@ void ArenaPool::Return(std::unique_ptr<Storage> arena) {
   if (idle_.size() > kMaxIdleArenas) idle_.erase(idle_.begin());
 }
 
-struct RunMemory::RecordedBlock : HeapStorage {
-  RecordedBlock(std::shared_ptr<RunMemory> memory, int index, size_t bytes)
-      : HeapStorage(bytes), memory(std::move(memory)), index(index) {}
+struct SpareBlocks::Lent : Storage {
+  ~Lent() override {
+    ASAN_UNPOISON_MEMORY_REGION(block->data, block->size);
+    const std::shared_ptr<SpareBlocks> spare = lender.lock();
+    if (!spare) return;
+    const std::lock_guard lock(spare->mutex_);
+    if (spare->idle_.size() == kMaxSpareBlocks) spare->idle_.erase(spare->idle_.begin());
+    spare->idle_.push_back(std::move(block));
+  }
+  std::unique_ptr<Storage> block;
+  std::weak_ptr<SpareBlocks> lender;
+};
+
+std::shared_ptr<Storage> SpareBlocks::Allocate(size_t bytes) {
+  std::unique_ptr<Storage> block;
+  {
+    const std::lock_guard lock(mutex_);
+    idle_.reserve(kMaxSpareBlocks);  // So that giving a block back cannot throw.
+    const auto fitting = std::find_if(idle_.rbegin(), idle_.rend(), [&](const auto& idle) {
+      return bytes <= idle->size && idle->size <= 2 * bytes;
+    });
+    if (fitting != idle_.rend()) {
+      block = std::move(*fitting);
+      idle_.erase(std::next(fitting).base());
+    } else if (!idle_.empty()) {
+      idle_.erase(idle_.begin());  // It has probably been outgrown.
+    }
+  }
+  if (!block) block = std::make_unique<HeapStorage>(bytes + bytes / 4);
+  const auto lent = std::make_shared<Lent>();
+  lent->data = block->data;
+  lent->size = bytes;
+  lent->owned = true;
+  ASAN_POISON_MEMORY_REGION(static_cast<char*>(block->data) + bytes, block->size - bytes);
+  lent->block = std::move(block);
+  lent->lender = weak_from_this();
+  return lent;
+}
+
+struct RunMemory::RecordedBlock : Storage {
+  RecordedBlock(std::shared_ptr<RunMemory> memory, int index, std::shared_ptr<Storage> block)
+      : Storage(*block), block(std::move(block)), memory(std::move(memory)), index(index) {}
   ~RecordedBlock() override { memory->Release(index); }
+  std::shared_ptr<Storage> block;
   std::shared_ptr<RunMemory> memory;
   int index;
 };
@@ -151,8 +194,8 @@ struct RunMemory::ArenaBlock : Storage {
   int index;
 };
 
-RunMemory::RunMemory(std::shared_ptr<const Layout> layout, ArenaPool& pool)
-    : layout_(std::move(layout)) {
+RunMemory::RunMemory(std::shared_ptr<const Layout> layout, ArenaPool& pool, SpareBlocks* spare)
+    : layout_(std::move(layout)), spare_(spare) {
   if (!layout_) {
     recording_ = std::make_shared<Layout>();
   } else if (layout_->bytes > 0) {
@@ -167,19 +210,23 @@ std::shared_ptr<Storage> RunMemory::Allocate(TF_DataType dtype, size_t bytes) {
     const int index = static_cast<int>(recording_->blocks.size());
     recording_->blocks.push_back({bytes});
     recording_->events.push_back(index);
-    return std::make_shared<RecordedBlock>(shared_from_this(), index, bytes);
+    return std::make_shared<RecordedBlock>(shared_from_this(), index, FromHeap(dtype, bytes));
   }
   const bool has_event = !departed_ && next_event_ < layout_->events.size();
   const int index = has_event ? layout_->events[next_event_++] : -1;
   if (index >= 0 && layout_->blocks[index].offset == Layout::kOnHeap) {
-    return NewStorage(dtype, bytes);
+    return FromHeap(dtype, bytes);
   }
   if (index < 0 || bytes > layout_->blocks[index].size) {
     departed_ = true;
-    return NewStorage(dtype, bytes);
+    return FromHeap(dtype, bytes);
   }
   ++blocks_in_use_;
   return std::make_shared<ArenaBlock>(shared_from_this(), index, bytes);
+}
+
+std::shared_ptr<Storage> RunMemory::FromHeap(TF_DataType dtype, size_t bytes) const {
+  return spare_ && bytes >= kMinSpareBytes ? spare_->Allocate(bytes) : NewStorage(dtype, bytes);
 }
 
 void RunMemory::Release(int block) {

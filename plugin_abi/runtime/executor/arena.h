@@ -57,11 +57,25 @@ class ArenaPool {
   std::vector<std::unique_ptr<Storage>> idle_;  // Smallest first.
 };
 
+// Large blocks that the iterations of a loop hand on to each other. They have room to spare, so a
+// tensor that grows in each iteration, and never fits a layout, does not need fresh pages each
+// time.
+class SpareBlocks : public std::enable_shared_from_this<SpareBlocks> {
+ public:
+  std::shared_ptr<Storage> Allocate(size_t bytes);
+
+ private:
+  struct Lent;
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Storage>> idle_;  // Oldest first.
+};
+
 // The allocator of one run. Any thread may allocate and release.
 class RunMemory : public std::enable_shared_from_this<RunMemory> {
  public:
-  // With no layout, it records one.
-  RunMemory(std::shared_ptr<const Layout> layout, ArenaPool& pool);
+  // With no layout, it records one. `spare` is null outside a loop.
+  RunMemory(std::shared_ptr<const Layout> layout, ArenaPool& pool, SpareBlocks* spare);
 
   std::shared_ptr<Storage> Allocate(TF_DataType dtype, size_t bytes);
 
@@ -71,10 +85,12 @@ class RunMemory : public std::enable_shared_from_this<RunMemory> {
  private:
   struct RecordedBlock;
   struct ArenaBlock;
+  std::shared_ptr<Storage> FromHeap(TF_DataType dtype, size_t bytes) const;
   void Release(int block);
 
   std::mutex mutex_;
   std::shared_ptr<const Layout> layout_;
+  SpareBlocks* const spare_;
   std::shared_ptr<Layout> recording_;
   std::unique_ptr<Storage> arena_;
   size_t next_event_ = 0;

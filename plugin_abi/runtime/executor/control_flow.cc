@@ -67,7 +67,8 @@ class ControlKernel : public Kernel {
 
   bool Loop(Values& carried, Context& context) const {
     const int64_t limit = context.run.host->max_iterations;
-    Values condition;
+    if (!context.run.spare) context.run.spare = std::make_shared<SpareBlocks>();
+    Values condition, invariants;
     for (int64_t iteration = 0; !context.run.IsStopped(); ++iteration) {
       context.run.frame = {reinterpret_cast<uintptr_t>(this), iteration};
       condition = carried;
@@ -79,6 +80,10 @@ class ControlKernel : public Kernel {
                          " iterations; --max-iterations (max_iterations= in Python) raises it");
         return false;
       }
+      if (iteration == 0 && functions_.size() > 2) {
+        if (!functions_[2]->Execute(invariants = carried, context.run)) return false;
+      }
+      carried.insert(carried.end(), invariants.begin(), invariants.end());
       if (!functions_[1]->Execute(carried, context.run)) return false;
     }
     return false;

@@ -146,7 +146,8 @@ Program::Program(const TFHost_Executor& executor, int num_inputs, std::vector<TF
 
 bool Program::Execute(std::vector<TF_Tensor>& values, Run& run) {
   const LayoutCache::Key shapes = ShapesOf(values);
-  const auto memory = std::make_shared<RunMemory>(layouts_.Find(shapes), *executor_.arenas);
+  const auto memory =
+      std::make_shared<RunMemory>(layouts_.Find(shapes), *executor_.arenas, run.spare.get());
   std::vector<TF_Tensor> registers(num_registers_);
   std::move(values.begin(), values.end(), registers.begin());
   values.clear();

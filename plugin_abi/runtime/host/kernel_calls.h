@@ -62,7 +62,8 @@ TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_built_in(TF_OpKernelConstruction* node)
 #define TFHOST_MAX_CALL_DEPTH 100
 typedef enum TFHost_Control { TFHOST_CALL, TFHOST_IF, TFHOST_CASE, TFHOST_WHILE } TFHost_Control;
 
-/* `functions` has the one to call, the branches in order, or the condition and the body. */
+/* `functions` has the one to call, the branches in order, or the condition and the body.
+   A loop may have a third, which runs before its first iteration and gives the body more inputs. */
 TF_CAPI_EXPORT TFHost_Kernel* tfhost_new_control(TF_OpKernelConstruction* node,
                                                  TFHost_Control control, TFHost_Program** functions,
                                                  int num_functions);

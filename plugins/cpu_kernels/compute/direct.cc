@@ -32,12 +32,14 @@ void AppendSegment(std::vector<Segment>& segments, Segment segment) {
 DirectConvolution::DirectConvolution(const Routines& routines, const Filter& filter, Index groups)
     : routines_(routines) {
   const Index depth = filter.extent.Volume() * filter.depth, columns = filter.count / groups;
-  groups_.assign(groups, Panels(routines, depth, columns));
+  groups_.assign(groups, Panels(routines, depth, columns, filter.format));
   const Index size = groups_[0].packed_size();
   packed_ = Floats(CheckedProduct(size, groups));
   for (Index group = 0; group < groups; ++group) {
     const Index first = group * columns;
-    groups_[group].Pack({filter.data + first, depth, columns, filter.count, 1},
+    const char* data =
+        reinterpret_cast<const char*>(filter.data) + first * ElementSize(filter.format);
+    groups_[group].Pack({data, depth, columns, filter.count, 1, filter.format},
                         filter.scale ? filter.scale + first : nullptr,
                         packed_.data() + group * size);
   }

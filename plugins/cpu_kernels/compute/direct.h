@@ -11,7 +11,8 @@ struct Filter {
   const UnalignedFloat* data;  // [z, y, x, depth, count]
   Spatial extent;
   Index depth, count;
-  const float* scale;  // For each output channel. May be null.
+  const float* scale;              // For each output channel. May be null.
+  WeightFormat format = kFloat32;  // Only DirectConvolution reads `data` as any other.
 };
 
 // Joins it to the last one if they touch.

@@ -11,8 +11,6 @@ constexpr Index kSlabDepth = 384;
 constexpr Index kBlockFloats = 50 << 10;
 // Divisible by every tile height, so a full block has no partial tile.
 constexpr Index kMaxBlockRows = 240;
-// With this few rows, reading the weights already saturates memory, so prefetching does not help.
-constexpr Index kFewRows = 2;
 
 void ListRows(const LeftRows& left, Index first, Index count, const float** rows) {
   Index x = first % left.width, y = first / left.width % left.height;
@@ -41,25 +39,56 @@ void GateRows(const Routines& routines, const LeftRows& left, Index first, Index
 }  // namespace
 
 void MultiplyPanel(const Routines& routines, Tile tile, Index vectors, Index count,
-                   const float* upcoming) {
+                   const void* upcoming) {
   // Rows are spread evenly over the tiles, since a tile with few of them is slow.
   const int tiles = static_cast<int>(count + routines.tile_rows - 1) / routines.tile_rows;
   const int fewest = static_cast<int>(count) / tiles, with_more = static_cast<int>(count) % tiles;
   Index depth = 0;
   for (const Segment* part = tile.segments; part != tile.segments_end; ++part)
     depth += part->length;
-  const Index most = vectors * routines.lanes;
+  const Index row_bytes = vectors * routines.lanes * ElementSize(tile.format);
   tile.prefetch = reinterpret_cast<uintptr_t>(upcoming);
-  tile.prefetch_step = std::min(most, CeilDiv(most * sizeof(float), tiles));
+  tile.prefetch_step = CeilDiv(row_bytes, std::max(tiles, 4));
   for (int index = 0; index < tiles; ++index) {
     const int rows = fewest + (index < with_more);
-    routines.multiply[rows - 1][vectors - 1](tile);
+    routines.multiply[tile.format][rows - 1][vectors - 1](tile);
     if (index + 1 == tiles) break;
     tile.rows += rows;
     tile.out += rows * tile.out_stride;
     if (tile.addend) tile.addend += rows * tile.addend_stride;
     tile.prefetch += tile.prefetch_step * depth;
   }
+}
+
+void ForEachPart(const Routines& routines, Index rows, Index columns, Index panels, double products,
+                 const std::function<void(Interval rows, Interval panels)>& run_part) {
+  const Index threads = ThreadsFor(products / kProductsPerWork);
+  if (threads == 1) return run_part({0, rows}, {0, panels});
+  const Index tiles = CeilDiv(rows, routines.tile_rows);
+
+  // Each thread reads all of one matrix and a share of the other, which should be the larger.
+  const bool panels_share_well = panels % threads == 0 || panels >= 8 * threads;
+  const bool by_rows = tiles >= 2 * threads && (rows >= columns || !panels_share_well);
+  Index row_parts = 1, panel_parts = 1;
+  if (by_rows) {
+    const Index per_thread = std::clamp<Index>(tiles / (16 * threads), 1, kTasksPerThread);
+    row_parts = threads * per_thread;
+  } else {
+    const Index per_thread = std::clamp<Index>(panels / (4 * threads), 1, kTasksPerThread);
+    panel_parts = std::min(panels, threads * per_thread);
+    row_parts = std::min(tiles, CeilDiv(threads, panel_parts));
+  }
+  ParallelFor(row_parts * panel_parts, [&](Index task) {
+    const Index row_part = task % row_parts, panel_part = task / row_parts;
+    // Split many rows at tile boundaries. Split few rows evenly, to balance the threads.
+    const auto first_row = [&](Index part) {
+      return tiles < 64 ? PartStart(rows, row_parts, part)
+                        : std::min(PartStart(tiles, row_parts, part) * routines.tile_rows, rows);
+    };
+    run_part({first_row(row_part), first_row(row_part + 1)},
+             {PartStart(panels, panel_parts, panel_part),
+              PartStart(panels, panel_parts, panel_part + 1)});
+  });
 }
 
 Product::Product(const Routines& routines, const Panels& right,
@@ -87,38 +116,15 @@ void Product::Run(const LeftRows& left, const Epilogue& epilogue, float* out,
                   Index out_stride) const {
   const Index rows = left.count(), columns = right_.columns(), panels = right_.count();
   if (rows == 0 || columns == 0) return;
-  // For one row, reading the weights takes longer than multiplying.
-  const double products = std::max<double>(rows, 2) * columns * (right_.depth() + 8);
-  const Index threads = ThreadsFor(products / kProductsPerWork);
-  const Index tiles = CeilDiv(rows, routines_.tile_rows);
-
-  // Each thread reads all of one matrix and a share of the other, which should be the larger.
-  const bool panels_share_well = panels % threads == 0 || panels >= 8 * threads;
-  const bool by_rows = tiles >= 2 * threads && (rows >= columns || !panels_share_well);
-  Index row_parts = 1, panel_parts = 1;
-  if (threads > 1 && by_rows) {
-    const Index per_thread = std::clamp<Index>(tiles / (16 * threads), 1, kTasksPerThread);
-    row_parts = threads * per_thread;
-  } else if (threads > 1) {
-    const Index per_thread = std::clamp<Index>(panels / (4 * threads), 1, kTasksPerThread);
-    panel_parts = std::min(panels, threads * per_thread);
-    row_parts = std::min(tiles, CeilDiv(threads, panel_parts));
-  }
-  ParallelFor(row_parts * panel_parts, [&](Index task) {
-    const Index row_part = task % row_parts, panel_part = task / row_parts;
-    // Split many rows at tile boundaries. Split few rows evenly, to balance the threads.
-    const auto first_row = [&](Index part) {
-      return tiles < 64 ? PartStart(rows, row_parts, part)
-                        : std::min(PartStart(tiles, row_parts, part) * routines_.tile_rows, rows);
-    };
-    const Range some_rows{first_row(row_part), first_row(row_part + 1)};
-    const Range some_panels{PartStart(panels, panel_parts, panel_part),
-                            PartStart(panels, panel_parts, panel_part + 1)};
+  // For a few rows, reading the weights takes longer than multiplying.
+  const double products = std::max<double>(rows, 4) * columns * (right_.depth() + 8);
+  const auto run_part = [&](Range some_rows, Range some_panels) {
     const Index corner = some_rows.begin * out_stride + right_.first_column(some_panels.begin);
     Epilogue of_part = epilogue;
     if (of_part.addend) of_part.addend += corner;
     RunPart(left, some_rows, some_panels, of_part, out + corner, out_stride);
-  });
+  };
+  ForEachPart(routines_, rows, columns, panels, products, std::cref(run_part));
 }
 
 void Product::RunPart(const LeftRows& left, Range rows, Range panels, const Epilogue& epilogue,
@@ -144,35 +150,44 @@ void Product::RunBlock(const float* const* rows, Index count, Range panels,
   const Index first_column = right_.first_column(panels.begin);
   Tile tile{};
   tile.rows = rows;
+  tile.format = right_.format();
   tile.out_stride = tile.addend_stride = out_stride;
-  for (const Slab& slab : slabs_) {
+  const auto multiply = [&](const Slab& slab, Index panel, const void* upcoming) {
     const bool is_first = &slab == &slabs_.front(), is_last = &slab == &slabs_.back();
+    const Index column = right_.first_column(panel);
+    const float* addend = is_first ? epilogue.addend : out;
     tile.segments = segments_.data() + slab.first_segment;
     tile.segments_end = segments_.data() + slab.end_segment;
     tile.clamp = is_last ? epilogue.activation.clamp() : Clamp{};
+    tile.panel = right_.at(panel, slab.first_row);
+    tile.panel_stride = right_.stride(panel);
+    tile.columns = right_.columns(panel);
+    tile.scale = right_.scale(panel);
+    tile.bias = is_first && epilogue.bias ? epilogue.bias + column : nullptr;
+    tile.addend = addend ? addend + (column - first_column) : nullptr;
+    tile.out = out + (column - first_column);
+    if (count > kFewRows)
+      return MultiplyPanel(routines_, tile, right_.vectors(panel), count, upcoming);
+    routines_.multiply[tile.format][count - 1][right_.vectors(panel) - 1](tile);
+  };
+  if (count <= routines_.tile_rows && right_.is_packed()) {
+    // One tile reads each weight once, and memory is fastest when it is read straight through.
     for (Index panel = panels.begin; panel < panels.end; ++panel) {
-      const Index column = right_.first_column(panel);
-      const float* addend = is_first ? epilogue.addend : out;
-      tile.panel = right_.at(panel, slab.first_row);
-      tile.panel_stride = right_.stride(panel);
-      tile.columns = right_.columns(panel);
-      tile.bias = is_first && epilogue.bias ? epilogue.bias + column : nullptr;
-      tile.addend = addend ? addend + (column - first_column) : nullptr;
-      tile.out = out + (column - first_column);
-
-      if (count <= kFewRows) {
-        tile.prefetch = reinterpret_cast<uintptr_t>(tile.panel);
-        routines_.multiply[count - 1][right_.vectors(panel) - 1](tile);
-        continue;
-      }
+      for (const Slab& slab : slabs_)
+        multiply(slab, panel, right_.at(panel, slab.first_row + slab.depth));
+    }
+    return;
+  }
+  for (const Slab& slab : slabs_) {
+    for (Index panel = panels.begin; panel < panels.end; ++panel) {
       // Weights usually come from main memory, so each piece is fetched during the one before.
-      const float* upcoming = right_.at(panels.end < right_.count() ? panels.end : 0, 0);
+      const void* upcoming = right_.at(panels.end < right_.count() ? panels.end : 0, 0);
       if (panel + 1 < panels.end) {
         upcoming = right_.at(panel + 1, slab.first_row);
-      } else if (!is_last) {
+      } else if (&slab != &slabs_.back()) {
         upcoming = right_.at(panels.begin, slab.first_row + slab.depth);
       }
-      MultiplyPanel(routines_, tile, right_.vectors(panel), count, upcoming);
+      multiply(slab, panel, upcoming);
     }
   }
 }

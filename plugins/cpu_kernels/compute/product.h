@@ -3,6 +3,7 @@
 #ifndef CPU_KERNELS_COMPUTE_PRODUCT_H_
 #define CPU_KERNELS_COMPUTE_PRODUCT_H_
 
+#include <functional>
 #include <vector>
 
 #include "compute/panels.h"
@@ -31,7 +32,15 @@ struct LeftRows {
 // Multiplies `count` rows by one panel, whose part of `tile` is filled in. Meanwhile it
 // prefetches a panel of the same size at `upcoming`.
 void MultiplyPanel(const Routines& routines, Tile tile, Index vectors, Index count,
-                   const float* upcoming);
+                   const void* upcoming);
+
+struct Interval {
+  Index begin, end;
+};
+
+// Cuts a product of so many multiply-adds into parts, for as many threads as it is worth.
+void ForEachPart(const Routines& routines, Index rows, Index columns, Index panels, double products,
+                 const std::function<void(Interval rows, Interval panels)>& run_part);
 
 class Product {
  public:
@@ -42,9 +51,7 @@ class Product {
 
   void Run(const LeftRows& left, const Epilogue& epilogue, float* out, Index out_stride) const;
 
-  struct Range {
-    Index begin, end;
-  };
+  using Range = Interval;
   // Part of the product, on this thread. `out` and the addend point at that part's corner.
   void RunPart(const LeftRows& left, Range rows, Range panels, const Epilogue& epilogue, float* out,
                Index out_stride) const;

@@ -208,7 +208,7 @@ class WinogradConvolution::Job {
       tile.panel = panels.at(panel, plane * depth);
       tile.out = products.data() + plane * product_stride;
       MultiplyPanel(self_.routines_, tile, panels.vectors(panel), count,
-                    tile.panel + depth * width);
+                    panels.at(panel, (plane + 1) * depth));
     }
     for (Index i = 0; i < count; ++i) {
       TransformOutput(first + i, products.data() + i * width, product_stride, panel);

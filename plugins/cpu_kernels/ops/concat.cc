@@ -83,7 +83,8 @@ class Pack : public Kernel {
       const Dims other = context.Input(i).shape();
       Require(other == first, "shapes ", first, ", ", other, " must all be the same");
     }
-    Join(context, count, first.Before(axis).Then({count}).Then(first.From(axis)), axis);
+    const Dims shape = first.Before(axis).Then({count}).Then(first.From(axis));
+    count == 1 ? context.Forward(context.Input(0), shape) : Join(context, count, shape, axis);
   }
 
  private:

@@ -10,12 +10,20 @@
 namespace cpu {
 namespace {
 
-Filter FilterOf(const Tensor& tensor, int rank = 4, const float* scale = nullptr) {
+Filter FilterOf(const Tensor& tensor, int rank = 4, const float* scale = nullptr,
+                bool may_be_narrow = false) {
   const Dims& shape = tensor.shape();
   Require(tensor.rank() == rank && tensor.size() > 0, "the filter must have rank ", rank,
           " and not be empty: ", shape);
   const Spatial extent{rank == 5 ? shape[0] : 1, shape[rank - 4], shape[rank - 3]};
-  return {tensor.unaligned_floats(), extent, shape[rank - 2], shape.back(), scale};
+  const WeightFormat format = FormatOf(tensor.dtype());
+  Require(may_be_narrow || format == kFloat32, "expected a float32 filter");
+  return {static_cast<const UnalignedFloat*>(tensor.data<void>()),
+          extent,
+          shape[rank - 2],
+          shape.back(),
+          scale,
+          format};
 }
 
 void RequireChannels(const Images& images, Index channels) {
@@ -160,14 +168,17 @@ class FusedConvolution : public Kernel {
   explicit FusedConvolution(const Node& node)
       : window_(node),
         weights_(node.Constant("filter")),
-        finishing_(routines_, node, FilterOf(*weights_, window_.rank()).count),
-        filter_(FilterOf(*weights_, window_.rank(), finishing_.scale())),
+        finishing_(
+            routines_, node,
+            FilterOf(*weights_, window_.rank(), nullptr, node.op() == "_HostNarrowConv2D").count),
+        filter_(FilterOf(*weights_, window_.rank(), finishing_.scale(), true)),
         groups_(node.Int("groups")),
         gates_(node.Int("num_gates")) {
     RequireGroups(filter_, groups_);
     Require(gates_ <= 1, "there can be one gate at most");
-    if (groups_ == 1 && WinogradConvolution::Wins(filter_, window_.strides(), window_.dilations(),
-                                                  node.Int("pixels_hint"))) {
+    if (groups_ == 1 && filter_.format == kFloat32 &&
+        WinogradConvolution::Wins(filter_, window_.strides(), window_.dilations(),
+                                  node.Int("pixels_hint"))) {
       winograd_.emplace(routines_, filter_);
     } else {
       direct_.emplace(routines_, filter_, groups_);
@@ -291,6 +302,7 @@ void RegisterConvolutions() {
   REGISTER_KERNEL("Conv3DBackpropInputV2", ConvolutionTranspose, Types::kFloat);
   REGISTER_KERNEL("DepthwiseConv2dNative", DepthwiseConv2D, Types::kFloat);
   REGISTER_KERNEL("_HostConv2D", FusedConvolution, Types::kNone);
+  REGISTER_KERNEL("_HostNarrowConv2D", FusedConvolution, Types::kNone);
   REGISTER_KERNEL("_HostConv3D", FusedConvolution, Types::kNone);
   REGISTER_KERNEL("_HostConv2DTranspose", FusedConvolutionTranspose, Types::kNone);
   REGISTER_KERNEL("_HostConv3DTranspose", FusedConvolutionTranspose, Types::kNone);

@@ -1,24 +1,12 @@
 // Elementwise ops. A stock op is a chain of one step.
 #include "compute/program.h"
-#include "ops/kernel.h"
+#include "ops/fused.h"
 
 namespace cpu {
 namespace {
 
-Program ChainOf(const Node& node) {
-  Program program(node.Int("N"), node.FloatList("constants"));
-  const std::vector<std::string> steps = node.StringList("steps");
-  const std::vector<Index> operands = node.IntList("operands");
-  Require(!steps.empty() && operands.size() == 2 * steps.size(),
-          "there must be a step, and two operands for each");
-  for (size_t i = 0; i < steps.size(); ++i) {
-    program.AddStep(FindFunction(ChooseRoutines(), steps[i]), operands[2 * i], operands[2 * i + 1]);
-  }
-  return program;
-}
-
 Program ProgramOf(const Node& node) {
-  if (node.op() == "_HostElementwise") return ChainOf(node);
+  if (node.op() == "_HostElementwise") return ChainOf(node, node.Int("N"));
   const bool adds = node.op() == "AddV2" || node.op() == "BiasAdd";
   const ElementwiseFunction& function = FindFunction(ChooseRoutines(), adds ? "Add" : node.op());
   std::vector<float> constants;

@@ -12,6 +12,18 @@ Floats PerChannel(const Node& node, const std::string& name, Index channels) {
 
 }  // namespace
 
+Program ChainOf(const Node& node, Index inputs) {
+  Program program(inputs, node.FloatList("constants"));
+  const std::vector<std::string> steps = node.StringList("steps");
+  const std::vector<Index> operands = node.IntList("operands");
+  Require(!steps.empty() && operands.size() == 2 * steps.size(),
+          "there must be a step, and two operands for each");
+  for (size_t i = 0; i < steps.size(); ++i) {
+    program.AddStep(FindFunction(ChooseRoutines(), steps[i]), operands[2 * i], operands[2 * i + 1]);
+  }
+  return program;
+}
+
 void ApplyBinary(const Routines& routines, const char* step, const Operand& x, const Operand& y,
                  const Dims& shape, float* out) {
   Program program(2, {});

@@ -9,6 +9,9 @@
 
 namespace cpu {
 
+// The chain in the attributes `constants`, `steps` and `operands`.
+Program ChainOf(const Node& node, Index inputs);
+
 // out = step(x, y), broadcast to `shape`.
 void ApplyBinary(const Routines& routines, const char* step, const Operand& x, const Operand& y,
                  const Dims& shape, float* out);

@@ -241,7 +241,9 @@ void RegisterKernel(const char* op, void* (*create)(TF_OpKernelConstruction*), T
 void TF_InitKernel() {
   if (TFHost_AcceptUnalignedTensors) TFHost_AcceptUnalignedTensors();
   cpu::RegisterArgMax();
+  cpu::RegisterAttention();
   cpu::RegisterCasts();
+  cpu::RegisterCells();
   cpu::RegisterConcat();
   cpu::RegisterConvolutions();
   cpu::RegisterElementwise();

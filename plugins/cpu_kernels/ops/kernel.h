@@ -145,7 +145,9 @@ void RegisterKernel(const char* op, void* (*create)(TF_OpKernelConstruction*), T
       __VA_ARGS__)
 
 void RegisterArgMax();
+void RegisterAttention();
 void RegisterCasts();
+void RegisterCells();
 void RegisterConcat();
 void RegisterConvolutions();
 void RegisterElementwise();

@@ -2,7 +2,7 @@
 #include <cctype>
 
 #include "compute/contraction.h"
-#include "compute/product.h"
+#include "compute/weights.h"
 #include "ops/fused.h"
 
 namespace cpu {
@@ -113,6 +113,7 @@ class Einsum : public Kernel {
   std::string left_, right_, result_;
 };
 
+// Also _HostNarrowDense.
 class Dense : public Kernel {
  public:
   explicit Dense(const Node& node) : Dense(node, WeightsOf(node)) {}
@@ -123,9 +124,7 @@ class Dense : public Kernel {
     Require(leading >= 0 && input.shape().From(leading) == summed_, "cannot multiply ",
             input.shape(), " by ", summed_.Then(made_));
     const auto compute = [&](const Epilogue& epilogue, float* out) {
-      const Index rows = input.size() / panels_.depth();
-      product_.Run(LeftRows::OfMatrix(input.floats(), rows, panels_.depth()), epilogue, out,
-                   panels_.columns());
+      packed_->Multiply(input.floats(), input.size() / summed_.Elements(), epilogue, out);
     };
     finishing_.Run(context, input.shape().Before(leading).Then(made_), std::cref(compute));
   }
@@ -152,22 +151,22 @@ class Dense : public Kernel {
   Dense(const Node& node, const Weights& weights)
       : summed_(weights.summed),
         made_(weights.made),
-        finishing_(routines_, node, made_.Elements()),
-        panels_(routines_, summed_.Elements(), made_.Elements()),
-        packed_(panels_.packed_size()),
-        product_(routines_, panels_) {
-    const Index rows = panels_.depth(), columns = panels_.columns();
-    const MatrixView matrix{weights.tensor.unaligned_floats(), rows, columns,
-                            weights.is_transposed ? 1 : columns, weights.is_transposed ? rows : 1};
-    panels_.Pack(matrix, finishing_.scale(), packed_.data());
+        finishing_(routines_, node, made_.Elements()) {
+    const Index rows = summed_.Elements(), columns = made_.Elements();
+    const MatrixView matrix{weights.tensor.bytes(),
+                            rows,
+                            columns,
+                            weights.is_transposed ? 1 : columns,
+                            weights.is_transposed ? rows : 1,
+                            FormatOf(weights.tensor.dtype())};
+    const bool quantizes = node.Has("quantize") && node.Bool("quantize");
+    packed_ = PackWeights(routines_, matrix, finishing_.scale(), quantizes, node.Int("weights_id"));
   }
 
   const Routines& routines_ = ChooseRoutines();
   Dims summed_, made_;
   Finishing finishing_;
-  Panels panels_;
-  Floats packed_;
-  Product product_;
+  std::shared_ptr<const PackedWeights> packed_;
 };
 
 }  // namespace
@@ -178,6 +177,7 @@ void RegisterProducts() {
   REGISTER_KERNEL("BatchMatMulV2", MatMul, Types::kFloat);
   REGISTER_KERNEL("Einsum", Einsum, Types::kFloat);
   REGISTER_KERNEL("_HostDense", Dense, Types::kNone);
+  REGISTER_KERNEL("_HostNarrowDense", Dense, Types::kNone);
 }
 
 }  // namespace cpu

@@ -2,6 +2,8 @@
 // internal linkage and uses no library templates, so the linker cannot mix one build with another.
 #include "simd/routines.h"
 
+#include "simd/cells.h"
+#include "simd/quantized.h"
 #include "simd/rows.h"
 #include "simd/steps.h"
 #include "simd/tile.h"
@@ -11,12 +13,17 @@
 namespace cpu {
 namespace {
 
+template <bool kVnni>
 constexpr Routines ListRoutines() {
   Routines routines{};
   routines.lanes = kLanes;
   routines.tile_rows = kTileRows;
   routines.panel_vectors = kPanelVectors;
   ListTiles(routines);
+  ListQuantizedTiles<kVnni>(routines);
+  routines.quantize_row = QuantizeRow;
+  routines.quantize_weights = QuantizeWeights;
+  routines.dot_rows = DotRows;
   routines.depthwise = Depthwise;
   routines.max_pool = Pool<false>;
   routines.average_pool = Pool<true>;
@@ -30,11 +37,14 @@ constexpr Routines ListRoutines() {
   routines.softmax = Softmax;
   routines.log_softmax = LogSoftmax;
   routines.layer_norm = LayerNorm;
+  routines.lstm_cell = LstmCell;
+  routines.gru_cell = GruCell;
   return routines;
 }
 
 }  // namespace
 
-extern constexpr Routines ROUTINES = ListRoutines();
+// Without VNNI, and with it.
+extern constexpr Routines ROUTINES[] = {ListRoutines<false>(), ListRoutines<(kLanes > 4)>()};
 
 }  // namespace cpu

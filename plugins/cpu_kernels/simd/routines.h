@@ -15,6 +15,11 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr int kMaxLanes = 16;
 constexpr int kMaxTileRows = 6;
 constexpr int kMaxPanelVectors = 4;
+// With this few rows, a product only waits for its weights to arrive.
+constexpr int kFewRows = 2;
+
+// How the elements of a panel are stored. A tile widens them to floats as it reads them.
+enum WeightFormat { kFloat32, kFloat16, kBFloat16, kInt8, kWeightFormats };
 
 // ReLU and ReLU6 cost nothing while results are still in registers. A NaN passes through.
 struct Clamp {
@@ -28,13 +33,16 @@ struct Segment {
   Index length;
 };
 
-// out = clamp(rows x panel + bias + addend), for as many rows and columns as fit in registers.
+// out = clamp(rows x panel * scale + bias + addend), for as many rows and columns as fit in
+// registers.
 struct Tile {
   const float* const* rows;
   const Segment* segments;
   const Segment* segments_end;
-  const float* panel;  // Its rows are read as whole vectors, and so is the bias.
-  Index panel_stride;
+  WeightFormat format;
+  const void* panel;    // Its rows are read as whole vectors, and so are the scale and the bias.
+  Index panel_stride;   // In its own elements.
+  const float* scale;   // Not for kFloat32, whose panels are scaled already.
   const float* bias;    // May be null.
   const float* addend;  // May be null, or `out`.
   Index addend_stride;
@@ -45,6 +53,43 @@ struct Tile {
   // Memory to fetch meanwhile. For each row of the panel, the address advances by the step.
   uintptr_t prefetch;
   uintptr_t prefetch_step;
+};
+
+// Products of 8-bit integers work on blocks of 64 numbers along the depth. A block is 16 quads of
+// four bytes, and quad j holds the numbers j, 16 + j, 32 + j and 48 + j.
+//
+// Without VNNI, the products of each half of a block are summed in 16 bits, which nearly halves the
+// multiplications. Nothing saturates or overflows, because the step between integers is chosen so:
+//  - No half of a block is longer than 181 as a vector, so no dot product of two passes 181 * 181.
+//  - Two weights that share 16 bits add up to 128 at most, and so may each be multiplied by 255.
+constexpr int kBlockDepth = 64;
+constexpr int kBlockQuads = kBlockDepth / 4;
+constexpr float kLargestInteger = 127;
+constexpr float kLongestHalf = 178;  // Rounding adds up to sqrt(32) / 2.
+
+// A row of floats as integers.
+struct Quantized {
+  float step;      // NaN if the row is not finite.
+  bool is_coarse;  // A few outliers have left few digits to the other numbers.
+};
+
+// One row of the left matrix: out = quads x panel * step * scale + bias + addend.
+struct QuantizedRow {
+  const uint32_t* quads;  // Each byte is 128 more than its integer.
+  float step;
+  const float* bias;    // May be null.
+  const float* addend;  // May be null, or the `out` of an earlier row.
+  float* out;
+};
+
+struct QuantizedTile {
+  const QuantizedRow* rows;
+  // For each block, 1 + kBlockQuads lines with 32 bits for each column. The first line has the
+  // negated sum of each half, and the others have quads of signed bytes.
+  const uint32_t* panel;
+  Index blocks;
+  const float* scale;
+  Index first_column, columns;
 };
 
 // How a window moves along one axis of an image.
@@ -115,7 +160,15 @@ struct Routines {
   int lanes;
   int tile_rows;
   int panel_vectors;
-  MultiplyTile multiply[kMaxTileRows][kMaxPanelVectors];  // By rows - 1, and vectors - 1.
+  // By rows - 1, and vectors - 1. Only kFloat32 has panels of less than the full width.
+  MultiplyTile multiply[kWeightFormats][kMaxTileRows][kMaxPanelVectors];
+  void (*multiply_quantized[kMaxTileRows])(const QuantizedTile&);
+  // These fill whole blocks of quads. `remainder` gets what rounding lost, if the row is coarse.
+  Quantized (*quantize_row)(const float* x, Index count, uint32_t* quads, float* remainder);
+  float (*quantize_weights)(const float* x, Index count, uint32_t* quads);
+  // The dot product of `x` with each of `count` rows.
+  void (*dot_rows)(const float* x, const float* rows, Index stride, Index depth, float* out,
+                   Index count);
 
   void (*depthwise)(const DepthwiseRow&);
   void (*max_pool)(const PoolRow&);
@@ -133,6 +186,12 @@ struct Routines {
   void (*log_softmax)(const float* x, float* out, Index count);
   void (*layer_norm)(const float* x, const float* scale, const float* offset, float epsilon,
                      float* out, Index count);
+
+  // `gates` point at the input, forget, candidate and output gates, before their activations.
+  void (*lstm_cell)(const float* const* gates, float forget_bias, const float* c, float* new_c,
+                    float* new_h, Index units);
+  void (*gru_cell)(const float* of_input, const float* of_state, const float* h, float* new_h,
+                   Index units);
 };
 
 // For the widest instruction set that both the processor and TFHOST_CPU_ISA allow.

@@ -63,6 +63,32 @@ using Sum = Reduce<Add, 0>;
 using Max = Reduce<Maximum, -1>;
 using Min = Reduce<Minimum, 1>;
 
+template <int kRows>
+ALWAYS_INLINE void DotSomeRows(const float* x, const float* rows, Index stride, Index depth,
+                               float* out) {
+  Vec sums[kRows] = {};
+  const auto add = [&](Index k, Index left) __attribute__((always_inline)) {
+    const Vec factors = LoadUpTo(x + k, left);
+    UNROLL for (int r = 0; r < kRows; ++r) {
+      sums[r] = MulAdd(factors, LoadUpTo(rows + r * stride + k, left), sums[r]);
+    }
+  };
+  Index k = 0;
+  for (; k + kLanes <= depth; k += kLanes) add(k, kLanes);
+  if (k < depth) add(k, depth - k);
+  UNROLL for (int r = 0; r < kRows; ++r) out[r] = Across<Add>(sums[r]);
+}
+
+void DotRows(const float* x, const float* rows, Index stride, Index depth, float* out,
+             Index count) {
+  constexpr int kRows = 4;
+  Index r = 0;
+  for (; r + kRows <= count; r += kRows) {
+    DotSomeRows<kRows>(x, rows + r * stride, stride, depth, out + r);
+  }
+  for (; r < count; ++r) DotSomeRows<1>(x, rows + r * stride, stride, depth, out + r);
+}
+
 // Skips NaN. Softmax still gives NaN, through the sum of exponentials.
 float Largest(const float* x, Index count) {
   return Fold<AtLeast>(x, count, -kInfinity, [](Vec value) { return value; });

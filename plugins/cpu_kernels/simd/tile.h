@@ -11,13 +11,23 @@ namespace {
 // 6x64 with AVX-512. Without fused multiply-add, products need room too.
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 constexpr int kTileRows = kRegisters == 16 && kLanes == 4 ? 5 : 6;
-constexpr int kFloatsInLine = 16;
+constexpr int kCacheLine = 64;
+// How far ahead a tile of few rows fetches its own panel.
+constexpr int kBytesAhead = 768;
 
-template <int kRows, int kVectors>
-ALWAYS_INLINE void AddOuterProduct(const float* const (&rows)[kRows], Index k, const float* panel,
-                                   Vec (&sums)[kRows][kVectors]) {
+// How a tile reads one format.
+template <WeightFormat kFormatOf, typename ElementOf, Vec (*load)(const ElementOf*)>
+struct Weights {
+  using Element = ElementOf;
+  static constexpr WeightFormat kFormat = kFormatOf;
+  static ALWAYS_INLINE Vec Widen(const Element* from) { return load(from); }
+};
+
+template <typename W, int kRows, int kVectors>
+ALWAYS_INLINE void AddOuterProduct(const float* const (&rows)[kRows], Index k,
+                                   const typename W::Element* panel, Vec (&sums)[kRows][kVectors]) {
   Vec right[kVectors];
-  UNROLL for (int v = 0; v < kVectors; ++v) right[v] = Load(panel + v * kLanes);
+  UNROLL for (int v = 0; v < kVectors; ++v) right[v] = W::Widen(panel + v * kLanes);
   UNROLL for (int r = 0; r < kRows; ++r) {
     const Vec left = Splat(rows[r][k]);
     UNROLL for (int v = 0; v < kVectors; ++v) AddProduct(sums[r][v], left, right[v]);
@@ -25,11 +35,12 @@ ALWAYS_INLINE void AddOuterProduct(const float* const (&rows)[kRows], Index k, c
 }
 
 // Finishes a tile whose last vector reaches past the last column.
-__attribute__((noinline)) void StoreNarrowTile(const Tile& tile, const Vec* sums, int rows) {
+__attribute__((noinline)) void StoreNarrowTile(const Tile& tile, const Vec* sums, int rows,
+                                               int vectors) {
   for (int r = 0; r < rows; ++r) {
     for (Index column = 0; column < tile.columns; column += kLanes) {
       const Index left = tile.columns - column;
-      Vec sum = *sums++;
+      Vec sum = sums[r * vectors + column / kLanes];
       if (tile.addend) sum += LoadUpTo(tile.addend + r * tile.addend_stride + column, left);
       StoreUpTo(tile.out + r * tile.out_stride + column, Clamped(sum, tile.clamp), left);
     }
@@ -41,7 +52,7 @@ ALWAYS_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors]) {
   if (tile.columns < kVectors * kLanes) {
     Vec spilled[kRows * kVectors];
     UNROLL for (int i = 0; i < kRows * kVectors; ++i) spilled[i] = sums[i / kVectors][i % kVectors];
-    return StoreNarrowTile(tile, spilled, kRows);
+    return StoreNarrowTile(tile, spilled, kRows, kVectors);
   }
   if (tile.addend) {
     UNROLL for (int r = 0; r < kRows; ++r) {
@@ -58,11 +69,13 @@ ALWAYS_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors]) {
   }
 }
 
-template <int kRows, int kVectors>
+template <typename W, int kRows, int kVectors>
 void MultiplyTile(const Tile& tile) {
   constexpr int kUnroll = 4;
+  constexpr bool kIsScaled = W::kFormat == kFloat32;
+  constexpr int kRowBytes = kVectors * kLanes * sizeof(typename W::Element);
   // Prefetching is spread out: four tiles together fetch as much as one of them reads.
-  constexpr int kLinesPerTurn = (kVectors * kLanes + kFloatsInLine - 1) / kFloatsInLine;
+  constexpr int kLinesPerTurn = (kUnroll * kRowBytes / 4 + kCacheLine - 1) / kCacheLine;
   // A small tile has too few sums to hide the latency of adding, so it keeps several sets.
   constexpr int kSets = kRows * kVectors <= 3 ? 4 : kRows * kVectors <= 6 ? 2 : 1;
 
@@ -70,13 +83,13 @@ void MultiplyTile(const Tile& tile) {
   UNROLL for (int r = 0; r < kRows; ++r) rows[r] = tile.rows[r];
   Vec sums[kSets][kRows][kVectors];
   UNROLL for (int v = 0; v < kVectors; ++v) {
-    const Vec bias = tile.bias ? Load(tile.bias + v * kLanes) : Vec{};
+    const Vec bias = kIsScaled && tile.bias ? Load(tile.bias + v * kLanes) : Vec{};
     UNROLL for (int r = 0; r < kRows; ++r) {
       UNROLL for (int set = 0; set < kSets; ++set) sums[set][r][v] = set == 0 ? bias : Vec{};
     }
   }
 
-  const float* panel = tile.panel;
+  const auto* panel = static_cast<const typename W::Element*>(tile.panel);
   const Index stride = tile.panel_stride;
   uintptr_t prefetch = tile.prefetch;
   const uintptr_t prefetch_step = tile.prefetch_step * kUnroll / kLinesPerTurn;
@@ -85,14 +98,22 @@ void MultiplyTile(const Tile& tile) {
     const Index end = k + segment->length;
     for (; k + kUnroll <= end; k += kUnroll) {
       UNROLL for (int u = 0; u < kUnroll; ++u, panel += stride) {
-        AddOuterProduct(rows, k + u, panel, sums[u % kSets]);
-        if (u < kLinesPerTurn) {
+        AddOuterProduct<W>(rows, k + u, panel, sums[u % kSets]);
+        if constexpr (kRows <= kFewRows) {
+          const uintptr_t ahead =
+              reinterpret_cast<uintptr_t>(panel) + kBytesAhead / kRowBytes * stride * sizeof *panel;
+          UNROLL for (int byte = 0; byte < kRowBytes; byte += kCacheLine) {
+            if (u * kRowBytes % kCacheLine < kRowBytes) {
+              __builtin_prefetch(reinterpret_cast<const void*>(ahead + byte));
+            }
+          }
+        } else if (u < kLinesPerTurn) {
           __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
           prefetch += prefetch_step;
         }
       }
     }
-    for (; k < end; ++k, panel += stride) AddOuterProduct(rows, k, panel, sums[0]);
+    for (; k < end; ++k, panel += stride) AddOuterProduct<W>(rows, k, panel, sums[0]);
   }
 
   UNROLL for (int set = 1; set < kSets; ++set) {
@@ -100,17 +121,32 @@ void MultiplyTile(const Tile& tile) {
       UNROLL for (int v = 0; v < kVectors; ++v) sums[0][r][v] += sums[set][r][v];
     }
   }
+  if constexpr (!kIsScaled) {
+    UNROLL for (int v = 0; v < kVectors; ++v) {
+      const bool has_bias = tile.bias && v * kLanes < tile.columns;
+      const Vec scale = Load(tile.scale + v * kLanes);
+      const Vec bias = has_bias ? Load(tile.bias + v * kLanes) : Vec{};
+      UNROLL for (int r = 0; r < kRows; ++r) sums[0][r][v] = MulAdd(sums[0][r][v], scale, bias);
+    }
+  }
   StoreTile(tile, sums[0]);
 }
 
-template <int kRows = kTileRows, int kVectors = kPanelVectors>
-constexpr void ListTiles(Routines& routines) {
-  routines.multiply[kRows - 1][kVectors - 1] = MultiplyTile<kRows, kVectors>;
-  if constexpr (kVectors > 1) {
-    ListTiles<kRows, kVectors - 1>(routines);
+template <typename W, int kRows = kTileRows, int kVectors = kPanelVectors>
+constexpr void ListTilesOf(Routines& routines) {
+  routines.multiply[W::kFormat][kRows - 1][kVectors - 1] = MultiplyTile<W, kRows, kVectors>;
+  if constexpr (kVectors > 1 && W::kFormat == kFloat32) {
+    ListTilesOf<W, kRows, kVectors - 1>(routines);
   } else if constexpr (kRows > 1) {
-    ListTiles<kRows - 1, kPanelVectors>(routines);
+    ListTilesOf<W, kRows - 1, kPanelVectors>(routines);
   }
+}
+
+constexpr void ListTiles(Routines& routines) {
+  ListTilesOf<Weights<kFloat32, float, Load>>(routines);
+  ListTilesOf<Weights<kFloat16, uint16_t, LoadFloat16>>(routines);
+  ListTilesOf<Weights<kBFloat16, uint16_t, LoadBFloat16>>(routines);
+  ListTilesOf<Weights<kInt8, int8_t, LoadInt8>>(routines);
 }
 
 }  // namespace

@@ -161,6 +161,100 @@ ALWAYS_INLINE Vec Sqrt(Vec x) {
 #endif
 }
 
+// A vector of narrow weights, each extended to 32 bits.
+template <typename Narrow>
+ALWAYS_INLINE Ints LoadExtended(const Narrow* from) {
+  // GCC 12 makes several instructions of the plain code.
+#if defined(X86) && LANES == 16
+  const __m128i* bytes = reinterpret_cast<const __m128i*>(from);
+  const __m256i* words = reinterpret_cast<const __m256i*>(from);
+  return reinterpret_cast<Ints>(sizeof(Narrow) == 1
+                                    ? _mm512_cvtepi8_epi32(_mm_loadu_si128(bytes))
+                                    : _mm512_cvtepu16_epi32(_mm256_loadu_si256(words)));
+#elif defined(X86) && LANES == 8
+  const __m128i* data = reinterpret_cast<const __m128i*>(from);
+  return reinterpret_cast<Ints>(sizeof(Narrow) == 1 ? _mm256_cvtepi8_epi32(_mm_loadl_epi64(data))
+                                                    : _mm256_cvtepu16_epi32(_mm_loadu_si128(data)));
+#else
+  typedef Narrow Narrows __attribute__((vector_size(sizeof(Narrow) * LANES)));
+  Narrows x;
+  std::memcpy(&x, from, sizeof x);
+  return __builtin_convertvector(x, Ints);
+#endif
+}
+
+ALWAYS_INLINE Vec LoadInt8(const int8_t* from) {
+  return __builtin_convertvector(LoadExtended(from), Vec);
+}
+
+ALWAYS_INLINE Vec LoadBFloat16(const uint16_t* from) {
+  return FromBits(reinterpret_cast<Bits>(LoadExtended(from)) << 16);
+}
+
+ALWAYS_INLINE Vec LoadFloat16(const uint16_t* from) {
+#if defined(X86) && LANES == 16
+  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#elif defined(X86) && LANES == 8
+  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#else
+  const Ints bits = LoadExtended(from), magnitude = bits & 0x7fff;
+  constexpr int32_t kExtraBias = (127 - 15) << 23;
+  const Ints normal = (magnitude << 13) + kExtraBias + ((magnitude >= 0x7c00) & kExtraBias);
+  const Vec subnormal = __builtin_convertvector(magnitude, Vec) * 0x1p-24f;
+  const Vec size = magnitude < 0x400 ? subnormal : reinterpret_cast<Vec>(normal);
+  return FromBits(reinterpret_cast<Bits>(bits & 0x8000) << 16 | ToBits(size));
+#endif
+}
+
+// Two 16-bit numbers in each lane. They wrap around.
+using Pairs = uint16_t __attribute__((vector_size(4 * LANES)));
+using SignedPairs = int16_t __attribute__((vector_size(4 * LANES)));
+
+ALWAYS_INLINE Ints SumOfPairs(Pairs x) {
+#if defined(X86) && LANES > 4
+  Ints sums;
+  asm("vpmaddwd %2, %1, %0" : "=v"(sums) : "v"(x), "vm"(Pairs{} + 1));
+  return sums;
+#else
+  const Bits both = reinterpret_cast<Bits>(x);
+  return (reinterpret_cast<Ints>(both << 16) >> 16) + (reinterpret_cast<Ints>(both) >> 16);
+#endif
+}
+
+// Multiplies unsigned by signed bytes, and adds each two products to 16 bits of the sums.
+ALWAYS_INLINE void AddByteProducts(Pairs& sums, Bits unsigned_bytes, Bits signed_bytes) {
+#if defined(X86) && LANES > 4
+  Pairs result = sums, products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+      : "+v"(result), "=&v"(products)
+      : "v"(unsigned_bytes), "v"(signed_bytes));
+  sums = result;
+#else
+  const Pairs a = reinterpret_cast<Pairs>(unsigned_bytes),
+              b = reinterpret_cast<Pairs>(signed_bytes);
+  const auto high = [](Pairs x) {
+    return reinterpret_cast<Pairs>(reinterpret_cast<SignedPairs>(x) >> 8);
+  };
+  sums += (a & 0xff) * high(b << 8) + (a >> 8) * high(b);
+#endif
+}
+
+// The same with VNNI, which adds each four products to 32 bits.
+ALWAYS_INLINE void AddByteProducts(Ints& sums, Bits unsigned_bytes, Bits signed_bytes) {
+  Ints result = sums;
+#if defined(X86) && LANES == 16
+  asm("vpdpbusd %2, %1, %0" : "+v"(result) : "v"(unsigned_bytes), "v"(signed_bytes));
+#elif defined(X86) && LANES == 8
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(result) : "x"(unsigned_bytes), "x"(signed_bytes));
+#else
+  for (int shift = 0; shift < 32; shift += 8) {
+    result += reinterpret_cast<Ints>(unsigned_bytes << shift >> 24) *
+              (reinterpret_cast<Ints>(signed_bytes << shift) >> 24);
+  }
+#endif
+  sums = result;
+}
+
 // Combines the lanes into one number.
 template <Vec (*combine)(Vec, Vec)>
 ALWAYS_INLINE float Across(Vec x) {

@@ -85,6 +85,8 @@ def pack(values: list[Array], *, axis: int) -> Array:
     axis = positive_axis(axis, first.ndim + 1)
     checked_shape([len(values), first.size], first.dtype)
     new_axis = (slice(None),) * axis + (np.newaxis,)
+    if len(values) == 1:
+        return np.asarray(first[new_axis])
     try:
         return np.concatenate([tensor[new_axis] for tensor in values], axis)
     except (ValueError, IndexError):

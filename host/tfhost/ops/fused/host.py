@@ -27,6 +27,7 @@ from tfhost.ops.nn.convolution_backprop import backprop_input, backprop_input_sh
 from tfhost.ops.nn.windows import Ints
 
 CONV = "_HostConv2D"
+NARROW_CONV = "_HostNarrowConv2D"
 CONV_3D = "_HostConv3D"
 TRANSPOSED = "_HostConv2DTranspose"
 TRANSPOSED_3D = "_HostConv3DTranspose"
@@ -57,36 +58,36 @@ _WINDOW = (
 _WINDOW_3D = (*_WINDOW[:-1], "dilations: list(int) = [1, 1, 1, 1, 1]")
 
 
-def _declare(name: str, inputs: Sequence[str], *attrs: str) -> None:
+def declare_fused(name: str, inputs: Sequence[str], *attrs: str) -> None:
     declare(parse_signature(name, inputs, ["y: float"], attrs))
 
 
-for _name, _window in (CONV, _WINDOW), (CONV_3D, _WINDOW_3D):
-    _declare(
+for _name, _window in (CONV, _WINDOW), (NARROW_CONV, _WINDOW), (CONV_3D, _WINDOW_3D):
+    declare_fused(
         _name,
         ["x: float", "gates: num_gates * float", "residuals: num_residuals * float"],
         *("filter: tensor", "groups: int >= 1 = 1", "pixels_hint: int >= 0 = 0", *_window),
         *("num_gates: int >= 0 = 0", _RESIDUALS, *_AFFINE, *_ACTIVATION),
     )
 for _name, _window in (TRANSPOSED, _WINDOW), (TRANSPOSED_3D, _WINDOW_3D):
-    _declare(
+    declare_fused(
         _name, ["x: float", "sizes: int32"], "filter: tensor", *_window, *_AFFINE, *_ACTIVATION
     )
-_declare(DEPTHWISE, ["x: float"], "filter: tensor", *_WINDOW, *_AFFINE, *_ACTIVATION)
-_declare(
+declare_fused(DEPTHWISE, ["x: float"], "filter: tensor", *_WINDOW, *_AFFINE, *_ACTIVATION)
+declare_fused(
     EXPANDED_DEPTHWISE,
     ["x: float"],
     *[f"expansion_{attr}" for attr in ("filter: tensor", *_AFFINE, *_ACTIVATION)],
     *("filter: tensor", *_WINDOW, *_AFFINE, *_ACTIVATION),
 )
-_declare(
-    DENSE,
-    ["x: float", "residuals: num_residuals * float"],
+DENSE_INPUTS = ("x: float", "residuals: num_residuals * float")
+DENSE_ATTRS = (
     *("weights: tensor", "axes: int >= 1 = 1", "transpose: bool = false"),
-    *(_RESIDUALS, *_AFFINE, *_ACTIVATION),
+    *(_RESIDUALS, *_AFFINE, *_ACTIVATION, "weights_id: int = 0"),
 )
-_declare(LAYER_NORM, ["x: float"], "epsilon: float", *_AFFINE)
-_declare(
+declare_fused(DENSE, DENSE_INPUTS, *DENSE_ATTRS)
+declare_fused(LAYER_NORM, ["x: float"], "epsilon: float", *_AFFINE)
+declare_fused(
     ELEMENTWISE,
     ["inputs: N * float"],
     *("N: int >= 1", "constants: list(float) = []", "steps: list(string)", "operands: list(int)"),
@@ -133,7 +134,7 @@ def elementwise(
     return np.broadcast_to(values[-1], np.broadcast_shapes(*[x.shape for x in inputs]))
 
 
-def _finish(result: Array, channels: Ints, residuals: list[Array], attrs: Attrs) -> Array:
+def finish(result: Array, channels: Ints, residuals: list[Array], attrs: Attrs) -> Array:
     """`channels` is the end of the result's shape."""
     for name in ("scale", "bias"):
         require_shape(name, attrs[name].shape, [math.prod(channels)])
@@ -157,7 +158,7 @@ def _conv_shape(
     return broadcast_shapes(shape, *[residual.shape for residual in residuals])
 
 
-@op(CONV, CONV_3D, shape=_conv_shape)
+@op(CONV, NARROW_CONV, CONV_3D, shape=_conv_shape)
 def conv(
     x: Array,
     gates: list[Array],
@@ -169,9 +170,9 @@ def conv(
 ) -> Array:
     for gate in gates:
         x = x * gate
-    result = convolve(x, filter, sliding_of(ctx))
+    result = convolve(x, filter.astype(np.float32, copy=False), sliding_of(ctx))
     require_shape("the input", x.shape, (*x.shape[:-1], filter.shape[-2] * groups))
-    return _finish(result, result.shape[-1:], residuals, ctx.node.attrs)
+    return finish(result, result.shape[-1:], residuals, ctx.node.attrs)
 
 
 def _transposed_shape(x: Static, sizes: Static, *, filter: Array, ctx: RuleContext) -> Shape:
@@ -182,7 +183,7 @@ def _transposed_shape(x: Static, sizes: Static, *, filter: Array, ctx: RuleConte
 def transposed_conv(x: Array, sizes: Array, *, filter: Array, ctx: KernelContext) -> Array:
     result = backprop_input(sizes, filter, x, ctx=ctx)
     require_shape("the result", result.shape, (*result.shape[:-1], filter.shape[-2]))
-    return _finish(result, result.shape[-1:], [], ctx.node.attrs)
+    return finish(result, result.shape[-1:], [], ctx.node.attrs)
 
 
 def _depthwise_shape(x: Static, *, filter: Array, ctx: RuleContext) -> Shape:
@@ -192,7 +193,7 @@ def _depthwise_shape(x: Static, *, filter: Array, ctx: RuleContext) -> Shape:
 @op(DEPTHWISE, shape=_depthwise_shape)
 def depthwise(x: Array, *, filter: Array, ctx: KernelContext) -> Array:
     result = convolve_depthwise(x, filter, sliding_of(ctx))
-    return _finish(result, result.shape[-1:], [], ctx.node.attrs)
+    return finish(result, result.shape[-1:], [], ctx.node.attrs)
 
 
 @op(EXPANDED_DEPTHWISE, shape=_depthwise_shape)
@@ -205,11 +206,11 @@ def expanded_depthwise(
         for name, value in ctx.node.attrs.items()
         if name.startswith("expansion_")
     }
-    expanded = _finish(x @ expansion_filter[0, 0], expansion_filter.shape[3:], [], attrs)
+    expanded = finish(x @ expansion_filter[0, 0], expansion_filter.shape[3:], [], attrs)
     return depthwise(expanded, filter=filter, ctx=ctx)
 
 
-def _dense_shape(
+def dense_shape(
     x: Static, residuals: list[Static], *, weights: Array, axes: int, transpose: bool
 ) -> Shape:
     if x.shape is None:
@@ -218,16 +219,10 @@ def _dense_shape(
     return broadcast_shapes(shape, *[residual.shape for residual in residuals])
 
 
-@op(DENSE, shape=_dense_shape)
-def dense(
-    x: Array,
-    residuals: list[Array],
-    *,
-    weights: Array,
-    axes: int,
-    transpose: bool,
-    ctx: KernelContext,
-) -> Array:
+def weights_for(x: Array, attrs: Attrs) -> Array:
+    """A dense layer's weights, with the summed axes first."""
+    weights: Array = attrs["weights"]
+    axes, transpose = attrs["axes"], attrs["transpose"]
     if not weights.size or axes >= weights.ndim or (transpose and weights.ndim != 2):
         raise InvalidArgumentError(
             f"cannot sum over {axes} axes of weights of shape {list(weights.shape)}"
@@ -235,7 +230,13 @@ def dense(
     weights = weights.T if transpose else weights
     if x.shape[-axes:] != weights.shape[:axes]:
         raise InvalidArgumentError(f"cannot multiply {list(x.shape)} by {list(weights.shape)}")
-    return _finish(np.tensordot(x, weights, axes), weights.shape[axes:], residuals, ctx.node.attrs)
+    return weights
+
+
+@op(DENSE, shape=dense_shape)
+def dense(x: Array, residuals: list[Array], *, axes: int, ctx: KernelContext) -> Array:
+    weights = weights_for(x, ctx.node.attrs)
+    return finish(np.tensordot(x, weights, axes), weights.shape[axes:], residuals, ctx.node.attrs)
 
 
 @op(LAYER_NORM, shape=unchanged)
@@ -243,4 +244,4 @@ def layer_norm(x: Array, *, epsilon: float, ctx: KernelContext) -> Array:
     channels = x.shape[-1]
     centered = x - x.sum(-1, keepdims=True) / channels
     variance = np.square(centered).sum(-1, keepdims=True) / channels
-    return _finish(centered / np.sqrt(variance + epsilon), (channels,), [], ctx.node.attrs)
+    return finish(centered / np.sqrt(variance + epsilon), (channels,), [], ctx.node.attrs)

@@ -21,7 +21,7 @@ from tfhost.errors import (
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.structure import make_node
-from tfhost.graph.tensors import Shape, format_shape, read_only, shapes_are_compatible
+from tfhost.graph.tensors import Shape, format_shape, memory_owner, read_only, shapes_are_compatible
 from tfhost.ops.array.gather_scatter import SCATTER_VERBS, Combine, scatter_into
 from tfhost.ops.array.slicing import strided_view
 from tfhost.ops.core.context import KernelContext, RuleContext, Value
@@ -49,6 +49,18 @@ class Variable(_program.Variable):
     @property
     def is_initialized(self) -> bool:
         return self._get() is not None
+
+    @property
+    def is_as_restored(self) -> bool:
+        """Whether its value is still the array that was read from a checkpoint."""
+        value = self._get()
+        return isinstance(value, np.ndarray) and _is_immutable(value)
+
+    def relocate(self, copy: Array) -> None:
+        """Swaps the restored value for a read-only copy, unless it has been changed meanwhile."""
+        with self.lock:
+            if self.is_as_restored:
+                self._set(copy, False)
 
     def read(self) -> Value:
         value = self._get()
@@ -89,10 +101,7 @@ class Variable(_program.Variable):
 
 def _is_immutable(array: Array) -> bool:
     """True of what was read from a file. Anything else may be a view of the caller's memory."""
-    owner: object = array
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    return isinstance(owner, bytes)
+    return isinstance(memory_owner(array).base, bytes)
 
 
 def _variable(handle: Value) -> Variable:

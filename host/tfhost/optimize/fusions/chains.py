@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +25,7 @@ _Value = Ref | float | int
 
 
 @dataclass
-class _Chain:
+class Chain:
     site: Site
     steps: list[tuple[str, _Value, _Value]] = field(default_factory=list)
 
@@ -54,9 +56,10 @@ class _Chain:
         number = scalar(self.site, ref)
         return ref if number is None else number
 
-    def emit(self) -> Replacement:
+    def numbered(self, first: Sequence[Ref] = ()) -> tuple[list[Ref], dict[str, Any]] | None:
+        """The inputs, which begin with `first`, and the attributes. None if it is too long."""
         read = [value for _, *values in self.steps for value in values]
-        inputs = list(dict.fromkeys(value for value in read if isinstance(value, Ref)))
+        inputs = list(dict.fromkeys(value for value in (*first, *read) if isinstance(value, Ref)))
         if not 0 < len(inputs) <= _MAX_INPUTS or len(self.steps) > _MAX_STEPS:
             return None
         constants = [value for value in read if isinstance(value, float)]
@@ -68,17 +71,17 @@ class _Chain:
                 return inputs.index(value)
             return next(next_constant) if isinstance(value, float) else first_result + value
 
-        return self.site.emit(
-            ELEMENTWISE,
-            inputs,
-            N=len(inputs),
-            constants=constants,
-            steps=[name for name, *_ in self.steps],
-            operands=[number(value) for value in read],
-        )
+        steps, operands = [name for name, *_ in self.steps], [number(value) for value in read]
+        return inputs, {"constants": constants, "steps": steps, "operands": operands}
+
+    def emit(self) -> Replacement:
+        if not (numbered := self.numbered()):
+            return None
+        inputs, attrs = numbered
+        return self.site.emit(ELEMENTWISE, inputs, N=len(inputs), **attrs)
 
 
-def _is_link(site: Site, node: Node) -> bool:
+def is_link(site: Site, node: Node) -> bool:
     if node.op == ELEMENTWISE:
         return True
     if node.op not in _OPS or not is_float(node):
@@ -95,22 +98,22 @@ def _is_link(site: Site, node: Node) -> bool:
 @rule(op(_OPS))
 def join(site: Site) -> Replacement:
     root = site.root
-    if not _is_link(site, root):
+    if not is_link(site, root):
         return None
     for ref in dict.fromkeys(root.inputs):
         node = site.producer(ref)
         if not node or site.body.uses(ref.node) != root.inputs.count(ref):
             continue
         # An input that is broadcast stays separate: fused, it would be recomputed for each repeat.
-        if not _is_link(site, node) or site.static(ref).shape != site.static(root.output()).shape:
+        if not is_link(site, node) or site.static(ref).shape != site.static(root.output()).shape:
             continue
-        chain = _Chain(site)
+        chain = Chain(site)
         chain.add_node(root, {ref: chain.add_node(node, {})})
         if (joined := chain.emit()) is not None:
             return joined
     if root.op != "Pow":
         return None
-    chain = _Chain(site)
+    chain = Chain(site)
     chain.add_node(root, {})
     return chain.emit()
 
@@ -133,7 +136,7 @@ def lone_batch_norm(
         return None
     with np.errstate(all="ignore"):
         factor = gamma / np.sqrt(variance + np.float32(attrs["epsilon"]))
-    chain = _Chain(site)
+    chain = Chain(site)
     centered = chain.add_step("Sub", x, site.constant(mean))
     scaled = chain.add_step("Mul", centered, site.constant(factor))
     chain.add_step("Add", scaled, site.constant(beta))

@@ -19,13 +19,17 @@ from tfhost.ops.fused.host import (
     TRANSPOSED,
     TRANSPOSED_3D,
 )
+from tfhost.optimize.fusions.contractions import subscripts
 from tfhost.optimize.fusions.reshapes import restores_leading_dims
 from tfhost.optimize.fusions.terms import inputs_of, is_float
+from tfhost.optimize.fusions.weights import channel_scale, stored_weights
 from tfhost.optimize.passes.padding import PAD, total_padding
 from tfhost.rewrite import Replacement, Site, constant, op, rule
 
-# Each fused node packs its own copy of shared weights, and an unrolled loop may have hundreds.
+# A fused convolution packs its own copy of shared weights, and an unrolled loop may have hundreds.
 _MAX_DUPLICATED_BYTES = 32 << 20
+
+_MIN_NARROW_FILTER = 1 << 16
 
 _WINDOW_ATTRS = ("strides", "padding", "explicit_paddings", "dilations")
 _EXPANSION_ATTRS = ("filter", "scale", "bias", "activation", "alpha")
@@ -35,7 +39,8 @@ def _can_pack(site: Site, weights: Array) -> bool:
     copies = site.body.uses(site.root.inputs[1].node) - 1
     if copies * weights.nbytes > _MAX_DUPLICATED_BYTES:
         return False
-    return is_float(site.root) and weights.dtype == np.float32 and weights.size > 0
+    has_its_type = weights.dtype == np.float32 or site.value(site.root.inputs[1]) is None
+    return is_float(site.root) and has_its_type and weights.size > 0
 
 
 def _neutral(channels: int) -> dict[str, Array]:
@@ -58,12 +63,25 @@ def _groups(site: Site, x: Ref, filter: Array) -> int | None:
     return None if left_over or filter.shape[-1] % groups else groups
 
 
-def _convolution(fused: str, site: Site, x: Ref, filter: Array) -> Replacement:
+def _convolution(fused: str, site: Site, x: Ref, filter: Array, **affine: Array) -> Replacement:
     if not (window := _window(site, filter)) or not (groups := _groups(site, x, filter)):
         return None
     sizes = site.static(site.root.output()).dims(filter.ndim)[1:-1]
     attrs = {"groups": groups, "pixels_hint": math.prod(size or 0 for size in sizes), **window}
-    return site.emit(fused, [x], filter=filter, **attrs, **_neutral(filter.shape[-1]))
+    return site.emit(fused, [x], filter=filter, **attrs, **_neutral(filter.shape[-1]) | affine)
+
+
+@rule(op("Conv2D", "x", "right"))
+def narrow_convolution(site: Site, x: Ref, right: Ref) -> Replacement:
+    """A small filter is widened instead, since the fastest kernels for those need float32."""
+    stored = None if site.value(right) is not None else stored_weights(site, right)
+    if stored is None or stored.values.ndim != 4:
+        return None
+    filter, scale = stored.values, channel_scale(stored.scale, 3)
+    least = _MIN_NARROW_FILTER * (4 if filter.shape[:2] == (3, 3) else 1)
+    if scale is None or filter.size < least or filter.shape[2] == 1:
+        return None
+    return _convolution(CONV, site, x, filter, scale=scale)
 
 
 def _transposed(fused: str, site: Site, sizes: Ref, filter: Array, x: Ref) -> Replacement:
@@ -133,36 +151,57 @@ def padding(site: Site, x: Ref, amounts: Array, fill: Array | None = None) -> Re
     return site.emit_like(site.root, [x], padding="EXPLICIT", explicit_paddings=explicit)
 
 
-@rule(op(("MatMul", "BatchMatMulV2"), "x", constant("weights")))
-def dense(site: Site, x: Ref, weights: Array) -> Replacement:
+def _dense(site: Site, x: Ref, weights: Array, scale: Array, **attrs: Any) -> Replacement:
+    """`scale` has the shape of the weights, with the summed axes first."""
+    factors = channel_scale(scale, attrs.get("axes", 1)) if weights.size else None
+    if factors is None or not is_float(site.root):
+        return None
+    # Dense layers share their packed weights, if those lie together in memory.
+    if not (weights.flags.c_contiguous or _can_pack(site, weights)):
+        return None
+    return site.emit(
+        DENSE, [x], weights=weights, **attrs, **_neutral(len(factors)) | {"scale": factors}
+    )
+
+
+@rule(op(("MatMul", "BatchMatMulV2"), "x", "right"))
+def dense(site: Site, x: Ref, right: Ref) -> Replacement:
     attrs, is_batched = site.root.attrs, site.root.op != "MatMul"
     flips_x, flips = ("adj_x", "adj_y") if is_batched else ("transpose_a", "transpose_b")
+    if attrs[flips_x] or not (stored := stored_weights(site, right)):
+        return None
     # The fused op takes any rank, and must not hide that the stock one would not.
-    rank = site.static(x).rank
-    if rank is None or rank < 2 or (rank > 2 and not is_batched):
+    rank, shape = site.static(x).rank, stored.values.shape
+    if rank is None or not 2 <= len(shape) <= rank or (rank > 2 and not is_batched):
         return None
-    if not _can_pack(site, weights) or weights.ndim != 2 or attrs[flips_x]:
+    if math.prod(shape[:-2]) != 1:
         return None
-    channels = weights.shape[not attrs[flips]]
-    return site.emit(DENSE, [x], weights=weights, transpose=attrs[flips], **_neutral(channels))
+    weights, scale = (array.reshape(shape[-2:]) for array in stored)
+    if attrs[flips]:
+        weights, scale = weights.T, scale.T
+    is_transposed = weights.flags.f_contiguous and not weights.flags.c_contiguous
+    return _dense(site, x, weights.T if is_transposed else weights, scale, transpose=is_transposed)
 
 
-@rule(op("Einsum", "x", constant("weights")))
-def einsum_dense(site: Site, x: Ref, weights: Array) -> Replacement:
-    """Keras's EinsumDense, as in "abc,cde->abde" and "abcd,cde->abe"."""
-    operands, _, result = site.root.attrs["equation"].partition("->")
-    left, _, right = operands.partition(",")
-    axes = sum(label in left for label in right)
-    leading, made = left[: len(left) - axes], right[axes:]
-    if not (0 < axes < len(right) == weights.ndim and _can_pack(site, weights)):
+@rule(op("Einsum", "x", "right"))
+def einsum_dense(site: Site, x: Ref, right: Ref) -> Replacement:
+    """Keras's EinsumDense, as in "abc,cde->abde" and "...cd,cde->...e", and "abc,dc->abd"."""
+    if not (stored := stored_weights(site, right)):
         return None
-    labels = leading + right
-    if (left, result) != (leading + right[:axes], leading + made) or not labels.isalpha():
+    weights, scale = stored
+    terms = subscripts(site, site.root)
+    if terms is None:
         return None
-    if len(set(labels)) < len(labels) or site.static(x).rank != len(left):
+    axes = sum(label in terms.left for label in terms.right)
+    leading, summed = terms.left[:-axes], terms.left[-axes:]
+    if not 0 < axes < weights.ndim or not terms.result.startswith(leading):
         return None
-    channels = math.prod(weights.shape[axes:])
-    return site.emit(DENSE, [x], weights=weights, axes=axes, **_neutral(channels))
+    made = terms.result[len(leading) :]
+    if terms.right == summed + made:
+        return _dense(site, x, weights, scale, axes=axes)
+    if terms.right == made + summed and weights.ndim == 2:
+        return _dense(site, x, weights, scale.T, transpose=True)
+    return None
 
 
 @rule(op("Reshape", op(DENSE, op("Reshape", "x", "_", shared=True), name="layer"), "sizes"))
@@ -199,6 +238,8 @@ def expanded_depthwise(site: Site, x: Ref, expansion: Node) -> Replacement:
     """Joins a 1x1 and a depthwise convolution, so the wide tensor between them is not stored."""
     first, second = expansion.attrs, site.root.attrs
     if first["filter"].shape[:2] != (1, 1) or first["groups"] != 1:
+        return None
+    if first["filter"].dtype != np.float32:
         return None
     if set(first["strides"]) != {1} or any(first["explicit_paddings"]):
         return None

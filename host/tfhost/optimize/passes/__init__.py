@@ -15,6 +15,7 @@ from tfhost.optimize.passes import (
     padding,
     prune,
     shapes,
+    shared_constants,
 )
 from tfhost.optimize.rule_pass import GraphPass, RulePass, Runs
 
@@ -34,6 +35,7 @@ _BUILT_IN: tuple[GraphPass | RulePass, ...] = (
     padding.PASS,
     algebra.PASS,
     duplicates.PASS,
+    shared_constants.PASS,
     captures.PASS,
     branches.PASS,
 )

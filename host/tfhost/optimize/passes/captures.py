@@ -58,7 +58,7 @@ class _Constants:
             return None
         if not isinstance(value, np.ndarray):
             return None
-        is_stored_once = copies <= 1 and self.uses[ref] == users
+        is_stored_once = copies == 0 or (copies == 1 and self.uses[ref] == users)
         return node if is_stored_once or stored_bytes(value) <= NODE_BYTES else None
 
 

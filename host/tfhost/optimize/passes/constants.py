@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -10,16 +11,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfhost.errors import Error
+from tfhost.graph import Node, dtypes, traits
 from tfhost.graph.dtypes import Array
 from tfhost.ops.core.evaluate import evaluate, is_pure
 from tfhost.ops.core.static import Static
 from tfhost.optimize.rule_pass import RulePass, Runs
 from tfhost.optimize.sizes import NODE_BYTES, compacted, stored_bytes
-from tfhost.rewrite import ANY_NODE, Replacement, Rule, Site
+from tfhost.rewrite import ANY_NODE, Replacement, Rule, Site, rule
 
 # A result larger than this and than its inputs is not computed, even if it would store well.
 MAX_EXPANDED_BYTES = 16 << 20
 _VARIED_BYTES = 1 << 16
+# From this many elements on, a session treats a constant as weights, and avoids copying it.
+_MIN_WEIGHTS = 1 << 14
+_NARROW_TYPES = (dtypes.float16, dtypes.bfloat16, dtypes.int8)
 
 
 @dataclass(frozen=True)
@@ -88,9 +93,46 @@ PASS = RulePass(
     runs=Runs.IN_OPTIMIZE | Runs.BEFORE_FREEZING,
     switch="constant_folding",
 )
-# A session's graph is never saved, so it may grow: compressed weights are widened once.
-SESSION_PASS = RulePass(
-    "constants",
-    [Rule((ANY_NODE,), Folder(max_growth=256 << 20, max_expansion=4).fold)],
-    runs=Runs.IN_SESSION,
-)
+
+
+def is_view(node: Node) -> bool:
+    """Whether NumPy gives its result without copying its first input."""
+    is_lone_pack = node.op == "Pack" and len(node.inputs) == 1
+    return is_lone_pack or node.op == "Transpose" or node.op in traits.RESHAPES
+
+
+def widens_weights(node: Node, value: Array) -> bool:
+    """Whether the node casts this input from a type in which products can keep their weights."""
+    types = node.attrs.get("SrcT"), node.attrs.get("DstT")
+    is_widening = node.op == "Cast" and types[0] in _NARROW_TYPES and types[1] is dtypes.float32
+    return is_widening and value.ndim >= 2 and value.size >= _MIN_WEIGHTS
+
+
+@rule(ANY_NODE)
+def fold_for_session(site: Site) -> Replacement:
+    """A session's graph is never saved, so it may grow. Weights are still not copied for a view."""
+    root = site.root
+    first = site.value(root.inputs[0]) if root.inputs else None
+    if first is None:
+        return None
+    if is_view(root) and first.size >= _MIN_WEIGHTS and (root.op != "Transpose" or first.ndim == 2):
+        values = [site.value(ref) for ref in root.inputs]
+        with contextlib.suppress(Error):
+            if all(value is not None for value in values):
+                return site.constant(evaluate(root, values)[0], site.static(root.output()).dtype)
+    return Folder(max_growth=256 << 20, max_expansion=4).fold(site)
+
+
+@rule(ANY_NODE)
+def _fold_but_keep_narrow(site: Site) -> Replacement:
+    """Fusion widens only the weights that no kernel takes as they are."""
+    root = site.root
+    value = site.value(root.inputs[0]) if root.op == "Cast" and root.inputs else None
+    return (
+        None
+        if value is not None and widens_weights(root, value)
+        else fold_for_session.function(site)
+    )
+
+
+SESSION_PASS = RulePass("constants", [_fold_but_keep_narrow], runs=Runs.IN_SESSION)

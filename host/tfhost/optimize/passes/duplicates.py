@@ -12,7 +12,7 @@ from tfhost.graph import Node
 from tfhost.graph.attrs import Attrs, FunctionAttr
 from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array
-from tfhost.graph.tensors import is_repeated_value
+from tfhost.graph.tensors import is_repeated_value, is_same_memory
 from tfhost.optimize.rule_pass import RulePass
 from tfhost.rewrite import ANY_NODE, Replacement, Site, rule
 from tfhost.rewrite.body import Body
@@ -55,7 +55,9 @@ class _Index:
         step = max(1, array.size // _SAMPLED_ELEMENTS)
         sample = array.dtype, array.shape, _bits(array.flat[::step])
         first = self._first_with_sample.setdefault(sample, array)
-        if step == 1 or first is array or (is_repeated_value(first) and is_repeated_value(array)):
+        if step == 1 or (is_repeated_value(first) and is_repeated_value(array)):
+            return sample
+        if is_same_memory(first, array):
             return sample
         if sample not in self._first_digests:
             self._first_digests[sample] = _digest(first)

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import cast
 
-import numpy as np
-
 from tfhost import _program
 from tfhost.abi import calls, installed
 from tfhost.abi.native import CData, address_of, ffi, lib, to_c, to_text
@@ -19,6 +17,7 @@ from tfhost.execute.native import Program, Recorder, Types
 from tfhost.graph import Node, dtypes, traits
 from tfhost.graph.dtypes import Array
 from tfhost.graph.signature import OpSignature
+from tfhost.graph.tensors import memory_owner
 from tfhost.ops.core.context import Value
 from tfhost.ops.core.registry import BoundKernel
 from tfhost.plugins import requests
@@ -100,7 +99,7 @@ class KernelSet:
         if kernel is None or any(source() is None for source in kernel.sources):
             kernel = self._shared[key] = self._create(node, described, entries)
             large = [a for a in described.tensors.values() if a.nbytes > _SMALL_TENSOR_BYTES]
-            kernel.sources = [weakref.ref(_root(array)) for array in large]
+            kernel.sources = [weakref.ref(memory_owner(array)) for array in large]
             if signature.is_stateful:
                 self._stateful.append(kernel)
         return kernel
@@ -222,12 +221,6 @@ def _delete_kernel(handle: CData) -> None:
 def _delete_program(handle: CData) -> None:
     lib.tfhost_delete_program(handle)
     _program.reclaim()
-
-
-def _root(array: Array) -> Array:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
 
 
 def _identity(attribute: tuple[str, Array]) -> Hashable:

@@ -40,12 +40,17 @@ def open_session(
     allow_io: bool,
     trace: bool,
     passes: Sequence[ScheduledPass] = (),
+    precision: str = "float32",
 ) -> Session:
     """Without `native`, plugins run only the ops that have no NumPy kernel."""
     if threads is not None and not (isinstance(threads, Integral) and 0 <= threads <= _MAX_THREADS):
         raise InvalidArgumentError(
             f"threads must be from 0 (the default) to {_MAX_THREADS}, not {threads!r}"
         )
+    if precision not in ("float32", "int8"):
+        raise InvalidArgumentError(f'precision is "float32" or "int8", not {precision!r}')
+    if precision == "int8" and not native:
+        raise InvalidArgumentError("int8 precision needs the native kernels, which are turned off")
     registrations = [registration for _, registration in plugins.registrations("kernel")]
     table = KernelTable(registrations)
     graph = _with_definitions(graph, {op.name for each in registrations for op in each.ops})
@@ -59,7 +64,7 @@ def open_session(
         return Session(graph, state)
     from tfhost.compile import Compiler
 
-    return Session(graph, state, Compiler(passes, optimizes=native))
+    return Session(graph, state, Compiler(passes, optimizes=native, quantizes=precision == "int8"))
 
 
 def _with_definitions(graph: Graph, ops: Collection[str]) -> Graph:
