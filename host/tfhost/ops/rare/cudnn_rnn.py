@@ -29,7 +29,7 @@ _GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
 
 
 def _directions(attrs: Attrs) -> int:
-    return 1 + (attrs["direction"] == "bidirectional")
+    return 2 if attrs["direction"] == "bidirectional" else 1
 
 
 class _Cell(NamedTuple):

@@ -93,7 +93,10 @@ def _centred(levels: Array, low: Array, high: Array) -> Array:
 
 
 def _product(sums: Array, a: Array, b: Array, bounds: tuple[Array, ...]) -> Result:
-    steps = (_Range.of(*bounds[:2], a.dtype).step, _Range.of(*bounds[2:], b.dtype).step)
+    steps = (
+        _Range.of(bounds[0], bounds[1], a.dtype).step,
+        _Range.of(bounds[2], bounds[3], b.dtype).step,
+    )
     reach = np.float32(steps[0]) * np.float32(steps[1]) * np.float32(2**31)
     return np.asarray(sums).astype(np.int64).astype(_INT32), -reach, reach
 
@@ -160,8 +163,8 @@ def add(x: Array, y: Array, *bounds: Array) -> Result:
 def bias_add(input: Array, bias: Array, *bounds: Array) -> Result:
     require_shape("the bias", bias.shape, input.shape[-1:])
     total = _sum_range(bounds, 17)
-    x = total.levels(_Range.of(*bounds[:2], input.dtype).reals(input))
-    y = total.levels(_Range.of(*bounds[2:], bias.dtype).reals(bias))
+    x = total.levels(_Range.of(bounds[0], bounds[1], input.dtype).reals(input))
+    y = total.levels(_Range.of(bounds[2], bounds[3], bias.dtype).reals(bias))
     return x + y, total.low, total.high
 
 
@@ -196,7 +199,7 @@ def _concat_shape(_axis: Static, values: list[Static], *_: object, ctx: RuleCont
 def concat(axis: Array, values: list[Array], lows: list[Array], highs: list[Array]) -> Result:
     dtype = values[0].dtype
     ranges = [_Range.of(low, high, dtype) for low, high in zip(lows, highs, strict=True)]
-    low, high = min(0, *(each.low for each in ranges)), max(each.high for each in ranges)
+    low, high = min(0.0, *(float(x.low) for x in ranges)), max(float(x.high) for x in ranges)
     if dtype.kind == "i":
         high = max(-low, abs(high))
         low = -high
@@ -240,8 +243,8 @@ def used_range(input: Array, low: Array, high: Array) -> Result:
 def requantize(input: Array, *bounds: Array, out_type: DType) -> Result:
     if input.dtype != _INT32 or out_type.numpy != _UINT8:
         raise UnimplementedError("it converts only qint32 to quint8")
-    given, wanted = _Range.of(*bounds[:2], _INT32), _Range.of(*bounds[2:], _UINT8)
-    if not wanted.low <= min(wanted.high, 0):
+    given, wanted = _Range.of(bounds[0], bounds[1], _INT32), _Range.of(bounds[2], bounds[3], _UINT8)
+    if wanted.low > wanted.high or wanted.low > 0:
         raise InvalidArgumentError(f"the range [{wanted.low}, {wanted.high}] starts too high")
     scale = offset = 0
     if width := float(wanted.high - wanted.low):

@@ -20,7 +20,7 @@ _CHARACTER = re.compile(rb"[\xc0-\xf7][\x80-\xbf]{1,3}|.|$", re.DOTALL)
 
 
 @lru_cache(maxsize=256)
-def _compiled(pattern: bytes) -> Any:
+def compiled_pattern(pattern: bytes) -> Any:
     import re2
 
     options = re2.Options()
@@ -65,14 +65,14 @@ def _replace(text: bytes, pattern: Any, rewrite: list[bytes | int], everywhere: 
 
 
 def _replace_each(input: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> Array:
-    compiled, parts = _compiled(pattern), _parse_rewrite(rewrite)
+    compiled, parts = compiled_pattern(pattern), _parse_rewrite(rewrite)
     if any(isinstance(part, int) and part > compiled.groups for part in parts):
         return input
     return each(lambda text: _replace(text, compiled, parts, everywhere), input)
 
 
 def _match_each(input: Array, pattern: bytes) -> Array:
-    compiled = _compiled(pattern)
+    compiled = compiled_pattern(pattern)
     return each(lambda text: compiled.fullmatch(text) is not None, input, bool)
 
 

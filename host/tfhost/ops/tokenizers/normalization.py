@@ -20,7 +20,7 @@ from tfhost.graph.tensors import Shape
 from tfhost.ops.core.context import KernelContext
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static, unchanged
-from tfhost.ops.text.strings import each, strings_of
+from tfhost.ops.text.strings import each
 from tfhost.ops.tokenizers.flat_models import FlatTable, Trie, parsed
 from tfhost.ops.tokenizers.results import VECTOR, ragged, rows_of
 
@@ -90,7 +90,7 @@ def _normalized_with_map(data: bytes, normalizer: Any) -> tuple[bytes, OffsetsMa
 def normalize_with_map(input: Array, *, normalization_form: str) -> tuple[Array, ...]:
     normalizer = _of_form(normalization_form)
     pairs = [_normalized_with_map(data, normalizer) for data in input.flat]
-    return tuple(strings_of((pair[part] for pair in pairs), input.shape) for part in (0, 1))
+    return tuple(np.fromiter((x[i] for x in pairs), object).reshape(input.shape) for i in (0, 1))
 
 
 @op("FindSourceOffsets", shape=lambda _maps, offsets, _splits: offsets.shape)

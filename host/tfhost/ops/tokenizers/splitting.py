@@ -19,7 +19,7 @@ from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static
 from tfhost.ops.rare.scripts import unicode_script
 from tfhost.ops.sparse.ragged import splits_of
-from tfhost.ops.text.regex import _compiled
+from tfhost.ops.text.regex import compiled_pattern
 from tfhost.ops.text.strings import one_string
 from tfhost.ops.tokenizers.results import VECTOR, Token, columns, ragged, rows_of, splits_shape
 
@@ -63,9 +63,9 @@ def _split(text: bytes, delimiter: Any, is_kept: Callable[[bytes], bool]) -> lis
 
 @op("RegexSplitWithOffsets", shape=lambda x, *_: (VECTOR, VECTOR, VECTOR, splits_shape(x)))
 def regex_split(input: Array, delimiter: Array, kept: Array) -> list[Array]:
-    splitter = _compiled(one_string("delim_regex_pattern", delimiter))
+    splitter = compiled_pattern(one_string("delim_regex_pattern", delimiter))
     keep = one_string("keep_delim_regex_pattern", kept)
-    keeper = _compiled(keep)
+    keeper = compiled_pattern(keep)
     is_kept = cache(lambda found: bool(keep and keeper.fullmatch(found)))
     rows = [_split(text, splitter, is_kept) for text in input.flat]
     splits, *fields = columns(rows, object, np.int64, np.int64)

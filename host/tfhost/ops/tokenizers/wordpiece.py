@@ -71,8 +71,8 @@ def _split_words(
     starts = {}
     for word in filter(None, pieces):
         if len(word) > options.max_bytes:
-            token = options.unknown_or(word)
-            pieces[word] = [(token, 0, len(token))]
+            text = options.unknown_or(word)
+            pieces[word] = [(text, 0, len(text))]
         elif word in whole:
             pieces[word] = [(word, 0, len(word))]
         else:
@@ -194,7 +194,7 @@ class _FastModel:
         return list(zip(self._model.strings(12), map(bool, self._model.vector(13)), strict=True))
 
     def detokenize(self, ids: list[int]) -> bytes:
-        parts = []
+        parts: list[bytes] = []
         for text, is_suffix in map(self.vocabulary.__getitem__, ids):
             before = (b"" if is_suffix else b" ") if parts else self._suffix * is_suffix
             parts.append(before + text)
