@@ -26,12 +26,25 @@ def test_an_ordinary_model_loads_none_and_a_user_may_replace_one():
         tfhost.Host().load_model(sys.argv[1]).session.run("digit", {"pixels": [[[0] * 8] * 8]})
         tfhost.register_op("UnicodeScript")(abs)
         tfhost.register_op("CaseFoldUTF8", inputs=["x: string"], outputs=["y: string"])(len)
+        assert not (find_op("SaveV2") or find_op("ShardedFilename"))
         assert not loaded(), loaded()
         assert find_op("CTCLoss") and find_op("XlaCallModule")
         assert all(name.startswith("tfhost.") for name in loaded())
         assert (find_op("UnicodeScript").kernel, find_op("CaseFoldUTF8").kernel) == (abs, len)
     """
     subprocess.run([sys.executable, "-c", program, ROOT / "examples/digits/model.pb"], check=True)
+
+
+def test_each_lazy_op_matches_its_familys_pattern():
+    registry.registered_ops()
+    assert len(registry._lazy_ops) > 150
+    for name, found in registry._lazy_ops.items():
+        module = found.kernel.__module__
+        # An alias has its original's kernel.
+        family = "xla" if name.startswith("Xla") else "rare"
+        if module.startswith(registry._LAZY_PACKAGES):
+            family = module.split(".")[2]
+        assert family in registry._families_for(name), name
 
 
 def test_a_missing_op_names_its_library_and_extra(host, monkeypatch, tmp_path):

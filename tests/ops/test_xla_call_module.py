@@ -71,6 +71,24 @@ def test_a_module_cannot_call_python(host, target):
         session.run("y", {"x": sample(2)})
 
 
+def test_a_forked_child_is_refused_and_exits_cleanly(cases):
+    program = """if True:
+        import os, sys, tfhost, numpy as np
+        run = tfhost.Host().load_model(sys.argv[1] + "/saved_model").signatures["serving_default"]
+        inputs = dict(np.load(sys.argv[1] + "/inputs.npz"))
+        run(**inputs)
+        if os.fork():
+            sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+        try:
+            run(**inputs)
+        except tfhost.errors.FailedPreconditionError as error:
+            print(error)
+    """
+    needs.module("jaxlib")
+    command = [sys.executable, "-c", program, cases / "more/wanted/xla-call-module"]
+    assert "forked after XLA started" in subprocess.check_output(command, text=True, timeout=200)
+
+
 EXPORT = """
 import sys
 import jax, jax.numpy as jnp, keras, numpy as np, tensorflow as tf
@@ -117,5 +135,5 @@ def test_exports_of_jax_and_of_keras_on_jax(host, tf, tmp_path):
         assert optimized.report.verified
         host.save_graph(optimized.graph, tmp_path / f"small-{name}")
         case.check(case.run(host, tmp_path / f"small-{name}"))
-    with pytest.raises(errors.InvalidArgumentError, match="2\\*b"):
+    with pytest.raises(errors.InvalidArgumentError, match=r"for inputs \[\[3, 8, 8, 3"):
         host.load_model(tmp_path / "mixed").signatures["serving_default"](x=x[:3])

@@ -21,6 +21,7 @@ import importlib
 import importlib.util
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -64,8 +65,14 @@ class Op:
 
 
 _FAMILIES = ("array", "fused", "image", "math", "nn", "sparse", "state", "text")
-# Few models use these, so they are imported only to look for an op that the others lack.
-_LAZY_FAMILIES = ("data", "rare", "tokenizers", "xla")
+# Few models use these, so each is imported only for a missing op that matches its pattern.
+_LAZY_FAMILIES = {
+    "data": "Dataset|Iterator|MemoryCache",
+    "rare": "[Qq]uantiz|Random|^(Batch|CTC|Cudnn|Stateful|TensorArray)"
+    "|AdjustContrast|RngSkip|SelfAdjointEig|TruncatedNormal|UnicodeScript",
+    "tokenizers": "Tokenize|Offsets|UTF8|^(FastBert|Sentencepiece|TFText>)",
+    "xla": "^Xla",
+}
 _LAZY_PACKAGES = tuple(f"tfhost.ops.{family}." for family in _LAZY_FAMILIES)
 _MODULES_OF_EXTRA = {"text": ("flatbuffers", "icu", "sentencepiece"), "xla": ("jaxlib",)}
 
@@ -158,11 +165,16 @@ def _load(families: tuple[str, ...]) -> None:
                 importlib.import_module(f"tfhost.ops.{family}.{file[:-3]}")
 
 
+@cache
+def _families_for(name: str) -> tuple[str, ...]:
+    return tuple(family for family, pattern in _LAZY_FAMILIES.items() if re.search(pattern, name))
+
+
 def _find_any(name: str) -> Op | None:
     _load(_FAMILIES)
     found = _ops.get(name)
     if found is None and (is_stock_op(name) or library_of(name)):
-        _load(_LAZY_FAMILIES)
+        _load(_families_for(name))
         return _lazy_ops.get(name)
     return found
 
@@ -179,7 +191,7 @@ def find_op(name: str) -> Op | None:
 
 def registered_ops() -> list[Op]:
     """This includes the ops whose extra is not installed."""
-    _load(_FAMILIES + _LAZY_FAMILIES)
+    _load((*_FAMILIES, *_LAZY_FAMILIES))
     return [found for _, found in sorted((_lazy_ops | _ops).items())]
 
 
