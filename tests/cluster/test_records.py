@@ -340,6 +340,41 @@ def test_rows_take_the_shape_of_the_input(score, shape, given, expected):
     assert table["error"].is_valid().to_pylist() == [each is None for each in expected]
 
 
+def test_an_input_of_unknown_rank_may_want_one_row(score):
+    words = make_node("StringSplitV2", "words", ["text", "x"])
+    model = [placeholder("x", "string", None), const("text", np.array([b"a-b c-d"], object))]
+    rows = score(
+        "a.tfrecord", [b"-", b"?"], model=[*model, words, output("y", "words:1", "string")]
+    )[0]
+    assert rows == [{"y": ["a", "b c", "d"]}, {"y": ["a-b c-d"]}]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.jsonl", '{"steps": [[1], [2]]}\n{"steps": [[3]]}'),
+        ("a.csv", 'steps\n"[[1], [2]]"\n[3]\n'),
+    ],
+)
+def test_the_steps_of_sequence_examples(score, name, data):
+    parse = make_node(
+        "ParseSequenceExampleV2",
+        "parse",
+        ["x", *["none"] * 5, "keys", "none", "optional"],
+        Nfeature_list_dense=1,
+        feature_list_dense_types=["int64"],
+        feature_list_dense_shapes=[()],
+    )
+    constants = {
+        "none": np.empty(0, object),
+        "keys": np.array([b"steps"], object),
+        "optional": [False],
+    }
+    model = [placeholder("x", "string"), *map(const, constants, constants.values()), parse]
+    rows = score(name, data, "--batch-size", 1, model=[*model, output("y", "parse", "int64")])[0]
+    assert rows == [{"y": [1, 2]}, {"y": [3]}]
+
+
 def test_several_columns_make_one_input(score):
     model, data = echo("float32", (None, 3)), "p1,b,p2\n1,2,3\n"
     assert score("a.csv", data, "--column", "x=b,p*", model=model)[0] == [{"y": [2, 1, 3]}]

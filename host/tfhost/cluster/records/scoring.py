@@ -102,22 +102,37 @@ class _Runs:
         self._signature, self._batch_size = signature, batch_size
         # The outputs whose first axis is not the batch's. Each row then needs a run of its own.
         self._whole: set[str] = set()
+        # The inputs that have no batch axis.
+        self._single = {key for key, info in signature.inputs.items() if info.shape == ()}
         self._is_probed = False
 
     def run(self, batch: Batch, errors: dict[int, str]) -> Iterator[Batch]:
         shapes = [self._signature.inputs[key].shape for key in batch.arrays]
-        fixed = 1 if () in shapes else next((shape[0] for shape in shapes if shape and shape[0]), 0)
-        for name, info in self._signature.outputs.items():
-            if info.shape == () or (info.shape and info.shape[0] not in (None, fixed)):
-                self._whole.add(name)
-        if not (self._is_probed or fixed) and len(batch.rows) > 1:
-            # An output may be as long as one batch by chance, but hardly as long as two.
-            self._is_probed = bool(list(self._run_or_halve(_part(batch, 0, 1), fixed, {})))
+        fixed = next((shape[0] for shape in shapes if shape and shape[0]), 0)
+        if not (self._is_probed or fixed) and len(batch.rows):
+            self._is_probed = self._probe(_part(batch, 0, 1))
+        if not self._single.isdisjoint(batch.arrays):
+            fixed = 1
+            outputs = self._signature.outputs.items()
+            self._whole = {name for name, info in outputs if (info.shape or ())[:1] != (1,)}
         start = 0
         while start < len(batch.rows):
             size = 1 if self._whole else fixed or self._batch_size
             yield from self._run_or_halve(_part(batch, start, start + size), fixed, errors)
             start += size
+
+    def _probe(self, row: Batch) -> bool:
+        """Learns from one row what the model's shapes leave open. Says whether the row ran."""
+        # An output may be as long as one batch by chance, but hardly as long as two.
+        if list(self._run_or_halve(row, 0, {})):
+            return True
+        # An input of unknown rank may want a scalar, as DecodeJpeg does.
+        known = self._single
+        self._single = known | {k for k in row.arrays if self._signature.inputs[k].shape is None}
+        if self._single != known and list(self._run_or_halve(row, 0, {})):
+            return True
+        self._single = known
+        return False
 
     def _run_or_halve(self, batch: Batch, fixed: int, errors: dict[int, str]) -> Iterator[Batch]:
         count = len(batch.rows)
@@ -144,7 +159,7 @@ class _Runs:
     def _call(self, batch: Batch, size: int) -> dict[str, Array]:
         inputs = {}
         for key, array in batch.arrays.items():
-            if self._signature.inputs[key].shape == ():
+            if key in self._single:
                 inputs[key] = array[0, ...]
             else:
                 # A model whose batch has a fixed size gets the rows over again.
