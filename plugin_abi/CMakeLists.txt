@@ -57,14 +57,14 @@ endforeach()
 # --- The Python modules ---
 
 if(SKBUILD)
-  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
   add_custom_command(
     OUTPUT native.c
     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/python/emit_native.py
             ${CMAKE_C_COMPILER} native.c ${public_headers} ${host_headers}
     DEPENDS python/emit_native.py ${public_headers} ${host_headers}
     VERBATIM)
-  Python_add_library(_native MODULE WITH_SOABI native.c)
+  Python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI native.c)
   # Generated glue: nothing to mend, and optimizing it further only slows the build.
   target_compile_options(_native PRIVATE -w -O1)
 
@@ -74,7 +74,7 @@ if(SKBUILD)
   foreach(source IN LISTS module_sources)
     get_filename_component(name ${source} NAME_WE)
     file(GLOB parts CONFIGURE_DEPENDS python/${name}/*.c)
-    Python_add_library(_${name} MODULE WITH_SOABI ${source} ${parts})
+    Python_add_library(_${name} MODULE USE_SABI 3.11 WITH_SOABI ${source} ${parts})
     list(APPEND modules _${name})
   endforeach()
 

@@ -4,6 +4,8 @@
  * _program.pyi for the interface. */
 #include "program/module.h"
 
+PyTypeObject *memory_type, *lock_type, *table_type, *variable_type;
+static PyTypeObject* runner_type;
 static PyObject *current_limits, *limits_name, *raise_if_stopped;
 
 /* --- What a run asks of Python --- */
@@ -30,26 +32,41 @@ static bool is_stopped(void* data) {
   return stopped;
 }
 
+/* Replaces the exception with the one that `explain` raises for it, which names the node. */
+static void explain_exception(PyObject* explain) {
+  if (explain == Py_None || !PyErr_ExceptionMatches(PyExc_Exception)) return;
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  if (traceback != NULL) PyException_SetTraceback(error, traceback);
+  Py_XDECREF(PyObject_CallFunctionObjArgs(explain, error, NULL));
+  Py_XDECREF(type);
+  Py_XDECREF(error);
+  Py_XDECREF(traceback);
+}
+
+/* The call's `function` is a pair: what to call, and what explains its exceptions. */
 static PyObject* call_on_inputs(const TFHost_HostCall* call) {
   PyObject* args = PyTuple_New(call->num_inputs);
   for (int i = 0; args != NULL && i < call->num_inputs; ++i) {
     PyObject* value = to_value(tfhost_share_tensor(call->inputs[i]));
-    PyTuple_SET_ITEM(args, i, value);
+    PyTuple_SetItem(args, i, value);
     if (value == NULL) Py_CLEAR(args);
   }
-  PyObject* outputs = args ? PyObject_Call(call->function, args, NULL) : NULL;
+  PyObject* outputs = args ? PyObject_Call(PyTuple_GetItem(call->function, 0), args, NULL) : NULL;
+  if (outputs == NULL) explain_exception(PyTuple_GetItem(call->function, 1));
   Py_XDECREF(args);
   return outputs;
 }
 
 static bool give_outputs(PyObject* outputs, const TFHost_HostCall* call,
                          TF_OpKernelContext* context) {
-  PyObject* items = PySequence_Fast(outputs, "the outputs are not a sequence");
-  if (items != NULL && PySequence_Fast_GET_SIZE(items) != call->num_outputs) {
+  PyObject* items = PySequence_Tuple(outputs);
+  if (items != NULL && PyTuple_Size(items) != call->num_outputs) {
     PyErr_Format(PyExc_ValueError, "it must give %d outputs", call->num_outputs);
   }
   for (int i = 0; i < call->num_outputs && !PyErr_Occurred(); ++i) {
-    TF_Tensor* tensor = to_tensor(PySequence_Fast_GET_ITEM(items, i), call->output_types[i]);
+    TF_Tensor* tensor = to_tensor(PyTuple_GetItem(items, i), call->output_types[i]);
     if (tensor != NULL) tfhost_give_output(context, i, tensor);
   }
   Py_XDECREF(items);
@@ -62,7 +79,7 @@ static void fail_with_exception(TF_Status* status) {
   PyObject *type, *error, *traceback;
   PyErr_Fetch(&type, &error, &traceback);
   PyObject* text = error ? PyObject_Str(error) : NULL;
-  const char* message = text ? PyUnicode_AsUTF8(text) : NULL;
+  const char* message = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
   TF_SetStatus(status, is_memory ? TF_RESOURCE_EXHAUSTED : TF_INVALID_ARGUMENT,
                message ? message : "");
   PyErr_Clear();
@@ -90,7 +107,7 @@ static void call_python(void* data, const TFHost_HostCall* call, TF_OpKernelCont
 static void record(void* data, const char* node, const char* op, int64_t start, int64_t end) {
   RunState* run = data;
   if (run->count == run->capacity) {
-    Event* more = PyMem_RawRealloc(run->events, (2 * run->capacity + 64) * sizeof(Event));
+    Event* more = realloc(run->events, (2 * run->capacity + 64) * sizeof(Event));
     if (more == NULL) return;
     run->events = more;
     run->capacity = 2 * run->capacity + 64;
@@ -103,7 +120,7 @@ static void report_events(RunState* run, PyObject* recorder) {
     Py_XDECREF(PyObject_CallFunction(recorder, "ssLL", e->node, e->op, (long long)e->start,
                                      (long long)e->end));
   }
-  PyMem_RawFree(run->events);
+  free(run->events);
 }
 
 /* --- Runner --- */
@@ -116,9 +133,9 @@ typedef struct {
 } Runner;
 
 static bool convert_inputs(Runner* self, PyObject* args, TF_Tensor** inputs) {
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); ++i) {
-    const TF_DataType dtype = PyLong_AsLong(PyTuple_GET_ITEM(self->input_types, i));
-    inputs[i] = to_tensor(PyTuple_GET_ITEM(args, i), dtype);
+  for (Py_ssize_t i = 0; i < PyTuple_Size(args); ++i) {
+    const TF_DataType dtype = PyLong_AsLong(PyTuple_GetItem(self->input_types, i));
+    inputs[i] = to_tensor(PyTuple_GetItem(args, i), dtype);
     if (inputs[i] == NULL) {
       while (i > 0) TF_DeleteTensor(inputs[--i]);
       return false;
@@ -135,7 +152,7 @@ static PyObject* convert_results(Runner* self, TF_Tensor** results) {
       continue;
     }
     PyObject* value = to_value(results[i]);
-    PyList_SET_ITEM(values, i, value);
+    PyList_SetItem(values, i, value);
     if (value == NULL) Py_CLEAR(values);
   }
   return values;
@@ -144,9 +161,9 @@ static PyObject* convert_results(Runner* self, TF_Tensor** results) {
 static bool read_limits(TFHost_Host* host) {
   PyObject* limits = PyObject_GetAttr(current_limits, limits_name);
   if (limits == NULL) return false;
-  host->deadline = PyLong_AsLongLong(PyTuple_GET_ITEM(limits, 0));
-  host->max_iterations = PyLong_AsLongLong(PyTuple_GET_ITEM(limits, 1));
-  host->threads = (int)PyLong_AsLong(PyTuple_GET_ITEM(limits, 2));
+  host->deadline = PyLong_AsLongLong(PyTuple_GetItem(limits, 0));
+  host->max_iterations = PyLong_AsLongLong(PyTuple_GetItem(limits, 1));
+  host->threads = (int)PyLong_AsLong(PyTuple_GetItem(limits, 2));
   Py_DECREF(limits);
   return !PyErr_Occurred();
 }
@@ -176,8 +193,8 @@ static PyObject* run(Runner* self, PyObject* args, TF_Tensor** inputs, TF_Tensor
 }
 
 static PyObject* runner_call(Runner* self, PyObject* args, PyObject* Py_UNUSED(keywords)) {
-  const Py_ssize_t count = PyTuple_GET_SIZE(self->input_types);
-  if (PyTuple_GET_SIZE(args) != count) {
+  const Py_ssize_t count = PyTuple_Size(self->input_types);
+  if (PyTuple_Size(args) != count) {
     return PyErr_Format(PyExc_TypeError, "the program takes %zd inputs", count);
   }
   TF_Tensor** tensors = PyMem_New(TF_Tensor*, count + self->num_results);
@@ -210,6 +227,7 @@ static PyObject* runner_new(PyTypeObject* type, PyObject* args, PyObject* Py_UNU
 
 /* A function's NumPy kernels refer back to its runner, so the collector must see through it. */
 static int runner_traverse(Runner* self, visitproc visit, void* arg) {
+  Py_VISIT(runner_type);
   Py_VISIT(self->owner);
   Py_VISIT(self->recorder);
   return 0;
@@ -221,20 +239,20 @@ static void runner_dealloc(Runner* self) {
   Py_DECREF(self->input_types);
   Py_DECREF(self->explain);
   Py_DECREF(self->recorder);
-  PyObject_GC_Del(self);
+  free_object(self);
   return_loans();
 }
 
-static PyTypeObject runner_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tfhost._program.Runner",
-    .tp_basicsize = sizeof(Runner),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
-    .tp_new = runner_new,
-    .tp_traverse = (traverseproc)runner_traverse,
-    .tp_dealloc = (destructor)runner_dealloc,
-    .tp_call = (ternaryfunc)runner_call,
+static PyType_Slot runner_slots[] = {
+    {Py_tp_new, runner_new},
+    {Py_tp_traverse, runner_traverse},
+    {Py_tp_dealloc, runner_dealloc},
+    {Py_tp_call, runner_call},
+    {0, NULL},
 };
+
+static PyType_Spec runner_spec = {"tfhost._program.Runner", sizeof(Runner), 0,
+                                  Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, runner_slots};
 
 /* --- The module --- */
 
@@ -247,19 +265,19 @@ static PyObject* lend(PyObject* Py_UNUSED(module), PyObject* args) {
 
 static PyObject* reclaim(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(args)) {
   return_loans();
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject* before_fork(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(args)) {
   PyThreadState* thread = PyEval_SaveThread();
   tfhost_before_fork();
   PyEval_RestoreThread(thread);
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject* after_fork(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(args)) {
   tfhost_after_fork();
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyMethodDef functions[] = {
@@ -273,6 +291,12 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tfhost._program", .m_size = -1,
                                  .m_methods = functions};
 
+void free_object(void* object) {
+  PyTypeObject* type = Py_TYPE((PyObject*)object);
+  ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+  Py_DECREF((PyObject*)type);
+}
+
 PyObject* import_from(const char* module_name, const char* name) {
   PyObject* module = PyErr_Occurred() ? NULL : PyImport_ImportModule(module_name);
   PyObject* found = module ? PyObject_GetAttrString(module, name) : NULL;
@@ -285,9 +309,11 @@ PyMODINIT_FUNC PyInit__program(void) {
   raise_if_stopped = import_from("tfhost.ops.core.cancellation", "raise_if_cancelled");
   limits_name = init_values() ? PyUnicode_InternFromString("limits") : NULL;
   PyObject* module = limits_name ? PyModule_Create(&definition) : NULL;
-  PyTypeObject* types[] = {&memory_type, &lock_type, &table_type, &variable_type, &runner_type};
-  for (size_t i = 0; module != NULL && i < Py_ARRAY_LENGTH(types); ++i) {
-    if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+  PyType_Spec* specs[] = {&memory_spec, &lock_spec, &table_spec, &variable_spec, &runner_spec};
+  PyTypeObject** types[] = {&memory_type, &lock_type, &table_type, &variable_type, &runner_type};
+  for (size_t i = 0; module != NULL && i < sizeof specs / sizeof *specs; ++i) {
+    *types[i] = (PyTypeObject*)PyType_FromSpec(specs[i]);
+    if (*types[i] == NULL || PyModule_AddType(module, *types[i]) < 0) Py_CLEAR(module);
   }
   return module;
 }

@@ -94,13 +94,17 @@ static PyObject* reader_read(Reader* self, PyObject* const* args, Py_ssize_t arg
 
   PyObject* bytes = PyBytes_FromStringAndSize(NULL, Py_MAX(size, 0));
   if (bytes == NULL) return NULL;
-  Py_ssize_t count = read_to(self, offset, PyBytes_AS_STRING(bytes), size);
-  if (count < 0) {
-    Py_CLEAR(bytes);
-  } else if (count < size) {
-    _PyBytes_Resize(&bytes, count);
+  Py_ssize_t count = read_to(self, offset, PyBytes_AsString(bytes), size);
+  if (count >= 0 && count == size) return bytes;
+  /* The stable ABI cannot give memory back, so a short read is copied unless it is nearly whole. */
+  if (count > size - size / 8 - 2 && count > 1) {
+    PyBytes_AsString(bytes)[count] = '\0';
+    Py_SET_SIZE((PyVarObject*)bytes, count);
+    return bytes;
   }
-  return bytes;
+  PyObject* part = count < 0 ? NULL : PyBytes_FromStringAndSize(PyBytes_AsString(bytes), count);
+  Py_DECREF(bytes);
+  return part;
 }
 
 static PyObject* reader_read_into(Reader* self, PyObject* const* args, Py_ssize_t arg_count) {
@@ -131,21 +135,23 @@ static PyMemberDef reader_members[] = {
     {NULL, 0, 0, 0, NULL},
 };
 
-static PyTypeObject reader_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tfhost._reader.NativeReader",
-    .tp_basicsize = sizeof(Reader),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = PyType_GenericNew,
-    .tp_init = (initproc)reader_init,
-    .tp_methods = reader_methods,
-    .tp_members = reader_members,
+static PyType_Slot reader_slots[] = {
+    {Py_tp_new, PyType_GenericNew},
+    {Py_tp_init, reader_init},
+    {Py_tp_methods, reader_methods},
+    {Py_tp_members, reader_members},
+    {0, NULL},
 };
+
+static PyType_Spec reader_spec = {"tfhost._reader.NativeReader", sizeof(Reader), 0,
+                                  Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, reader_slots};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tfhost._reader", .m_size = -1};
 
 PyMODINIT_FUNC PyInit__reader(void) {
   PyObject* module = PyModule_Create(&definition);
-  if (module != NULL && PyModule_AddType(module, &reader_type) < 0) Py_CLEAR(module);
+  PyObject* type = module ? PyType_FromSpec(&reader_spec) : NULL;
+  if (type == NULL || PyModule_AddType(module, (PyTypeObject*)type) < 0) Py_CLEAR(module);
+  Py_XDECREF(type);
   return module;
 }

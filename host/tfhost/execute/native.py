@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from tfhost.graph import Node
 from tfhost.graph.dtypes import DType
@@ -14,6 +14,8 @@ from tfhost.ops.core.registry import BoundKernel
 
 # Is told a node's name and op, and when it started and ended, in `time.monotonic_ns()`.
 Recorder = Callable[[str, str, int, int], None]
+# Raises a better exception in place of the one that it is given.
+Explain = Callable[[Exception], NoReturn]
 # None stands for a value that no native kernel reads. The executor carries it unconverted.
 Types = Sequence[DType | None]
 
@@ -77,9 +79,14 @@ class NativeKernels(Protocol):
         """
 
     def create_callback(
-        self, node: Node, run: BoundKernel, num_inputs: int, output_types: Types
+        self,
+        node: Node,
+        run: BoundKernel,
+        explain: Explain | None,
+        num_inputs: int,
+        output_types: Types,
     ) -> NativeKernel:
-        """A kernel that takes the GIL and calls `run`, whose exceptions pass through unchanged."""
+        """A kernel that takes the GIL and calls `run`, whose exceptions go to `explain`."""
 
     def link(self, program: Program, recorder: Recorder | None) -> BoundKernel:
         """The errors of the result name their nodes."""

@@ -41,24 +41,11 @@ class CallDepthError(ResourceExhaustedError):
     """Passes up through the callers unchanged: naming each of them would bury the message."""
 
 
-def _blame(operation: Operation, error: Exception) -> NoReturn:
+def blame(operation: Operation, error: Exception) -> NoReturn:
     if isinstance(error, CallDepthError) or (operation.is_native and isinstance(error, Error)):
         raise error
     cause = error.__cause__ if isinstance(error, Error) else error
     raise kernel_error(operation.node, error) from cause
-
-
-def naming_errors(operation: Operation) -> BoundKernel:
-    """What a plan of this one operation would do, at a fraction of the cost."""
-    kernel = operation.run
-
-    def run(*inputs: Value) -> Sequence[Value]:
-        try:
-            return kernel(*inputs)
-        except Exception as error:
-            _blame(operation, error)
-
-    return run
 
 
 class Plan:
@@ -100,7 +87,7 @@ class Plan:
                 for slot, value in zip(writes, run(*[slots[i] for i in reads]), strict=True):
                     slots[slot] = value
             except Exception as error:
-                _blame(operation, error)
+                blame(operation, error)
             value = None
             for slot in released:
                 slots[slot] = None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from tfhost.errors import InvalidArgumentError
 from tfhost.execute.native import NativeKernel, NativeKernels, Program, Types
-from tfhost.execute.plan import Operation, Plan, naming_errors
+from tfhost.execute.plan import Operation, Plan, blame
 from tfhost.execute.schedule import NativeOperation, Schedule
 from tfhost.graph import Ref
 from tfhost.graph.dtypes import DType
@@ -71,8 +72,11 @@ def _callback(
 ) -> NativeOperation:
     """One step for operations that follow each other, so that they share one hand-over."""
     last = operations[-1]
+    explain = None
     if len(operations) == 1:
-        run, inputs, outputs = naming_errors(last), last.inputs, last.outputs
+        # A plan of one operation would cost more than many a kernel does.
+        run, inputs, outputs = last.run, last.inputs, last.outputs
+        explain = partial(blame, last)
     else:
         made = {ref: None for each in operations for ref in each.outputs}
         read = {ref: None for each in operations for ref in each.inputs}
@@ -80,7 +84,7 @@ def _callback(
         outputs = [ref for ref in made if ref in needed_later]
         run = Plan(operations, constants, inputs, outputs)
     output_types: Types = [types.get(ref) for ref in outputs]
-    kernel = kernels.create_callback(last.node, run, len(inputs), output_types)
+    kernel = kernels.create_callback(last.node, run, explain, len(inputs), output_types)
     return NativeOperation(last.node, kernel, inputs, outputs, is_stateful=True)
 
 

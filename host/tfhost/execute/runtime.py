@@ -153,7 +153,8 @@ class SessionRuntime:
             function = FunctionAttr(node.op)
             return self._timed(node, lambda *args: self.call(function, args))
         kernel = bind_kernel(self._with_shared_state(node, scope), self)
-        if self._state.blas_threads and traits.is_stateless(node.op):
+        may_use_blas = traits.is_stateless(node.op) and node.op not in traits.ELEMENTWISE
+        if self._state.blas_threads and may_use_blas:
             kernel = with_blas_threads(kernel, self._state.blas_threads)
         return self._timed(node, kernel)
 

@@ -4,13 +4,18 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdlib.h>
 
 #include "host/kernel_calls.h"
 #include "host/values.h"
 
 #define MAX_RANK 64 /* NumPy's limit. */
 
-extern PyTypeObject memory_type, lock_type, table_type, variable_type;
+extern PyType_Spec memory_spec, lock_spec, table_spec, variable_spec;
+extern PyTypeObject *memory_type, *lock_type, *table_type, *variable_type;
+
+/* The last step of a type's deallocator. */
+void free_object(void* object);
 
 bool init_values(void);
 /* Both return null with an exception set. The first shares the value's memory if it is dense;

@@ -9,7 +9,7 @@ typedef struct {
 } Table;
 
 TFHost_Table* table_in(PyObject* object) {
-  return PyObject_TypeCheck(object, &table_type) ? ((Table*)object)->table : NULL;
+  return PyObject_TypeCheck(object, table_type) ? ((Table*)object)->table : NULL;
 }
 
 static PyObject* table_new(PyTypeObject* type, PyObject* args, PyObject* Py_UNUSED(keywords)) {
@@ -20,15 +20,15 @@ static PyObject* table_new(PyTypeObject* type, PyObject* args, PyObject* Py_UNUS
     return NULL;
   }
   int64_t dims[MAX_RANK];
-  const Py_ssize_t rank = PyTuple_GET_SIZE(shape);
+  const Py_ssize_t rank = PyTuple_Size(shape);
   if (rank > MAX_RANK) return PyErr_Format(PyExc_ValueError, "the values have too many axes");
   for (int axis = 0; axis < rank; ++axis) {
-    dims[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(shape, axis));
+    dims[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
   }
-  Lock* lock = PyErr_Occurred() ? NULL : (Lock*)PyObject_CallNoArgs((PyObject*)&lock_type);
-  Table* self = lock ? (Table*)type->tp_alloc(type, 0) : NULL;
+  Lock* lock = PyErr_Occurred() ? NULL : (Lock*)PyObject_CallNoArgs((PyObject*)lock_type);
+  Table* self = lock ? (Table*)PyType_GenericAlloc(type, 0) : NULL;
   if (self == NULL) {
-    Py_XDECREF(lock);
+    Py_XDECREF((PyObject*)lock);
     return NULL;
   }
   self->lock = lock;
@@ -40,8 +40,8 @@ static PyObject* table_new(PyTypeObject* type, PyObject* args, PyObject* Py_UNUS
 
 static void table_dealloc(Table* self) {
   tfhost_delete_table(self->table);
-  Py_DECREF(self->lock);
-  Py_TYPE(self)->tp_free(self);
+  Py_DECREF((PyObject*)self->lock);
+  free_object(self);
 }
 
 static PyObject* raise_status(const TF_Status* status) {
@@ -98,7 +98,7 @@ static PyObject* table_values(Table* self, PyObject* args) {
 
 static PyObject* table_take(Table* self, PyObject* args) {
   Table* source;
-  if (!PyArg_ParseTuple(args, "O!", &table_type, &source)) return NULL;
+  if (!PyArg_ParseTuple(args, "O!", table_type, &source)) return NULL;
   acquire(self->lock);
   const bool is_taken = tfhost_table_take(self->table, source->table);
   tfhost_unlock(self->lock->mutex);
@@ -112,7 +112,9 @@ static PyObject* table_size(Table* self, PyObject* Py_UNUSED(args)) {
   return PyLong_FromLongLong(size);
 }
 
-static PyObject* table_lock(Table* self, void* Py_UNUSED(closure)) { return Py_NewRef(self->lock); }
+static PyObject* table_lock(Table* self, void* Py_UNUSED(closure)) {
+  return Py_NewRef((PyObject*)self->lock);
+}
 
 static PyMethodDef table_methods[] = {
     {"_find", (PyCFunction)table_find, METH_VARARGS, NULL},
@@ -130,13 +132,13 @@ static PyGetSetDef table_properties[] = {
     {NULL, NULL, NULL, NULL, NULL},
 };
 
-PyTypeObject table_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tfhost._program.Table",
-    .tp_basicsize = sizeof(Table),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = table_new,
-    .tp_dealloc = (destructor)table_dealloc,
-    .tp_methods = table_methods,
-    .tp_getset = table_properties,
+static PyType_Slot table_slots[] = {
+    {Py_tp_new, table_new},
+    {Py_tp_dealloc, table_dealloc},
+    {Py_tp_methods, table_methods},
+    {Py_tp_getset, table_properties},
+    {0, NULL},
 };
+
+PyType_Spec table_spec = {"tfhost._program.Table", sizeof(Table), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, table_slots};

@@ -148,15 +148,15 @@ static TF_Tensor* list_from_parts(PyObject* parts) {
   const Py_ssize_t rank = shape == Py_None ? -1 : PyTuple_Size(shape);
   if (rank > MAX_RANK) PyErr_SetString(PyExc_ValueError, "the list's items have too many axes");
   for (int axis = 0; axis < rank && !PyErr_Occurred(); ++axis) {
-    dims[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(shape, axis));
+    dims[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
   }
   if (PyErr_Occurred()) return NULL;
-  const TFHost_ListHeader header = {dtype, rank, dims, capacity, PyTuple_GET_SIZE(items)};
+  const TFHost_ListHeader header = {dtype, rank, dims, capacity, PyTuple_Size(items)};
   TF_Tensor* list = tfhost_new_list(&header);
   if (list == NULL) return (TF_Tensor*)PyErr_NoMemory();
   for (int64_t i = 0; i < header.length; ++i) {
-    if (PyTuple_GET_ITEM(items, i) == Py_None) continue;
-    TF_Tensor* item = to_tensor(PyTuple_GET_ITEM(items, i), dtype);
+    if (PyTuple_GetItem(items, i) == Py_None) continue;
+    TF_Tensor* item = to_tensor(PyTuple_GetItem(items, i), dtype);
     if (item == NULL) {
       TF_DeleteTensor(list);
       return NULL;
@@ -199,7 +199,7 @@ typedef struct {
 
 static void memory_dealloc(Memory* self) {
   TF_DeleteTensor(self->tensor);
-  PyObject_Free(self);
+  free_object(self);
   return_loans();
 }
 
@@ -210,20 +210,20 @@ static int memory_get_buffer(Memory* self, Py_buffer* view, int flags) {
                            TF_TensorByteSize(self->tensor), !self->writable, flags);
 }
 
-PyTypeObject memory_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tfhost._program.Memory",
-    .tp_basicsize = sizeof(Memory),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_dealloc = (destructor)memory_dealloc,
-    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = (getbufferproc)memory_get_buffer},
+static PyType_Slot memory_slots[] = {
+    {Py_tp_dealloc, memory_dealloc},
+    {Py_bf_getbuffer, memory_get_buffer},
+    {0, NULL},
 };
+
+PyType_Spec memory_spec = {"tfhost._program.Memory", sizeof(Memory), 0,
+                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, memory_slots};
 
 static PyObject* tuple_of(const int64_t* sizes, int count) {
   PyObject* tuple = PyTuple_New(count);
   for (int i = 0; tuple != NULL && i < count; ++i) {
     PyObject* size = PyLong_FromLongLong(sizes[i]);
-    PyTuple_SET_ITEM(tuple, i, size);
+    PyTuple_SetItem(tuple, i, size);
     if (size == NULL) Py_CLEAR(tuple);
   }
   return tuple;
@@ -244,7 +244,7 @@ static PyObject* array_like(const TF_Tensor* tensor, PyObject* memory) {
 }
 
 PyObject* to_array(TF_Tensor* tensor, bool writable) {
-  Memory* memory = PyObject_New(Memory, &memory_type);
+  Memory* memory = PyObject_New(Memory, memory_type);
   if (memory == NULL) {
     TF_DeleteTensor(tensor);
     return NULL;
@@ -252,7 +252,7 @@ PyObject* to_array(TF_Tensor* tensor, bool writable) {
   memory->tensor = tensor;
   memory->writable = writable;
   PyObject* array = array_like(tensor, (PyObject*)memory);
-  Py_DECREF(memory);
+  Py_DECREF((PyObject*)memory);
   return array;
 }
 
@@ -267,7 +267,8 @@ static PyObject* to_strings(const TF_Tensor* tensor) {
     const TF_TString* string = (TF_TString*)TF_TensorData(tensor) + i;
     PyObject* item =
         PyBytes_FromStringAndSize(TF_StringGetDataPointer(string), TF_StringGetSize(string));
-    Py_XSETREF(((PyObject**)view.buf)[i], item);
+    Py_XDECREF(((PyObject**)view.buf)[i]);
+    ((PyObject**)view.buf)[i] = item;
     if (item == NULL) Py_CLEAR(array);
   }
   PyBuffer_Release(&view);
@@ -280,7 +281,7 @@ static PyObject* from_list(const TF_Tensor* list, const TFHost_ListHeader* heade
   for (int64_t i = 0; items != NULL && i < header->length; ++i) {
     TF_Tensor* tensor = tfhost_list_item(list, i);
     PyObject* item = tensor ? to_value(tensor) : Py_NewRef(Py_None);
-    PyTuple_SET_ITEM(items, i, item);
+    PyTuple_SetItem(items, i, item);
     if (item == NULL) Py_CLEAR(items);
   }
   Py_LeaveRecursiveCall();

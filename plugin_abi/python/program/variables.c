@@ -10,7 +10,7 @@ static PyObject* lock_new(PyTypeObject* type, PyObject* Py_UNUSED(args),
 
 static void lock_dealloc(Lock* self) {
   tfhost_delete_mutex(self->mutex);
-  PyObject_Free(self);
+  free_object(self);
 }
 
 void acquire(Lock* lock) {
@@ -22,12 +22,12 @@ void acquire(Lock* lock) {
 
 static PyObject* lock_enter(Lock* self, PyObject* Py_UNUSED(args)) {
   acquire(self);
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject* lock_exit(Lock* self, PyObject* Py_UNUSED(args)) {
   tfhost_unlock(self->mutex);
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyMethodDef lock_methods[] = {
@@ -36,15 +36,14 @@ static PyMethodDef lock_methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
-PyTypeObject lock_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tfhost._program.Lock",
-    .tp_basicsize = sizeof(Lock),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = lock_new,
-    .tp_dealloc = (destructor)lock_dealloc,
-    .tp_methods = lock_methods,
+static PyType_Slot lock_slots[] = {
+    {Py_tp_new, lock_new},
+    {Py_tp_dealloc, lock_dealloc},
+    {Py_tp_methods, lock_methods},
+    {0, NULL},
 };
+
+PyType_Spec lock_spec = {"tfhost._program.Lock", sizeof(Lock), 0, Py_TPFLAGS_DEFAULT, lock_slots};
 
 typedef struct {
   PyObject ob_base;
@@ -54,17 +53,17 @@ typedef struct {
 } Variable;
 
 TFHost_Variable* variable_in(PyObject* object) {
-  return PyObject_TypeCheck(object, &variable_type) ? ((Variable*)object)->variable : NULL;
+  return PyObject_TypeCheck(object, variable_type) ? ((Variable*)object)->variable : NULL;
 }
 
 static PyObject* variable_new(PyTypeObject* type, PyObject* args, PyObject* Py_UNUSED(keywords)) {
   const char* name;
   int dtype;
   if (!PyArg_ParseTuple(args, "si", &name, &dtype)) return NULL;
-  Lock* lock = (Lock*)lock_new(&lock_type, NULL, NULL);
-  Variable* self = lock ? (Variable*)type->tp_alloc(type, 0) : NULL;
+  Lock* lock = (Lock*)lock_new(lock_type, NULL, NULL);
+  Variable* self = lock ? (Variable*)PyType_GenericAlloc(type, 0) : NULL;
   if (self == NULL) {
-    Py_XDECREF(lock);
+    Py_XDECREF((PyObject*)lock);
     return NULL;
   }
   self->lock = lock;
@@ -75,8 +74,8 @@ static PyObject* variable_new(PyTypeObject* type, PyObject* args, PyObject* Py_U
 
 static void variable_dealloc(Variable* self) {
   tfhost_delete_variable(self->variable);
-  Py_DECREF(self->lock);
-  Py_TYPE(self)->tp_free(self);
+  Py_DECREF((PyObject*)self->lock);
+  free_object(self);
   return_loans();
 }
 
@@ -109,7 +108,7 @@ static PyObject* variable_get_to_change(Variable* self, PyObject* Py_UNUSED(args
 }
 
 static PyObject* variable_lock(Variable* self, void* Py_UNUSED(closure)) {
-  return Py_NewRef(self->lock);
+  return Py_NewRef((PyObject*)self->lock);
 }
 
 static PyObject* variable_version(Variable* self, void* Py_UNUSED(closure)) {
@@ -129,13 +128,13 @@ static PyGetSetDef variable_properties[] = {
     {NULL, NULL, NULL, NULL, NULL},
 };
 
-PyTypeObject variable_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tfhost._program.Variable",
-    .tp_basicsize = sizeof(Variable),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = variable_new,
-    .tp_dealloc = (destructor)variable_dealloc,
-    .tp_methods = variable_methods,
-    .tp_getset = variable_properties,
+static PyType_Slot variable_slots[] = {
+    {Py_tp_new, variable_new},
+    {Py_tp_dealloc, variable_dealloc},
+    {Py_tp_methods, variable_methods},
+    {Py_tp_getset, variable_properties},
+    {0, NULL},
 };
+
+PyType_Spec variable_spec = {"tfhost._program.Variable", sizeof(Variable), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, variable_slots};

@@ -13,7 +13,7 @@ from tfhost import _program
 from tfhost.abi import calls, installed
 from tfhost.abi.native import CData, address_of, ffi, lib, to_c, to_text
 from tfhost.errors import Error, PluginError, UnimplementedError, from_code
-from tfhost.execute.native import Program, Recorder, Types
+from tfhost.execute.native import Explain, Program, Recorder, Types
 from tfhost.graph import Node, dtypes, traits
 from tfhost.graph.dtypes import Array
 from tfhost.graph.signature import OpSignature
@@ -126,11 +126,17 @@ class KernelSet:
         return _kernel(handle, node, *types, callees=functions)
 
     def create_callback(
-        self, node: Node, run: BoundKernel, num_inputs: int, output_types: Types
+        self,
+        node: Node,
+        run: BoundKernel,
+        explain: Explain | None,
+        num_inputs: int,
+        output_types: Types,
     ) -> Kernel:
         types = [None] * num_inputs, output_types
-        handle = lib.tfhost_new_host_kernel(bare_node(node, *types), ffi.cast("void*", id(run)))
-        return _kernel(handle, node, *types, callees=run)
+        pair = run, explain
+        handle = lib.tfhost_new_host_kernel(bare_node(node, *types), ffi.cast("void*", id(pair)))
+        return _kernel(handle, node, *types, callees=pair)
 
     def link(self, program: Program, recorder: Recorder | None) -> BoundKernel:
         kernels = cast(Sequence[Kernel], program.kernels)
