@@ -58,6 +58,8 @@ endforeach()
 
 if(SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include(), end='')"
+                  OUTPUT_VARIABLE numpy_headers COMMAND_ERROR_IS_FATAL ANY)
   add_custom_command(
     OUTPUT native.c
     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/python/emit_native.py
@@ -78,6 +80,7 @@ if(SKBUILD)
     list(APPEND modules _${name})
   endforeach()
 
+  target_include_directories(_program SYSTEM PRIVATE ${numpy_headers})
   foreach(module IN LISTS modules)
     target_include_directories(${module} PRIVATE include runtime)
     target_compile_options(${module} PRIVATE -include ${defines})

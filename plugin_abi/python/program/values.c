@@ -1,21 +1,22 @@
 /* Between Python's values and the runtime's tensors. Arrays of numbers are never copied. */
 #include "module.h"
 
+/* Through Python's own interface, making an array takes as long as a small kernel does. */
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <numpy/ndarrayobject.h>
+
 #define MAX_DTYPE 64
 
-static PyObject *ndarray_type, *new_array, *dtype_name;
-
-bool init_values(void) {
-  ndarray_type = import_from("numpy", "ndarray");
-  new_array = import_from("numpy", "array");
-  dtype_name = new_array ? PyUnicode_InternFromString("dtype") : NULL;
-  return dtype_name != NULL;
-}
+bool init_values(void) { return !PyErr_Occurred() && PyArray_ImportNumPyAPI() == 0; }
 
 /* Borrowed. */
-static PyObject* numpy_dtype(TF_DataType number) {
+static PyArray_Descr* numpy_dtype(TF_DataType number) {
   static PyObject* known[MAX_DTYPE];
-  if (number >= MAX_DTYPE) return PyErr_Format(PyExc_TypeError, "there is no type %d", number);
+  if (number >= MAX_DTYPE) {
+    PyErr_Format(PyExc_TypeError, "there is no type %d", number);
+    return NULL;
+  }
   if (known[number] == NULL) {
     PyObject* find = import_from("tfhost.graph.dtypes", "from_number");
     PyObject* dtype = find ? PyObject_CallFunction(find, "i", number) : NULL;
@@ -23,7 +24,7 @@ static PyObject* numpy_dtype(TF_DataType number) {
     Py_XDECREF(find);
     Py_XDECREF(dtype);
   }
-  return known[number];
+  return (PyArray_Descr*)known[number];
 }
 
 /* Borrowed. Imported late, because that module is built on this one. */
@@ -40,7 +41,7 @@ static PyObject* list_class(void) {
 typedef struct Loan {
   PyObject* object;
   TF_DataType dtype;
-  Py_buffer view;     /* Of an array. Otherwise its `obj` is null. */
+  bool is_array;
   TF_Tensor* strings; /* Holds a copy of an array of strings. */
   struct Loan* next;
 } Loan;
@@ -63,7 +64,6 @@ void return_loans(void) {
   Loan* loan = NULL;
   while (loan || (loan = __atomic_exchange_n(&ended_loans, NULL, __ATOMIC_ACQUIRE))) {
     Loan* next = loan->next;
-    PyBuffer_Release(&loan->view);
     Py_XDECREF(loan->object);
     TF_DeleteTensor(loan->strings);
     PyMem_Free(loan);
@@ -72,42 +72,35 @@ void return_loans(void) {
   is_returning = false;
 }
 
-/* Fills in a dense, row-major view with aligned elements, of a copy if need be. */
-static int view_densely(PyObject* value, PyObject* dtype, Py_buffer* view) {
-  if (Py_IS_TYPE(value, (PyTypeObject*)ndarray_type)) {
-    PyObject* actual = PyObject_GetAttr(value, dtype_name);
-    const int matches = actual ? PyObject_RichCompareBool(actual, dtype, Py_EQ) : -1;
-    Py_XDECREF(actual);
-    if (matches < 0 || (matches && PyObject_GetBuffer(value, view, PyBUF_STRIDES) < 0)) return -1;
-    if (matches) {
-      if (PyBuffer_IsContiguous(view, 'C') && (uintptr_t)view->buf % view->itemsize == 0) return 0;
-      PyBuffer_Release(view);
-    }
+/* The value if it is a dense, row-major array with aligned elements, or else such a copy. */
+static PyObject* dense_array(PyObject* value, PyArray_Descr* dtype) {
+  PyArrayObject* array = (PyArrayObject*)value;
+  if (PyArray_CheckExact(value) && PyArray_CHKFLAGS(array, NPY_ARRAY_CARRAY_RO) &&
+      PyArray_EquivTypes(PyArray_DESCR(array), dtype)) {
+    return Py_NewRef(value);
   }
-  PyObject* args = PyTuple_Pack(2, value, dtype);
-  PyObject* keywords = args ? Py_BuildValue("{ss}", "order", "C") : NULL;
-  PyObject* copy = keywords ? PyObject_Call(new_array, args, keywords) : NULL;
+  const int flags =
+      NPY_ARRAY_CARRAY | NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY;
+  Py_INCREF((PyObject*)dtype);
+  PyObject* copy = PyArray_FromAny(value, dtype, 0, 0, flags, NULL);
   /* The copy may be a constant's or a variable's memory, and a writable result is the caller's. */
-  PyObject* none = copy ? PyObject_CallMethod(copy, "setflags", "O", Py_False) : NULL;
-  int result = none ? PyObject_GetBuffer(copy, view, PyBUF_STRIDES) : -1;
-  Py_XDECREF(none);
-  Py_XDECREF(args);
-  Py_XDECREF(keywords);
-  Py_XDECREF(copy);
-  return result;
+  if (copy != NULL) PyArray_CLEARFLAGS((PyArrayObject*)copy, NPY_ARRAY_WRITEABLE);
+  return copy;
 }
 
-static TF_Tensor* copy_strings(const Py_buffer* view, const int64_t* dims) {
-  TF_Tensor* tensor = TF_AllocateTensor(TF_STRING, dims, view->ndim, 0);
+static TF_Tensor* copy_strings(PyArrayObject* array) {
+  TF_Tensor* tensor = TF_AllocateTensor(TF_STRING, PyArray_DIMS(array), PyArray_NDIM(array), 0);
   if (tensor == NULL) return (TF_Tensor*)PyErr_NoMemory();
-  for (int64_t i = 0; i < TF_TensorElementCount(tensor); ++i) {
+  PyObject** items = PyArray_DATA(array);
+  TF_TString* strings = TF_TensorData(tensor);
+  for (int64_t i = 0, count = TF_TensorElementCount(tensor); i < count; ++i) {
     char* bytes;
     Py_ssize_t size;
-    if (PyBytes_AsStringAndSize(((PyObject**)view->buf)[i], &bytes, &size) < 0) {
+    if (PyBytes_AsStringAndSize(items[i] ? items[i] : Py_None, &bytes, &size) < 0) {
       TF_DeleteTensor(tensor);
       return NULL;
     }
-    TF_StringCopy((TF_TString*)TF_TensorData(tensor) + i, bytes, size);
+    TF_StringCopy(strings + i, bytes, size);
   }
   return tensor;
 }
@@ -118,21 +111,19 @@ static TF_Tensor* abandon(Loan* loan) {
 }
 
 static TF_Tensor* lend_array(PyObject* value, Loan* loan) {
-  PyObject* dtype = numpy_dtype(loan->dtype);
-  Py_buffer* view = &loan->view;
-  if (dtype == NULL || view_densely(value, dtype, view) < 0) return abandon(loan);
-  loan->object = Py_NewRef(view->obj);
-  int64_t dims[MAX_RANK];
-  for (int axis = 0; axis < view->ndim; ++axis) dims[axis] = view->shape[axis];
-  void* data = view->buf;
-  size_t length = view->len;
+  PyArray_Descr* dtype = numpy_dtype(loan->dtype);
+  if (dtype == NULL || (loan->object = dense_array(value, dtype)) == NULL) return abandon(loan);
+  loan->is_array = true;
+  PyArrayObject* array = (PyArrayObject*)loan->object;
+  void* data = PyArray_DATA(array);
+  size_t length = PyArray_NBYTES(array);
   if (loan->dtype == TF_STRING) {
-    if ((loan->strings = copy_strings(view, dims)) == NULL) return abandon(loan);
+    if ((loan->strings = copy_strings(array)) == NULL) return abandon(loan);
     data = TF_TensorData(loan->strings);
     length = TF_TensorByteSize(loan->strings);
   }
-  TF_Tensor* tensor =
-      tfhost_wrap_tensor(loan->dtype, dims, view->ndim, data, length, end_loan, loan);
+  TF_Tensor* tensor = tfhost_wrap_tensor(loan->dtype, PyArray_DIMS(array), PyArray_NDIM(array),
+                                         data, length, end_loan, loan);
   return tensor ? tensor : (TF_Tensor*)PyErr_NoMemory();
 }
 
@@ -203,10 +194,16 @@ static void memory_dealloc(Memory* self) {
   return_loans();
 }
 
+/* Not null, even for an empty tensor. */
+static void* data_of(const TF_Tensor* tensor) {
+  static long double nothing;
+  void* data = TF_TensorData(tensor);
+  return data ? data : &nothing;
+}
+
+/* NumPy asks this before it lets an array be made writable. */
 static int memory_get_buffer(Memory* self, Py_buffer* view, int flags) {
-  static char nothing;
-  void* data = TF_TensorData(self->tensor);
-  return PyBuffer_FillInfo(view, (PyObject*)self, data ? data : &nothing,
+  return PyBuffer_FillInfo(view, (PyObject*)self, data_of(self->tensor),
                            TF_TensorByteSize(self->tensor), !self->writable, flags);
 }
 
@@ -229,18 +226,16 @@ static PyObject* tuple_of(const int64_t* sizes, int count) {
   return tuple;
 }
 
-/* `memory` is null for an array that has memory of its own. */
-static PyObject* array_like(const TF_Tensor* tensor, PyObject* memory) {
-  int64_t dims[MAX_RANK];
+/* `data` is null for an array that has memory of its own. */
+static PyObject* array_like(const TF_Tensor* tensor, void* data, int flags) {
+  npy_intp dims[MAX_RANK];
   const int rank = TF_NumDims(tensor);
   if (rank > MAX_RANK) return PyErr_Format(PyExc_ValueError, "an array cannot have %d axes", rank);
   for (int axis = 0; axis < rank; ++axis) dims[axis] = TF_Dim(tensor, axis);
-  PyObject* dtype = numpy_dtype(TF_TensorType(tensor));
-  PyObject* shape = dtype ? tuple_of(dims, rank) : NULL;
-  PyObject* array =
-      shape ? PyObject_CallFunctionObjArgs(ndarray_type, shape, dtype, memory, NULL) : NULL;
-  Py_XDECREF(shape);
-  return array;
+  PyArray_Descr* dtype = numpy_dtype(TF_TensorType(tensor));
+  if (dtype == NULL) return NULL;
+  Py_INCREF((PyObject*)dtype);
+  return PyArray_NewFromDescr(&PyArray_Type, dtype, rank, dims, NULL, data, flags, NULL);
 }
 
 PyObject* to_array(TF_Tensor* tensor, bool writable) {
@@ -251,27 +246,26 @@ PyObject* to_array(TF_Tensor* tensor, bool writable) {
   }
   memory->tensor = tensor;
   memory->writable = writable;
-  PyObject* array = array_like(tensor, (PyObject*)memory);
-  Py_DECREF((PyObject*)memory);
+  PyObject* array = array_like(tensor, data_of(tensor), writable ? NPY_ARRAY_WRITEABLE : 0);
+  if (array == NULL) {
+    Py_DECREF((PyObject*)memory);
+  } else if (PyArray_SetBaseObject((PyArrayObject*)array, (PyObject*)memory) < 0) {
+    Py_CLEAR(array);
+  }
   return array;
 }
 
 static PyObject* to_strings(const TF_Tensor* tensor) {
-  PyObject* array = array_like(tensor, NULL);
-  Py_buffer view;
-  if (array == NULL || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0) {
-    Py_XDECREF(array);
-    return NULL;
+  PyObject* array = array_like(tensor, NULL, 0);
+  if (array == NULL) return NULL;
+  PyObject** items = PyArray_DATA((PyArrayObject*)array);
+  const TF_TString* strings = TF_TensorData(tensor);
+  for (int64_t i = 0, count = TF_TensorElementCount(tensor); array != NULL && i < count; ++i) {
+    Py_XDECREF(items[i]);
+    items[i] = PyBytes_FromStringAndSize(TF_StringGetDataPointer(strings + i),
+                                         TF_StringGetSize(strings + i));
+    if (items[i] == NULL) Py_CLEAR(array);
   }
-  for (int64_t i = 0; array != NULL && i < TF_TensorElementCount(tensor); ++i) {
-    const TF_TString* string = (TF_TString*)TF_TensorData(tensor) + i;
-    PyObject* item =
-        PyBytes_FromStringAndSize(TF_StringGetDataPointer(string), TF_StringGetSize(string));
-    Py_XDECREF(((PyObject**)view.buf)[i]);
-    ((PyObject**)view.buf)[i] = item;
-    if (item == NULL) Py_CLEAR(array);
-  }
-  PyBuffer_Release(&view);
   return array;
 }
 
@@ -295,9 +289,11 @@ static PyObject* from_list(const TF_Tensor* list, const TFHost_ListHeader* heade
 static PyObject* lender_of(const TF_Tensor* tensor) {
   const Loan* loan = tfhost_deallocator_arg(tensor, end_loan);
   if (loan == NULL || loan->dtype != TF_TensorType(tensor)) return NULL;
-  if (loan->view.ndim != TF_NumDims(tensor)) return NULL;
-  for (int axis = 0; axis < loan->view.ndim; ++axis) {
-    if (loan->view.shape[axis] != TF_Dim(tensor, axis)) return NULL;
+  PyArrayObject* array = (PyArrayObject*)loan->object;
+  const int rank = loan->is_array ? PyArray_NDIM(array) : 0;
+  if (rank != TF_NumDims(tensor)) return NULL;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (PyArray_DIM(array, axis) != TF_Dim(tensor, axis)) return NULL;
   }
   return loan->object;
 }
