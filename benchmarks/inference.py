@@ -190,7 +190,7 @@ def row(subject: Subject, timings: dict[str, Timing], labels: list[str]) -> list
     ]
     first = [f"{best(timings, group, 'first'):.0f}" for group in ([US], TENSORFLOWS)]
     verdicts = [each.verdict(each.ratio(timings)) for each in COMPARISONS]
-    return [str(subject), *cells, " / ".join(first), *verdicts]
+    return [str(subject), *cells, " / ".join(first).replace("nan", "-"), *verdicts]
 
 
 def print_row(cells: list[str]) -> None:
