@@ -23,6 +23,7 @@ from tfhost.execute.session import plan_as_written
 from tfhost.graph import Graph
 from tfhost.graph.traversal import called_functions, needed_nodes
 from tfhost.ops.core.context import Value
+from tfhost.ops.core.inference import remembering
 from tfhost.ops.core.registry import BoundKernel
 from tfhost.optimize.pipeline import simplify
 from tfhost.optimize.schedule import ScheduledPass
@@ -74,6 +75,7 @@ class Compiler:
         plain.decisions.append(Decision("unoptimized", "", "", reason))
         return plain
 
+    @remembering()
     def _optimize(
         self, request: Request, state: SessionState, events: list[Event] | None
     ) -> Executable:

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from tfhost.errors import Error
 from tfhost.graph import traits
-from tfhost.graph.attrs import FunctionAttr
+from tfhost.graph.attrs import Attrs, FunctionAttr
 from tfhost.graph.dtypes import DType
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.structure import Function, Graph, Node, Nodes, Ref
@@ -44,6 +45,38 @@ class Inferred(dict[Ref, Static]):
 def infer(graph: Graph, given: Mapping[Ref, Static] | None = None) -> Inferred:
     """`given` replaces what would be inferred, as it must for tensors that will be fed."""
     return Inference(graph).of_nodes(graph.nodes, given or {})
+
+
+# A key has the id of a node's attributes, which the entry keeps alive.
+_remembered: ContextVar[dict[Hashable, tuple[Attrs, list[Static]]] | None] = ContextVar(
+    "remembered", default=None
+)
+
+
+@contextlib.contextmanager
+def remembering() -> Iterator[None]:
+    """Infers each node only once for the same inputs, however often one graph is analysed."""
+    token = _remembered.set({})
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
+
+
+def _key(node: Node, inputs: Sequence[Static]) -> Hashable:
+    """None for a node that depends on functions or handles, or whose entry would hold weights."""
+    if node.op in traits.FUNCTIONAL or node.op in traits.FUSED or not find_op(node.op):
+        return None
+    key: list[Hashable] = [node.op, id(node.attrs)]
+    for tensor in inputs:
+        value, elements = tensor.value, tensor.elements
+        if tensor.content or (
+            value is not None and (value.size > MAX_PROPAGATED_ELEMENTS or value.dtype == object)
+        ):
+            return None
+        bits = None if value is None else value.tobytes()
+        key += tensor.dtype, tensor.shape, bits, None if elements is None else tuple(elements.flat)
+    return tuple(key)
 
 
 class Inference:
@@ -94,6 +127,14 @@ class Inference:
             return [Static(node.attrs.get("dtype"), value.shape, value)]
         if node.op == "_Arg" and isinstance(known := node.attrs.get(ARGUMENT_FACTS), Static):
             return [known]
+        remembered = _remembered.get()
+        if remembered is None or (key := _key(node, inputs)) is None:
+            return self._of_op(node, inputs)
+        if (entry := remembered.get(key)) is None:
+            entry = remembered[key] = node.attrs, self._of_op(node, inputs)
+        return list(entry[1])
+
+    def _of_op(self, node: Node, inputs: Sequence[Static]) -> list[Static]:
         signature = self._graph.signature_of(node)
         try:
             types = signature.output_dtypes(node.attrs) if signature else []
