@@ -42,7 +42,8 @@ TF_CAPI_EXPORT void TFHost_AcceptUnalignedTensors(void);
 TF_CAPI_EXPORT size_t TFHost_ReadFile(const char* path, uint64_t offset, size_t size, char* buffer,
                                       TF_Status* status);
 
-/* FarmHash's Fingerprint64, as in StringToHashBucketFast. The first release of tfhost lacks this. */
+/* FarmHash's Fingerprint64, as in StringToHashBucketFast. The first release of tfhost lacks this.
+ */
 TF_CAPI_EXPORT uint64_t TFHost_Fingerprint64(const char* bytes, size_t size);
 
 /* The address of a symbol in the library of a Python extension module, such as "re2._re2", which is

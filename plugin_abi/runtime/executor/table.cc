@@ -114,11 +114,15 @@ class Entries {
     int32_t row = kNoRow;
   };
 
-  static uint32_t Hash(std::string_view key) { return TFHost_Fingerprint64(key.data(), key.size()); }
+  static uint32_t Hash(std::string_view key) {
+    return TFHost_Fingerprint64(key.data(), key.size());
+  }
   size_t Wrapped(size_t slot) const { return slot & (slots_.size() - 1); }
 
   // The key's slot, or the vacant one that it would take.
-  size_t SlotOf(std::string_view key, const Keys& stored) const { return SlotOf(key, Hash(key), stored); }
+  size_t SlotOf(std::string_view key, const Keys& stored) const {
+    return SlotOf(key, Hash(key), stored);
+  }
   size_t SlotOf(std::string_view key, uint32_t hash, const Keys& stored) const {
     for (size_t i = Wrapped(hash);; i = Wrapped(i + 1)) {
       const Slot slot = slots_[i];
@@ -181,7 +185,9 @@ struct TFHost_Table : tfhost::Resource {
     auto find = [&](int64_t index) {
       FindPart(keys, fallback, out, index * part, std::min(part, count - index * part));
     };
-    const auto task = [](void* data, int64_t index, int) { (*static_cast<decltype(find)*>(data))(index); };
+    const auto task = [](void* data, int64_t index, int) {
+      (*static_cast<decltype(find)*>(data))(index);
+    };
     TFHost_ParallelFor((count + part - 1) / part, task, &find);
   }
 

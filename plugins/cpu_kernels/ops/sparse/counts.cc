@@ -26,7 +26,8 @@ class Bincount : public Kernel {
       using T = decltype(zero);
       const T* amounts = weights.size() > 0 ? weights.data<T>() : nullptr;
       T* out = result.data<T>();
-      ParallelRanges(result.size(), 1, [&](Index begin, Index end) { std::fill(out + begin, out + end, zero); });
+      ParallelRanges(result.size(), 1,
+                     [&](Index begin, Index end) { std::fill(out + begin, out + end, zero); });
       for (size_t i = 0; i < ids.size(); ++i) {
         Require(ids[i] >= 0, "the values to count cannot be negative");
         if (ids[i] >= bins) continue;
