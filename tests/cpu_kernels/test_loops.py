@@ -146,6 +146,17 @@ def test_it_is_not_computed_if_the_loop_never_runs(host):
         host.session(b.graph()).run(str(y), {**feeds, "count": 1})
 
 
+@pytest.mark.parametrize(("start", "stride", "sums"), [(0, 1, 4), (1, 1, 8), (0, 2, 8)])
+def test_a_second_counter_costs_nothing(host, start, stride, sums):
+    b = Builder()
+
+    def step(b, i, x, counter):
+        return b.Sub(x, b.Cast(counter, DstT="float32")), b.AddV2(counter, stride)
+
+    y, last = loop(b, "body", 4, [b.input("x"), b.const(start)], step)
+    assert check(host, b, b.Mul(y, b.Cast(last, DstT="float32")))["AddV2"] == sums
+
+
 def test_random_numbers_are_drawn_in_each_iteration(host):
     b = Builder()
 

@@ -67,6 +67,11 @@ def logical_identity(site: Site, x: Ref, other: Array) -> Replacement:
     return x if is_neutral and keeps_shape(site, x, other.shape) else None
 
 
+@rule(op(("LogicalAnd", "LogicalOr"), "x", "x"))
+def logic_with_itself(site: Site, x: Ref) -> Replacement:
+    return x
+
+
 @rule(*(op(name, op(name, "x", shared=True)) for name in ("Neg", "LogicalNot", "Invert", "Conj")))
 def involution(site: Site, x: Ref) -> Replacement:
     return x
@@ -154,6 +159,7 @@ PASS = RulePass(
         multiply_by_one,
         add_zero,
         logical_identity,
+        logic_with_itself,
         involution,
         idempotent,
         plus_negative,
