@@ -8,7 +8,7 @@ from support.native import ops_called
 from support.oracle import assert_matches
 from tfhost.execute import Session
 from tfhost.graph import Ref
-from tfhost.ops.fused.cells import GRU_CELL, LSTM_CELL
+from tfhost.ops.fused.cells import GRU_CELL, LSTM_CELL, LSTM_STEP
 
 pytestmark = pytest.mark.native
 
@@ -32,6 +32,17 @@ def test_lstm_cell(compare):
     assert not c.or_both_refuse(LSTM_CELL, normal(1, 4), normal(1, 1), order=[0, 1, 2, 4])
 
 
+def test_lstm_step(compare):
+    c, valid = compare, 0
+    for _ in range(30):
+        rows, units, depth = c.pick(0, 1, 1, c.size(9), 130), c.pick(c.size(70), 128), c.size(200)
+        inputs = [c.floats(c.pick(*[rows] * 6, 1, rows + 2), n) for n in (depth, 4 * units, units)]
+        attrs = {"weights": c.floats(depth, 4 * units), "order": c.random.permutation(4).tolist()}
+        attrs |= {name: c.floats(4 * units, special=0) / 10 for name in ("scale", "bias")}
+        valid += c.or_both_refuse(LSTM_STEP, *inputs, magnitude=1, **attrs)
+    assert 15 < valid < 30
+
+
 def test_gru_cell(compare):
     c = compare
     assert (
@@ -50,7 +61,10 @@ def sliced(b, x, count):
 
 
 def lstm(b, x, h, c, order="ifgo", forget_bias=None, squash="Tanh"):
-    z = b.AddV2(b.MatMul(x, normal(8, 32)), b.MatMul(h, normal(8, 32, seed=1)))
+    if forget_bias:
+        z = b.MatMul(b.ConcatV2([x, h], 1), normal(16, 32))
+    else:
+        z = b.AddV2(b.MatMul(x, normal(8, 32)), b.MatMul(h, normal(8, 32, seed=1)))
     gates = dict(zip(order, split(b, z, 4), strict=True))
     forget = b.AddV2(gates["f"], forget_bias) if forget_bias else gates["f"]
     squash = getattr(b, squash)
@@ -71,7 +85,7 @@ def gru(b, x, h, c, cut=split, swapped=False):
 @pytest.mark.parametrize(
     ("cell", "options", "fused"),
     [
-        (lstm, {}, LSTM_CELL),
+        (lstm, {}, LSTM_STEP),
         (lstm, {"order": "igfo", "forget_bias": 1.0}, LSTM_CELL),
         (lstm, {"squash": "Relu"}, None),
         (gru, {}, GRU_CELL),
@@ -89,5 +103,5 @@ def test_unrolled_cells(host, cell, options, fused):
     for actual, wanted in zip(session.run(fetches, feeds), expected, strict=True):
         assert_matches(actual, wanted, 1e-5)
     calls = ops_called(session, fetches, feeds)
-    others = [op for op in calls if op != "_HostDense"]
-    assert others == [fused] * 2 if fused else not {LSTM_CELL, GRU_CELL} & {*calls}
+    others = [op for op in calls if op not in ("_HostDense", "ConcatV2")]
+    assert others == [fused] * 2 if fused else not {LSTM_CELL, LSTM_STEP, GRU_CELL} & {*calls}

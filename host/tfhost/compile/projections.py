@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -75,8 +76,8 @@ class _Hoister:
         if any(node.op in traits.WHILE for node in body.nodes.values()):
             return
         steps = _projection(body, index)
-        item_shape = outer[source.inputs[1].node].attrs.get("value")
-        if not steps or np.shape(item_shape) != (2,) or _readers(condition)[condition.args[index]]:
+        item_shape = np.asarray(outer[source.inputs[1].node].attrs.get("value", ()))
+        if not steps or item_shape.shape != (2,) or _readers(condition)[condition.args[index]]:
             return
         item, product, *_ = steps
         weights = constant_nodes(body.nodes, product.inputs[1])
@@ -91,7 +92,7 @@ class _Hoister:
         if channels > _MAX_GROWTH * depth or item_shape[1] != depth:
             return
 
-        def add(op: str, *inputs: Ref, **attrs: object) -> Ref:
+        def add(op: str, *inputs: Ref, **attrs: Any) -> Ref:
             node = make_node(
                 op,
                 names.fresh(f"{loop.name}/{product.name}"),
@@ -122,10 +123,13 @@ class _Hoister:
         outer[loop.name] = dataclasses.replace(loop, inputs=inputs)
 
         hint = make_constant(Names(body.nodes).fresh(f"{item.name}/shape"), sizes)
-        attrs = {"element_dtype": dtypes.float32}
         controls = dict.fromkeys(control for step in steps for control in step.controls)
         read = make_node(
-            item.op, steps[-1].name, [*item.inputs[:2], hint.output()], controls=controls, **attrs
+            item.op,
+            steps[-1].name,
+            [*item.inputs[:2], hint.output()],
+            controls=controls,
+            element_dtype=dtypes.float32,
         )
         inner = {name: node for name, node in body.nodes.items() if node not in steps}
         self.bodies[name] = dataclasses.replace(

@@ -143,7 +143,8 @@ _DECLARATIONS: dict[str, tuple[Trait, ...]] = {
     "_HostConv2D _HostDepthwiseConv2D _HostExpandedDepthwiseConv2D": (FUSED,),
     "_HostConv3D _HostConv2DTranspose _HostConv3DTranspose": (FUSED,),
     "_HostDense _HostLayerNorm _HostElementwise": (FUSED,),
-    "_HostNarrowConv2D _HostNarrowDense _HostAttention _HostLSTMCell _HostGRUCell": (FUSED,),
+    "_HostNarrowConv2D _HostNarrowDense _HostAttention": (FUSED,),
+    "_HostLSTMCell _HostLSTMStep _HostGRUCell": (FUSED,),
 }
 
 for _ops, _traits in _DECLARATIONS.items():

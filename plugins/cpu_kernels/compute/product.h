@@ -51,6 +51,8 @@ class Product {
 
   void Run(const LeftRows& left, const Epilogue& epilogue, float* out, Index out_stride) const;
 
+  const Panels& right() const { return right_; }
+
   using Range = Interval;
   // Part of the product, on this thread. `out` and the addend point at that part's corner.
   void RunPart(const LeftRows& left, Range rows, Range panels, const Epilogue& epilogue, float* out,

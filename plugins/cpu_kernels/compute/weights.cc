@@ -24,6 +24,8 @@ class PanelWeights : public PackedWeights {
     product_.Run(LeftRows::OfMatrix(x, rows, panels_.depth()), epilogue, out, panels_.columns());
   }
 
+  const Product* product() const override { return &product_; }
+
  private:
   Panels panels_;
   Floats packed_;

@@ -13,6 +13,8 @@ class PackedWeights {
   virtual ~PackedWeights() = default;
   // `x` and `out` are dense matrices.
   virtual void Multiply(const float* x, Index rows, const Epilogue& epilogue, float* out) const = 0;
+  // For a caller that divides the work itself. Null if the weights are quantized.
+  virtual const Product* product() const { return nullptr; }
 };
 
 // `scale` multiplies each column. Calls that give the same `id`, unless it is 0, promise the same

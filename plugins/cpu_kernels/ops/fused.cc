@@ -1,7 +1,6 @@
 #include "ops/fused.h"
 
 namespace cpu {
-namespace {
 
 Floats PerChannel(const Node& node, const std::string& name, Index channels) {
   const Tensor tensor = node.Constant(name.c_str());
@@ -9,8 +8,6 @@ Floats PerChannel(const Node& node, const std::string& name, Index channels) {
           tensor.shape());
   return Floats(tensor.unaligned_floats(), channels);
 }
-
-}  // namespace
 
 Program ChainOf(const Node& node, Index inputs) {
   Program program(inputs, node.FloatList("constants"));

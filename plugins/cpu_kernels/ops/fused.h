@@ -9,6 +9,9 @@
 
 namespace cpu {
 
+// An attribute with a number for each channel.
+Floats PerChannel(const Node& node, const std::string& name, Index channels);
+
 // The chain in the attributes `constants`, `steps` and `operands`.
 Program ChainOf(const Node& node, Index inputs);
 

@@ -1,4 +1,4 @@
-"""The gates of LSTM and GRU cells. The products before them are `_HostDense` nodes."""
+"""The gates of LSTM and GRU cells, and an LSTM's gates with their recurrent product."""
 
 from __future__ import annotations
 
@@ -15,14 +15,17 @@ from tfhost.ops.nn.activations import sigmoid
 from tfhost.ops.nn.windows import Ints
 
 LSTM_CELL = "_HostLSTMCell"
+LSTM_STEP = "_HostLSTMStep"
 GRU_CELL = "_HostGRUCell"
 
+_STATES = ["new_h: float", "new_c: float"]
+_GATES = ["order: list(int) = [0, 1, 2, 3]", "forget_bias: float = 0"]
+_WEIGHTS = ["weights: tensor", "scale: tensor", "bias: tensor", "weights_id: int = 0"]
+
+declare(parse_signature(LSTM_CELL, ["gates: float", "c: float"], _STATES, _GATES))
 declare(
     parse_signature(
-        LSTM_CELL,
-        ["gates: float", "c: float"],
-        ["new_h: float", "new_c: float"],
-        ["order: list(int) = [0, 1, 2, 3]", "forget_bias: float = 0"],
+        LSTM_STEP, ["h: float", "of_input: float", "c: float"], _STATES, _GATES + _WEIGHTS
     )
 )
 declare(
@@ -53,6 +56,25 @@ def lstm_cell(gates: Array, c: Array, *, order: Ints, forget_bias: float) -> tup
     entry, forget, candidate, output = (parts[position] for position in order)
     new_c = sigmoid(forget + np.float32(forget_bias)) * c + sigmoid(entry) * np.tanh(candidate)
     return sigmoid(output) * np.tanh(new_c), new_c
+
+
+@op(LSTM_STEP, shape=lambda h, of_input, c: (_state_shape(h, of_input, c),) * 2)
+def lstm_step(
+    h: Array,
+    of_input: Array,
+    c: Array,
+    *,
+    weights: Array,
+    scale: Array,
+    bias: Array,
+    order: Ints,
+    forget_bias: float,
+) -> tuple[Array, Array]:
+    if h.ndim != 2 or of_input.shape[1:] != weights.shape[1:]:
+        raise InvalidArgumentError(
+            f"shapes {list(h.shape)} and {list(of_input.shape)} do not suit the weights"
+        )
+    return lstm_cell(h @ weights * scale + bias + of_input, c, order=order, forget_bias=forget_bias)
 
 
 @op(GRU_CELL, shape=_state_shape)

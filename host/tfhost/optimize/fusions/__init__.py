@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from tfhost.graph import Graph, Ref
 from tfhost.ops.fused.attention import ATTENTION
-from tfhost.ops.fused.cells import GRU_CELL, LSTM_CELL
+from tfhost.ops.fused.cells import GRU_CELL, LSTM_CELL, LSTM_STEP
 from tfhost.ops.fused.host import (
     CONV,
     CONV_3D,
@@ -89,4 +89,7 @@ def fuse(
         rewriter.apply([rule for rules in groups for rule in rules])
     if quantizes and NARROW_DENSE in available:
         rewriter.apply([weights.quantize])
+    # This takes only the products that have stayed float32.
+    if LSTM_STEP in available:
+        rewriter.apply([cells.lstm_step])
     return rewriter.graph

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tfhost.graph import Node, Ref, traits
-from tfhost.ops.fused.cells import GRU_CELL, LSTM_CELL
+from tfhost.ops.fused.cells import GRU_CELL, LSTM_CELL, LSTM_STEP
+from tfhost.ops.fused.host import DENSE
 from tfhost.optimize.fusions.slices import single_range
 from tfhost.optimize.fusions.terms import inputs_of, is_float, plus_scalar, scalar
 from tfhost.rewrite import Replacement, Site, op, rule
@@ -64,6 +65,15 @@ def lstm_output(site: Site, output: Ref, c: Ref) -> Replacement:
         return None
     is_its_gate = _gate(site, output, 4, c) == (cell.inputs[0], cell.attrs["order"][3])
     return cell.output() if is_its_gate else None
+
+
+@rule(op(LSTM_CELL, op(DENSE, "h", "of_input", name="layer"), "c"))
+def lstm_step(site: Site, h: Ref, of_input: Ref, layer: Node, c: Ref) -> Replacement:
+    attrs = layer.attrs
+    if attrs["transpose"] or attrs["activation"] != "Identity" or attrs["weights"].ndim != 2:
+        return None
+    weights = {name: attrs[name] for name in ("weights", "scale", "bias")}
+    return site.staged[site.emit(LSTM_STEP, [h, of_input, c], **weights, **site.root.attrs).node]
 
 
 _UPDATE = op("Sigmoid", op(traits.ADD, "x0", "s0"), name="update", shared=True)

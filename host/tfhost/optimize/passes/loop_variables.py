@@ -60,4 +60,6 @@ def _reading_twins(function: Function, twins: Mapping[int, int]) -> Function | N
     return dataclasses.replace(function, nodes={**function.nodes, **changed}) if changed else None
 
 
-PASS = GraphPass("duplicates", merge_loop_variables, runs=Runs.IN_SESSION, switch="loop_optimization")
+PASS = GraphPass(
+    "duplicates", merge_loop_variables, runs=Runs.IN_SESSION, switch="loop_optimization"
+)
