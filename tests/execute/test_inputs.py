@@ -129,7 +129,7 @@ ROWS = [{"size": [2, 3], "kind": None}, {"size": [4, 0.5], "kind": b"\xff"}]
 )
 def test_each_way_to_give_features(host, flowers, given):
     model = host.load_model(flowers)
-    values, signature = named_inputs(given, model.definition, None, None)
+    values, signature, _ = named_inputs(given, model.definition, None, None)
     results = model.signatures[signature or "serving_default"](**values)
     assert results["area"].tolist() == [6, 2]
     assert results["kind"].tolist() == [b"iris", b"\xff"]
@@ -167,6 +167,12 @@ def test_classify_on_tensorflow_servings_own_model(host):
     assert call(**feeds)["scores"].tolist() == [[2.5], [4]]
 
 
+def test_a_request_may_have_more_rows_than_the_model_declares(tmp_path):
+    (tmp_path / "in.json").write_text('{"instances": [1.0, 2.0, 5.0]}')
+    model = load_case("models/half-plus-two-tf2").model
+    assert "[2.5, 3. , 4.5]" in run_tfhost("run", model, "--inputs", tmp_path / "in.json").stdout
+
+
 def graph_of(**inputs):
     nodes = [make_node("Placeholder", name, dtype=dtype) for name, dtype in inputs.items()]
     nodes += [make_node("Identity", f"{name}_out", [name], T=t) for name, t in inputs.items()]
@@ -187,7 +193,7 @@ def graph_of(**inputs):
 )
 def test_a_request_is_told_from_inputs_with_the_same_names(names, text, expected):
     model = ModelDef(graph_of(**dict.fromkeys(names, "float32")))
-    assert named_inputs(parse_json(text), model, None, None) == (expected, None)
+    assert named_inputs(parse_json(text), model, None, None).values == expected
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def command(
     files = environment.router
     original = environment.read_model(model, tags, checkpoint, initialize)
     check_outputs(files, original, {"-o": output, "--report": report}, [inputs], in_place="-o")
-    values, _named = read_inputs(files, inputs, original, outputs, signature)
+    values = read_inputs(files, inputs, original, outputs, signature).values
     result = host.optimize(
         original.as_graph(),
         outputs=outputs,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -19,7 +20,7 @@ from tfhost.environment import Environment
 from tfhost.errors import Error
 from tfhost.execute import array_files
 from tfhost.execute.input_files import read_inputs
-from tfhost.execute.inputs import SignatureInputs
+from tfhost.execute.inputs import SignatureInputs, for_any_batch_size
 from tfhost.execute.model import Signature
 from tfhost.graph import Ref, dtypes
 from tfhost.graph.dtypes import Array
@@ -112,8 +113,12 @@ def command(
         definition = with_function(definition, signature)
     sources = [inputs, *(text[1:] for text in feeds.values() if text.startswith("@"))]
     check_outputs(environment.router, definition, {"-o": output, "--profile": profile}, sources)
-    values, signature = read_inputs(environment.router, inputs, definition, outputs, signature)
-    chosen = choose_signature(definition, outputs, signature, [*values, *feeds])
+    given = read_inputs(environment.router, inputs, definition, outputs, signature)
+    values = given.values
+    chosen = choose_signature(definition, outputs, given.signature, [*values, *feeds])
+    if given.is_request:
+        graph = for_any_batch_size(definition.graph, [SignatureInputs(definition.graph, chosen)])
+        definition = replace(definition, graph=graph)
     call = Signature(environment.open_model(definition, **session_options), chosen)
     for name, text in feeds.items():
         try:

@@ -151,7 +151,7 @@ class Runner:
                 raise
             job = self._job
             given = self._parse(source, data)
-            inputs, name = named_inputs(given, self._definition, job.outputs, job.signature)
+            inputs, name, _ = named_inputs(given, self._definition, job.outputs, job.signature)
             results = self._signature(tuple(inputs), name)(**inputs)
             self._make_parent(target)
             array_files.write_arrays(self._files, target, results)

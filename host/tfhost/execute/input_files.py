@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfhost.errors import Error, TfhostWarning
 from tfhost.execute import array_files, serving_json
@@ -20,16 +20,23 @@ if TYPE_CHECKING:
 _REQUEST_ONLY = ("signature_name", "context")
 
 
+class Inputs(NamedTuple):
+    # By input name, with features packed into records.
+    values: dict[str, Any]
+    signature: str | None
+    is_request: bool = False
+
+
 def read_inputs(
     files: Router,
     uri: str | None,
     model: ModelDef,
     outputs: Sequence[str] | None,
     signature: str | None,
-) -> tuple[dict[str, Any], str | None]:
+) -> Inputs:
     """`named_inputs` of a file, if there is one."""
     if uri is None:
-        return {}, signature
+        return Inputs({}, signature)
     given = array_files.read_arrays(files, uri)
     try:
         return named_inputs(given, model, outputs, signature)
@@ -39,17 +46,14 @@ def read_inputs(
 
 def named_inputs(
     given: dict[str, Any], model: ModelDef, outputs: Sequence[str] | None, signature: str | None
-) -> tuple[dict[str, Any], str | None]:
-    """The values by input name, with features packed into records, and the signature to run.
-
-    `signature` and `outputs` take precedence over a request's `signature_name`.
-    """
+) -> Inputs:
+    """`signature` and `outputs` take precedence over a request's `signature_name`."""
     has_signatures = bool(signature or (model.signatures and not outputs))
     names = given.keys() & _keys(model, signature) if has_signatures else _tensors(model, given)
     is_request = _is_request(given, names)
     has_objects = any(_first_object(value) is not None for value in given.values())
     if not (is_request or has_objects) and (names or not given):
-        return given, signature
+        return Inputs(given, signature)
     if is_request and has_signatures:
         signature = signature or serving_json.signature_name(given)
     chosen = choose_signature(model, outputs, signature, names)
@@ -60,7 +64,7 @@ def named_inputs(
         given = serving_json.request_values(given, inputs)
     elif inputs.are_features(given):
         given = dict.fromkeys(inputs, given)
-    return _packed(given, inputs), signature
+    return Inputs(_packed(given, inputs), signature, is_request)
 
 
 def _keys(model: ModelDef, signature: str | None) -> set[str]:

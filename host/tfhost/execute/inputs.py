@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.execute.examples import StringFeed
 from tfhost.execute.feeds import Feed
 from tfhost.graph import Graph, dtypes
+from tfhost.graph.attrs import ShapeAttr
 from tfhost.graph.features import Features
 from tfhost.graph.interface import find_tensor
 from tfhost.graph.model import SignatureDef, TensorInfo
@@ -68,6 +69,18 @@ class SignatureInputs(dict[str, TensorInfo]):
         """An array for each input, of its type."""
         values = self.complete(values)
         return {key: feed.convert(values[key]) for key, feed in self.feeds.items()}
+
+
+def for_any_batch_size(graph: Graph, signatures: Iterable[SignatureInputs]) -> Graph:
+    """Serving feeds several rows to a model that was exported for one, and clients rely on it."""
+    nodes = dict(graph.nodes)
+    for inputs in signatures:
+        for info in inputs.values():
+            if info.shape and info.shape[0] is not None:
+                node = nodes[info.ref.node]
+                shape = ShapeAttr((None, *info.shape[1:]))
+                nodes[node.name] = replace(node, attrs={**node.attrs, "shape": shape})
+    return replace(graph, nodes=nodes)
 
 
 def _as_in_graph(graph: Graph, info: TensorInfo) -> TensorInfo:

@@ -10,6 +10,7 @@ from typing import Any
 
 from tfhost.errors import DataLossError
 from tfhost.graph import dtypes
+from tfhost.graph.dtypes import DType
 from tfhost.graph.protos.model_pb2 import FunctionSpec, StructuredValue, TypeSpecProto
 from tfhost.graph.specs import CompositeSpec, TensorShape, TensorSpec
 from tfhost.graph.tensors import MAX_RANK, decode_shape, decode_tensor, format_shape
@@ -55,13 +56,14 @@ def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
 
 def _decode_type_spec(proto: TypeSpecProto) -> CompositeSpec:
     indices = TensorSpec([None], dtypes.int64)
-    match proto.type_spec_class, decode_value(proto.type_state):
-        case TypeSpecProto.SPARSE_TENSOR_SPEC, (shape, dtypes.DType() as dtype):
+    kind = proto.type_spec_class
+    match decode_value(proto.type_state):
+        case (TensorShape() | None as shape, DType() as dtype) if kind == proto.SPARSE_TENSOR_SPEC:
             rank = None if shape is None else len(shape)
             parts = TensorSpec([None, rank], dtypes.int64), TensorSpec([None], dtype), indices
             return CompositeSpec("sparse", shape, dtype, parts)
-        case TypeSpecProto.RAGGED_TENSOR_SPEC, (shape, dtypes.DType() as dtype, int(rank), splits):
-            if 0 < rank <= MAX_RANK:
+        case (TensorShape() | None as shape, DType() as dtype, int(rank), DType() as splits):
+            if kind == proto.RAGGED_TENSOR_SPEC and 0 < rank <= MAX_RANK:
                 values = TensorSpec(shape and (None, *shape[rank + 1 :]), dtype)
                 levels = [TensorSpec([None], splits)] * rank
                 return CompositeSpec("ragged", shape, dtype, (values, *levels))

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfhost.environment import Environment
 from tfhost.errors import FailedPreconditionError
-from tfhost.execute.inputs import SignatureInputs
+from tfhost.execute.inputs import SignatureInputs, for_any_batch_size
 from tfhost.execute.model import Signature
-from tfhost.graph import Graph
-from tfhost.graph.attrs import ShapeAttr
 from tfhost.graph.interface import choose_signature, signature_for
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef
 from tfhost.serve.config import Queueing
@@ -49,7 +47,7 @@ class Servable:
         definition = environment.read_model(path, options.tags, options.checkpoint)
         signatures = _signatures(definition, options.outputs)
         declared = {key: SignatureInputs(definition.graph, s) for key, s in signatures.items()}
-        graph = _for_any_batch_size(definition.graph, declared.values())
+        graph = for_any_batch_size(definition.graph, declared.values())
         self.model = environment.open_model(replace(definition, graph=graph), **options.session)
         self.endpoints = {
             key: Endpoint(key, Signature(self.model, each), declared[key])
@@ -95,15 +93,3 @@ def _signatures(model: ModelDef, outputs: Sequence[str] | None) -> Mapping[str, 
     chosen = choose_signature(model, outputs).outputs
     inputs = signature_for(model.graph, [info.ref for info in chosen.values()]).inputs
     return {DEFAULT_SIGNATURE: SignatureDef(inputs, chosen)}
-
-
-def _for_any_batch_size(graph: Graph, signatures: Iterable[SignatureInputs]) -> Graph:
-    """Serving feeds several rows to a model that was exported for one, and clients rely on it."""
-    nodes = dict(graph.nodes)
-    for inputs in signatures:
-        for info in inputs.values():
-            if info.shape and info.shape[0] is not None:
-                node = nodes[info.ref.node]
-                shape = ShapeAttr((None, *info.shape[1:]))
-                nodes[node.name] = replace(node, attrs={**node.attrs, "shape": shape})
-    return replace(graph, nodes=nodes)

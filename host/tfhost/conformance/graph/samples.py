@@ -72,7 +72,7 @@ def user_sample(subject: Subject) -> Sample | None:
     uri, inputs, outputs, signature, tags = subject.model
     environment = subject.environment
     model = environment.read_model(uri, tags)
-    values, signature = read_inputs(environment.router, inputs, model, outputs, signature)
+    values, signature, _ = read_inputs(environment.router, inputs, model, outputs, signature)
     chosen = choose_signature(model, outputs, signature, values)
     fetches = tuple(info.ref for info in chosen.outputs.values())
     if not (inputs or chosen.inputs):
