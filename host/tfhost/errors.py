@@ -10,6 +10,8 @@ import enum
 import re
 from typing import Self
 
+from tfhost.terminal import without_controls
+
 
 class Code(enum.IntEnum):
     """The status codes of the plugin ABI (`TF_Code`)."""
@@ -63,7 +65,10 @@ def _redacted_url(url: re.Match[str]) -> str:
 
 class _Redacting(Exception):
     def __init__(self, *args: object) -> None:
-        super().__init__(*(redacted(arg) if isinstance(arg, str) else arg for arg in args))
+        # A traceback prints the message as it is, and a model or a server chose parts of it.
+        super().__init__(
+            *(without_controls(redacted(arg)) if isinstance(arg, str) else arg for arg in args)
+        )
 
 
 class Error(_Redacting):

@@ -14,6 +14,7 @@ from tfhost.graph.specs import CompositeSpec, TensorSpec
 from tfhost.graph.structured import describe
 from tfhost.graph.tensors import shapes_are_compatible
 from tfhost.graph.traces import Slot, Trace, by_parameter
+from tfhost.terminal import printable
 
 # Runs a trace on values by key, and gives its results by key.
 RunTrace = Callable[[Trace, Mapping[str, Any]], Mapping[str, Any]]
@@ -74,7 +75,8 @@ class LoadedFunction:
         return named | {name: value for name, value in trace.fixed.items() if name not in passed}
 
     def __repr__(self) -> str:
-        return f"<function {' or '.join(f'{self._name}({trace})' for trace in self._traces)}>"
+        calls = (f"{self._name}({trace})" for trace in self._traces)
+        return printable(f"<function {' or '.join(calls)}>")
 
 
 def _match(expected: Any, given: Any, values: dict[str, Any], converts: bool) -> None:
