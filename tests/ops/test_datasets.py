@@ -104,6 +104,37 @@ def test_iterators_keep_their_place_between_runs(host, tf):
         session.run(once)
 
 
+def test_a_dataset_that_reads_its_own_iterator_fails(host, tf):
+    def build():
+        iterator = tf.compat.v1.data.Iterator.from_structure(tf.int64, ())
+        looped = tf.data.Dataset.range(2).map(lambda _: iterator.get_next())
+        return iterator.make_initializer(looped).name, iterator.get_next().name
+
+    graph, (start, element) = graph_of(build)
+    session = host.session(graph)
+    session.run([], targets=start)
+    with pytest.raises(errors.Error, match="already executing"):
+        session.run(element)
+
+
+def test_a_datasets_functions_reach_neither_files_nor_python(host, tf, tmp_path):
+    def build():
+        paths = tf.data.Dataset.from_tensors(str(tmp_path / "file"))
+        steps = [
+            tf.io.read_file,
+            lambda path: (tf.io.write_file(path, "text"), path)[1],
+            lambda path: (tf.print(path, output_stream=f"file://{tmp_path}/file"), path)[1],
+            lambda path: tf.numpy_function(str, [path], tf.string),
+        ]
+        return [paths.map(step).get_single_element().name for step in steps]
+
+    graph, names = graph_of(build)
+    for name in names:
+        with pytest.raises(errors.PermissionDeniedError, match="--allow-io"):
+            host.session(graph).run(name)
+    assert not list(tmp_path.iterdir())
+
+
 def test_what_a_dataset_may_not_do(host, tf, tmp_path):
     (tmp_path / "secret").write_text("line\n")
 
