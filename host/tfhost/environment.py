@@ -158,13 +158,14 @@ class Environment:
             model.own_files, threads, native, allow_io, trace, steps, precision
         )
         if not self._needs_worker(model.graph, steps):
-            return Model(model, _open_session(self.plugins, options, self.router, model.graph))
+            session = _open_session(self.plugins, options, self.router, model.graph)
+            return Model(model, session, self.router)
         from tfhost.worker.passes import lend_passes
         from tfhost.worker.session import open_model
 
         options = options._replace(passes=lend_passes(steps))
         opener = partial(_open_session_in_worker, self.config, options)
-        return open_model(self.session_worker, model, opener)
+        return open_model(self.session_worker, model, opener, self.router)
 
     def session(self, graph: Graph, **options: Any) -> Session:
         from tfhost.graph.model import ModelDef

@@ -156,6 +156,32 @@ def test_the_commands_reach_functions(saved):
     assert "int32 []\n1" in run_tfhost("run", saved, "--signature", "inner.run").stdout
 
 
+def test_inspect_shows_the_features_that_a_function_parses(tf, tmp_path):
+    root, features = tf.Module(), {"size": tf.io.FixedLenFeature([2], tf.float32)}
+    spec = [tf.TensorSpec([None], tf.string)]
+    root.parse = tf.function(lambda x: tf.io.parse_example(x, features), spec)
+    tf.saved_model.save(root, tmp_path, {})
+    assert "    feature  size  float32 [2]\n" in run_tfhost("inspect", tmp_path).stdout
+
+
+def test_what_python_prints_of_a_model_has_no_control_characters(tf, host, tmp_path):
+    root, name = tf.Module(), "a\x1b[2J\x9b\u202e"
+
+    @tf.function(input_signature=[tf.TensorSpec([])], autograph=False)
+    def check(x):
+        tf.Assert(x > 0, [name])
+        return {name: x}
+
+    setattr(root, name, check)
+    tf.saved_model.save(root, tmp_path, {name: check})
+    model = host.load_model(tmp_path)
+    with pytest.raises(InvalidArgumentError, match="assertion failed") as caught:
+        model(-1.0)
+    signatures = model.signatures
+    for each in (model.root, getattr(model, name), signatures, signatures[name], caught.value):
+        assert r"a\x1b[2J\x9b\u202e" in str(each) and str(each).isprintable()
+
+
 @pytest.mark.parametrize(
     "name", ["models/half-plus-two-tf1", "more/wanted/keras3-plain-saved-model-save"]
 )

@@ -2,11 +2,14 @@
 
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import tfhost
 from support.builder import normal, ops
+from support.cli import run_tfhost
 from support.oracle import assert_matches
 from tfhost import errors
 from tfhost.graph.traversal import all_nodes
@@ -162,6 +165,33 @@ def test_functions_share_variables_tables_and_assets_as_before(tf, host, module,
         tf.nest.map_structure(lambda a, b: assert_matches(a, b.numpy()), actual, expected)
         source = target
     assert checkpoint_bytes(tmp_path / "once") < checkpoint_bytes(module) + 30_000
+
+
+@pytest.mark.filterwarnings("ignore:cannot verify")
+@pytest.mark.parametrize("isolate", [False, True])
+def test_tfhost_reloads_the_objects_too(tf, host, module, tmp_path, isolate):
+    host.save_graph(host.optimize(host.load_graph(module)).graph, tmp_path)
+    ours = SimpleNamespace(load=tfhost.Host(isolate=isolate).load_model)
+    actual = use(SimpleNamespace(saved_model=ours, constant=np.asarray), tmp_path)
+    tf.nest.map_structure(lambda a, b: assert_matches(a, b.numpy()), actual, use(tf, module))
+
+
+def test_variables_that_moved_up_a_list_keep_their_values(tf, host, tmp_path):
+    root, spec = tf.Module(), [tf.TensorSpec((None, WIDTH))]
+    values = [normal(WIDTH, WIDTH), np.float32(2), np.float32(3), np.float32(5)]
+    root.parts = folded, scale, shift, other = list(map(tf.Variable, values))
+    root.serve = tf.function(lambda x: x @ tf.tanh(folded) * scale + shift, spec)
+    root.unsigned = tf.function(lambda x: x * other + scale, [tf.TensorSpec([])])
+    tf.saved_model.save(root, tmp_path / "model", root.serve)
+    with pytest.warns(errors.TfhostWarning, match="lacks variables that were folded"):
+        host.save_graph(
+            host.optimize(host.load_graph(tmp_path / "model")).graph, tmp_path / "small"
+        )
+    model = host.load_model(tmp_path / "small")
+    assert [each.numpy() for each in model.parts] == [2, 3, 5]
+    assert_matches(model.serve(X), root.serve(X).numpy(), 1e-4)
+    shown = run_tfhost("run", tmp_path / "small", "--signature", "unsigned", "--feed", "x=10")
+    assert shown.stdout.endswith("52.\n")
 
 
 @pytest.mark.filterwarnings("ignore:cannot verify")

@@ -110,7 +110,7 @@ def command(
     environment = environment_of(host)
     definition = environment.read_model(model, tags, checkpoint, initialize)
     if not outputs:
-        definition = with_function(definition, signature)
+        definition = with_function(environment.router, definition, signature)
     sources = [inputs, *(text[1:] for text in feeds.values() if text.startswith("@"))]
     check_outputs(environment.router, definition, {"-o": output, "--profile": profile}, sources)
     given = read_inputs(environment.router, inputs, definition, outputs, signature)

@@ -113,7 +113,7 @@ class Runner:
             job.model, job.tags, job.checkpoint, job.initialize
         )
         if not job.outputs:
-            self._definition = with_function(self._definition, job.signature)
+            self._definition = with_function(self._files, self._definition, job.signature)
         default = choose_signature(self._definition, job.outputs, job.signature)
         fetches = [info.ref for info in default.outputs.values()]
         self._inputs = list(

@@ -19,10 +19,12 @@ from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, Tensor
 from tfhost.graph.specs import TensorSpec
 from tfhost.graph.traversal import suggestions
 from tfhost.ops.core.context import Value
+from tfhost.terminal import printable
 
 if TYPE_CHECKING:
     from tfhost.execute.objects import LoadedObject
     from tfhost.execute.profile import Profile
+    from tfhost.fs.router import Router
 
 # Freezing keeps this node if asked to, but a bare graph has no place to say that it must run.
 _TABLE_INITIALISER = "init_all_tables"
@@ -31,9 +33,10 @@ _TABLE_INITIALISER = "init_all_tables"
 class Model:
     """Made by `Host.load_model`. It also has the attributes of the object that was saved."""
 
-    def __init__(self, definition: ModelDef, session: Session) -> None:
+    def __init__(self, definition: ModelDef, session: Session, files: Router) -> None:
         self.definition = definition
         self.session = session
+        self._files = files
         self.signatures: Mapping[str, Signature] = _Signatures(self)
         if restore := definition.restore:
             self.run([], {restore.prefix_input: restore.prefix}, [restore.target])
@@ -138,6 +141,12 @@ class Signature:
     def structured_outputs(self) -> dict[str, TensorSpec]:
         return self._specs(self.outputs)
 
+    def __repr__(self) -> str:
+        from tfhost.graph.structured import describe
+
+        inputs, outputs = self.structured_input_signature[1], self.structured_outputs
+        return f"<signature {describe(inputs)} -> {describe(outputs)}>"
+
     def _specs(self, tensors: Mapping[str, TensorInfo]) -> dict[str, TensorSpec]:
         graph = self.model.session.graph
         return {
@@ -178,7 +187,7 @@ class _Signatures(Mapping[str, Signature]):
         return len(self._items)
 
     def __repr__(self) -> str:
-        return f"<signatures: {', '.join(self)}>"
+        return printable(f"<signatures: {', '.join(self)}>")
 
 
 class _NoSuchSignatureError(InvalidArgumentError, KeyError):

@@ -20,6 +20,7 @@ from tfhost.graph.specs import TensorShape
 from tfhost.graph.tensors import decode_shape, format_shape
 from tfhost.graph.traces import ModelObjects, Trace
 from tfhost.graph.traversal import suggestions
+from tfhost.terminal import printable
 
 if TYPE_CHECKING:
     from tfhost.execute.model import Model
@@ -38,7 +39,7 @@ class Loader:
     ) -> None:
         self.model, self.wrap = model, wrap
         self.signatures = model.signatures if signatures is None else signatures
-        self._objects = ModelObjects(model.definition)
+        self._objects = ModelObjects(model.definition, model._files)
         self.nodes = self._objects.saved.nodes
         self._built: dict[int, Any] = {}
         self._calls: dict[str, Signature] = {}
@@ -111,7 +112,10 @@ class Loader:
         return LoadedVariable(self, lambda: node, f"{node.name}:0", info, None)
 
     def _handle(self, number: int) -> Node:
-        return self.model.session.graph.nodes[self._objects.tensor(number).node]
+        with self._lock:
+            name = self._objects.tensor(number).node
+            self._add()
+        return self.model.session.graph.nodes[name]
 
     def _value(self, number: int) -> Any:
         return self.wrap(self.model.run([self._objects.tensor(number)], {})[0])
@@ -120,14 +124,18 @@ class Loader:
         if trace.name not in self._calls:
             with self._lock:
                 definition = self._objects.signature(trace)
-                self._add(*self._objects.added.values())
+                self._add()
                 self._calls[trace.name] = Signature(self.model, definition)
         return {key: self.wrap(value) for key, value in self._calls[trace.name](**values).items()}
 
-    def _add(self, *nodes: Node) -> None:
-        session = self.model.session
-        if new := [node for node in nodes if node.name not in session.graph.nodes]:
-            session._extend(Graph.of(new))
+    def _add(self, *more: Node) -> None:
+        """Gives the session these nodes and those that the objects need, unless it has them."""
+        session, restores = self.model.session, self._objects.restores
+        nodes = (*self._objects.added.values(), *more)
+        new = [node for node in nodes if node.name not in session.graph.nodes]
+        if new or restores:
+            session._extend(Graph.of(new), set_up=restores)
+            restores.clear()
 
     def assign(self, handle: Node, value: Array) -> None:
         scope = f"{self._objects.scope}/{handle.name}"
@@ -164,7 +172,8 @@ class LoadedObject:
         return sorted({*self.__children, "variables", "trainable_variables"})
 
     def __repr__(self) -> str:
-        return f"<loaded object with {', '.join(n for n in dir(self) if not n.startswith('_'))}>"
+        public = (name for name in dir(self) if not name.startswith("_"))
+        return printable(f"<loaded object with {', '.join(public)}>")
 
 
 class _CallableObject(LoadedObject):
@@ -195,6 +204,11 @@ class LoadedVariable(NDArrayOperatorsMixin):
     def numpy(self) -> Any:
         """A copy of the value: an array, or a scalar for rank 0."""
         return self.__array__()[()]
+
+    def read_value(self) -> Any:
+        return self._loader.wrap(self.__array__())
+
+    value = read_value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._loader.model.variable_value(self._handle().name), dtype)

@@ -128,11 +128,15 @@ class Session:
             call = self._compile(spelling)
         return call.run(feeds.values() if feeds else ())
 
-    def _extend(self, added: Graph, own_files: Collection[str] = ()) -> None:
-        """Adds nodes and functions under new names, so that every plan stays valid."""
+    def _extend(
+        self, added: Graph, own_files: Collection[str] = (), set_up: Sequence[str] = ()
+    ) -> None:
+        """Adds nodes and functions, and runs those in `set_up`. New names keep every plan valid."""
         with self._lock():
             self._parts()[0].access.allow_reading(own_files)
             self.graph = self.graph.joined(added)
+        if set_up:
+            self.run([], {}, set_up)
 
     def _variable_value(self, node_name: str) -> Value:
         (value,) = self.run([node_name])

@@ -44,7 +44,7 @@ def summarize(model: ModelDef, can_run: Callable[[str], bool]) -> dict[str, Any]
         },
         "traced_functions": {
             name: {
-                "inputs": _describe_specs(trace.inputs),
+                "inputs": _describe_arguments(graph, trace),
                 "outputs": _describe_specs(trace.outputs),
                 "fixed": {key: describe(value) for key, value in trace.fixed.items()},
             }
@@ -124,9 +124,23 @@ def _describe(tensors: Mapping[str, TensorInfo], known: Inferred) -> dict[str, A
 def _describe_inputs(
     graph: Graph, inputs: Mapping[str, TensorInfo], known: Inferred
 ) -> dict[str, Any]:
-    described = _describe(inputs, known)
-    for key, info in inputs.items():
-        if described[key]["dtype"] == "string" and (features := find_features(graph, info.ref)):
+    refs = {key: info.ref for key, info in inputs.items()}
+    return _with_features(_describe(inputs, known), graph, refs)
+
+
+def _describe_arguments(graph: Graph, trace: Trace) -> dict[str, Any]:
+    described = _describe_specs(trace.inputs)
+    if (function := graph.functions.get(trace.name)) is None:
+        return described
+    refs = dict(zip(trace.inputs, map(Ref, function.args), strict=False))
+    return _with_features(described, Graph(function.nodes, graph.functions), refs)
+
+
+def _with_features(
+    described: dict[str, Any], graph: Graph, refs: Mapping[str, Ref]
+) -> dict[str, Any]:
+    for key, ref in refs.items():
+        if described[key]["dtype"] == "string" and (features := find_features(graph, ref)):
             described[key]["features"] = {
                 name: {
                     "dtype": feature.dtype.name,

@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +19,6 @@ from tfhost.graph.checkpoint import Checkpoint, is_checkpoint
 from tfhost.graph.checkpoint.bundle import Bundle
 from tfhost.graph.dtypes import Array
 from tfhost.graph.model import ModelDef, Restore
-from tfhost.graph.protos.model_pb2 import SavedObjectGraph
 from tfhost.graph.structure import Graph, Node, Nodes, Ref, make_constant, make_node
 from tfhost.graph.tensors import Shape, format_shape, shapes_are_compatible
 from tfhost.graph.traversal import called_functions, topological_order
@@ -180,8 +179,8 @@ def _restored_in(nodes: Nodes, ops: Collection[str]) -> Iterator[tuple[Ref, Ref,
             yield nodes[value.node].inputs[0], target, reads[value.node][value.port]
 
 
-def saved_resources(model: ModelDef, saved: SavedObjectGraph) -> dict[int, Ref]:
-    """The tensor of each variable or table in the object graph that loading the model restores."""
+def restored_tensors(model: ModelDef) -> dict[str, Ref]:
+    """By checkpoint key, the tensor of each variable or table that loading the model restores."""
     graph, ops = model.graph, (*ASSIGNMENTS, "LookupTableImportV2")
     keys = {target: stored.key for _, target, stored in _restored_in(graph.nodes, ops)}
     loading = topological_order(graph.nodes, [model.restore.target] if model.restore else [])
@@ -190,8 +189,7 @@ def saved_resources(model: ModelDef, saved: SavedObjectGraph) -> dict[int, Ref]:
             passed = dict(zip(map(Ref, function.args), call.inputs, strict=False))
             found = _restored_in(function.nodes, ops)
             keys |= {passed[target]: stored.key for _, target, stored in found if target in passed}
-    numbers = {ref: objects.object_stored_at(saved, key) for ref, key in keys.items()}
-    return {number: ref for ref, number in numbers.items() if number}
+    return {key: ref for ref, key in keys.items()}
 
 
 def _by_name(variables: list[Node], checkpoint: Checkpoint) -> dict[str, Stored]:
@@ -248,16 +246,24 @@ def with_restores(model: ModelDef, variables: Mapping[str, Stored], prefix: str)
     scope = _free_scope(model.graph.nodes)
     source = model.restore.prefix_input if model.restore else Ref(f"{scope}/prefix")
     targets = [model.graph.nodes[name] for name in variables]
-    keys = make_constant(f"{scope}/keys", _strings(each.key for each in variables.values()))
-    slices = make_constant(f"{scope}/slices", _strings(each.slice for each in variables.values()))
+    added = restore_nodes(scope, source, targets, variables.values())
+    names = [node.name for node in added if node.op in ASSIGNMENTS]
+    return _extend_restore(model, scope, prefix, added, names)
+
+
+def restore_nodes(
+    scope: str, source: Ref, targets: Sequence[Node], stored: Collection[Stored]
+) -> list[Node]:
+    """They read the checkpoint that `source` names, and end with an assignment to each target."""
+    keys = make_constant(f"{scope}/keys", _strings(each.key for each in stored))
+    slices = make_constant(f"{scope}/slices", _strings(each.slice for each in stored))
     inputs, types = [source, keys.output(), slices.output()], [x.attrs["dtype"] for x in targets]
     read = make_node("RestoreV2", f"{scope}/read", inputs, dtypes=types)
     assignments = [
         assignment(f"{scope}/assign_{port}", variable, read.output(port))
         for port, variable in enumerate(targets)
     ]
-    added, names = [keys, slices, read, *assignments], [node.name for node in assignments]
-    return _extend_restore(model, scope, prefix, added, names)
+    return [keys, slices, read, *assignments]
 
 
 def with_initial_values(model: ModelDef) -> ModelDef:

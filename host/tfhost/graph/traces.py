@@ -9,22 +9,26 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from inspect import Parameter
 from inspect import Signature as Parameters
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfhost.errors import DataLossError, NotFoundError, UnimplementedError
-from tfhost.graph import nest, objects
-from tfhost.graph.attrs import FunctionAttr
+from tfhost.graph import dtypes, nest, objects
+from tfhost.graph.attrs import FunctionAttr, to_bytes
+from tfhost.graph.checkpoint import Checkpoint
 from tfhost.graph.interface import find_tensor
 from tfhost.graph.model import ModelDef, SignatureDef, TensorInfo
 from tfhost.graph.protos.model_pb2 import SavedObjectGraph
-from tfhost.graph.restoring import saved_resources
+from tfhost.graph.restoring import Stored, restore_nodes, restored_tensors
 from tfhost.graph.specs import CompositeSpec, TensorSpec
 from tfhost.graph.structure import Function, Graph, Node, Ref, make_constant, make_node
 from tfhost.graph.structured import decode_parameters, decode_value, describe, leaves_by_path
-from tfhost.graph.tensors import Shape
+from tfhost.graph.tensors import Shape, decode_shape
 from tfhost.graph.traversal import suggestions
+
+if TYPE_CHECKING:
+    from tfhost.fs.router import Router
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,13 +148,17 @@ def call_nodes(
 
 
 class ModelObjects:
-    """A model's object graph. `added` collects the nodes that its functions' calls need."""
+    """A model's object graph. `added` collects the nodes that its functions' calls need.
 
-    def __init__(self, model: ModelDef) -> None:
-        self._model = model
+    Those that are named in `restores` must run once, before any call.
+    """
+
+    def __init__(self, model: ModelDef, files: Router | None = None) -> None:
+        self._model, self._files = model, files
         data = model.origin.objects if model.origin else b""
         self.saved = objects.parse_objects(data) if data else SavedObjectGraph(nodes=[{}])
         self.added: dict[str, Node] = {}
+        self.restores: list[str] = []
         taken = {name.partition("/")[0] for name in model.graph.nodes}
         self.scope = next(s for n in itertools.count() if (s := f"traced_{n}") not in taken)
 
@@ -184,9 +192,42 @@ class ModelObjects:
         }
 
     @cached_property
+    def _restored(self) -> dict[str, Ref]:
+        return restored_tensors(self._model)
+
+    @cached_property
     def _tensors(self) -> dict[int, Ref]:
-        captured = objects.captured_tensors(self._model.graph, self.saved)
-        return saved_resources(self._model, self.saved) | captured
+        """Those that can be told without the checkpoint, whose files may be gone by now."""
+        graph, tensors = self._model.graph, {}
+        # TensorFlow restores in a function, and its keys spell out the objects' paths. An optimized
+        # model restores in the main graph, and its variables keep their keys wherever they move.
+        is_optimized = any(node.op == "RestoreV2" for node in graph.nodes.values())
+        for key, ref in self._restored.items():
+            number = objects.object_stored_at(self.saved, key)
+            if number and not (is_optimized and self.saved.nodes[number].HasField("variable")):
+                tensors[number] = ref
+        return tensors | objects.captured_tensors(graph, self.saved)
+
+    @cached_property
+    def _variable_keys(self) -> dict[int, str]:
+        assert self._files and self._model.origin
+        checkpoint = Checkpoint(self._files, self._model.origin.checkpoint)
+        return objects.variable_keys(self.saved, checkpoint)
+
+    def _stored_variable(self, number: int, key: str) -> Ref:
+        """The main graph of an optimized model has only the variables that its signatures read."""
+        if key not in self._restored:
+            assert self._model.origin
+            saved, name = self.saved.nodes[number].variable, f"{self.scope}/variable_{number}"
+            dtype, shape = dtypes.from_number(saved.dtype), decode_shape(saved.shape)
+            handle = make_node("VarHandleOp", name, dtype=dtype, shape=shape)
+            path = np.array(to_bytes(self._model.origin.checkpoint), object)
+            prefix = make_constant(f"{name}/prefix", path)
+            restoring = restore_nodes(name, prefix.output(), [handle], [Stored(key)])
+            self.added.update((node.name, node) for node in (handle, prefix, *restoring))
+            self.restores.append(restoring[-1].name)
+            self._restored[key] = handle.output()
+        return self._restored[key]
 
     def tensor(self, number: int) -> Ref:
         """What stands for a variable, table, asset or constant in the main graph."""
@@ -195,6 +236,8 @@ class ModelObjects:
             return self._tensors.get(number, assets[node.asset.asset_file_def_index])
         if number in self._tensors:
             return self._tensors[number]
+        if node.HasField("variable") and (key := self._variable_keys.get(number)):
+            return self._stored_variable(number, key)
         if node.constant.operation in self._model.graph.nodes:
             return Ref(node.constant.operation)
         makers = [c.node_id for c in node.children if c.local_name == "_create_resource"]
@@ -234,7 +277,7 @@ class ModelObjects:
         return nodes
 
 
-def with_function(model: ModelDef, name: str | None) -> ModelDef:
+def with_function(files: Router, model: ModelDef, name: str | None) -> ModelDef:
     """The model with a signature for the function of this name, unless it has that signature.
 
     With no name and no signatures, that is `__call__`, or the only function.
@@ -242,7 +285,7 @@ def with_function(model: ModelDef, name: str | None) -> ModelDef:
     has_objects = model.origin and model.origin.objects
     if not has_objects or name in model.signatures or (name is None and model.signatures):
         return model
-    found = ModelObjects(model)
+    found = ModelObjects(model, files)
     traces = found.public_traces()
     if name is None and traces:
         paths = {each.partition("#")[0] for each in traces}
@@ -256,4 +299,5 @@ def with_function(model: ModelDef, name: str | None) -> ModelDef:
         hint = suggestions(name, [*model.signatures, *traces])
         raise NotFoundError(f"the model has no signature or function {name!r}{hint}")
     signatures: Mapping[str, SignatureDef] = {**model.signatures, name: found.signature(trace)}
-    return replace(model, graph=model.graph.joined(Graph(found.added)), signatures=signatures)
+    graph, targets = model.graph.joined(Graph(found.added)), (*found.restores, *model.init_targets)
+    return replace(model, graph=graph, signatures=signatures, init_targets=targets)

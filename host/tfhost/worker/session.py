@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tfhost.errors import FailedPreconditionError
@@ -21,10 +21,10 @@ from tfhost.worker.remote import RecreatedObject, RemoteObject, Worker
 OpenSession = Callable[[Router, Graph], Session]
 
 
-def open_model(worker: Worker, model: ModelDef, open_session: OpenSession) -> Model:
+def open_model(worker: Worker, model: ModelDef, open_session: OpenSession, files: Router) -> Model:
     """After a fault, its variables and tables are restored as they were when it was loaded."""
     session = RemoteSession(worker, model.graph, open_session)
-    opened = Model(model, session)
+    opened = Model(model, session, files)
     session.end_setup()
     return opened
 
@@ -34,7 +34,7 @@ class RemoteSession(Session):
 
     def __init__(self, worker: Worker, graph: Graph, open_session: OpenSession) -> None:
         setup: list[tuple[Any, ...]] = []
-        extensions: list[tuple[bytes, Collection[str]]] = []
+        extensions: list[tuple[Any, ...]] = []
 
         def make(process: WorkerProcess) -> RemoteObject:
             arguments = open_session, serialize_graph(graph), python_ops(graph)
@@ -68,8 +68,10 @@ class RemoteSession(Session):
     def profile(self, fetches: Any, feeds: Any = None, targets: Any = ()) -> Any:
         return self._call("profile", fetches, dict(feeds or {}), targets)
 
-    def _extend(self, added: Graph, own_files: Collection[str] = ()) -> None:
-        arguments = serialize_graph(added), own_files
+    def _extend(
+        self, added: Graph, own_files: Collection[str] = (), set_up: Sequence[str] = ()
+    ) -> None:
+        arguments = serialize_graph(added), own_files, tuple(set_up)
         self._remote_session().call(_extend, *arguments)
         self._extensions.append(arguments)
         self.graph = self.graph.joined(added)
@@ -87,8 +89,8 @@ class RemoteSession(Session):
         return remote
 
 
-def _extend(session: Session, added: bytes, own_files: Collection[str]) -> None:
-    session._extend(parse_graph(added), own_files)
+def _extend(session: Session, added: bytes, *rest: Any) -> None:
+    session._extend(parse_graph(added), *rest)
 
 
 def _call_within(session: Session, limits: Limits, method: str, *args: object) -> Any:
