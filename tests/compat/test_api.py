@@ -46,6 +46,28 @@ def frozen_graph(tf, files):
     return results, again, described, y.shape.as_list(), y.dtype.name
 
 
+def looking_around(tf, files):
+    with tf.Graph().as_default() as graph, graph.device("/cpu:0"):
+        tf.import_graph_def(read_graph(tf, files / "frozen.pb"), name="")
+    operations, x = graph.get_operations(), graph.get_tensor_by_name("x:0")
+    ends = [op.name for op in operations if not op.outputs[0].consumers()]
+    last = graph.as_graph_def(add_shapes=True).node[-1]
+    sizes = [dim.size for dim in last.attr["_output_shapes"].list.shape[0].dim]
+    shapes = [x.shape, tf.constant([[1, 2, 3]]).get_shape()]
+    return (
+        ends,
+        sizes,
+        [(list(op.node_def.input), len(op.control_inputs)) for op in operations],
+        [(each.ndims, each.num_elements(), each.is_fully_defined()) for each in shapes],
+    )
+
+
+def constants(tf, _):
+    v1 = tf.compat.v1
+    keys = [getattr(v1.GraphKeys, name) for name in dir(compat.GraphKeys) if name.isupper()]
+    return keys, v1.VERSION[:4], tf.data.AUTOTUNE, v1.python_io.TFRecordCompressionType.GZIP
+
+
 def chained_imports(tf, files):
     graph_def = read_graph(tf, files / "frozen.pb")
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
@@ -85,7 +107,12 @@ def saved_model(tf, _):
     call = model.signatures["serving_default"]
     results = [call(tf.constant([4.0]))["y"], call(x=tf.convert_to_tensor([6], tf.float32))["y"]]
     shapes = {key: spec.shape.as_list() for key, spec in call.structured_outputs.items()}
-    return [y.numpy() for y in results], shapes, model.a.numpy(), sorted(model.signatures)
+    return (
+        [y.numpy() for y in results],
+        shapes,
+        model.a.read_value().numpy(),
+        sorted(model.signatures),
+    )
 
 
 def saved_model_in_a_session(tf, _):
@@ -103,7 +130,10 @@ def records(tf, files):
             feature = tf.train.Feature(int64_list=tf.train.Int64List(value=[number]))
             example = tf.train.Example(features=tf.train.Features(feature={"n": feature}))
             writer.write(example.SerializeToString())
-    dataset = tf.data.TFRecordDataset([path], compression_type="GZIP")
+    dataset = tf.data.TFRecordDataset([path], compression_type="GZIP").prefetch(2)
+    old = tf.compat.v1.python_io
+    options = old.TFRecordOptions(old.TFRecordCompressionType.GZIP, compression_level=1)
+    assert len(list(old.tf_record_iterator(path, options))) == 4
     return [each.numpy() for each in dataset.skip(1).take(2)], list(dataset.as_numpy_iterator())
 
 
@@ -111,6 +141,8 @@ def records(tf, files):
     "program",
     [
         frozen_graph,
+        looking_around,
+        constants,
         chained_imports,
         two_checkpoints,
         checkpoint_reader,
@@ -155,6 +187,7 @@ def test_a_model_may_not_read_other_files(tf, files):
         (lambda: compat.keras.models.load_model("m.h5"), "keras.models.load_model"),
         (lambda: type("Mine", (compat.keras.Model,), {})(), "keras.Model"),
         (lambda: compat.data.TFRecordDataset("a").map, "data.Dataset.map"),
+        (lambda: compat.Session().make_callable, "Session.make_callable"),
     ],
 )
 def test_anything_else_says_that_it_is_not_offered(use, name):

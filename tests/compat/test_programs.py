@@ -63,6 +63,23 @@ def test_a_script_runs_as_python_would_run_it(python, tmp_path):
     assert b"never closed" in records.read_bytes()
 
 
+def test_the_usual_first_lines_of_a_script_work(python, tmp_path):
+    text = """
+        import tensorflow as tf
+        import tensorflow_text
+        from tensorflow.python.client import device_lib
+        from tensorflow.python.framework import errors
+        tf.random.set_seed(0)
+        try:
+            tf.io.gfile.stat("absent")
+        except errors.NotFoundError:
+            print([device.device_type for device in device_lib.list_local_devices()])
+        tensorflow_text.BertTokenizer("vocabulary.txt")
+    """
+    shown = python("-m", "tfhost.compat", script(tmp_path, text), status=1)
+    assert shown.startswith("['CPU']\n") and "tensorflow_text.BertTokenizer is not offered" in shown
+
+
 def test_basic_pitch_transcribes_a_tone(python, tmp_path):
     # Importing librosa makes Numba compile for half a minute. Its functions also run uncompiled.
     (tmp_path / "numba.py").write_text(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple
 
+from tfhost.compat.importing import Partial
 from tfhost.environment import Path
 from tfhost.graph import locate
 from tfhost.graph.checkpoint import is_checkpoint
@@ -12,7 +13,7 @@ from tfhost.graph.dtypes import DType
 from tfhost.host import default_environment
 
 
-class CheckpointReader:
+class CheckpointReader(Partial):
     def __init__(self, ckpt_dir_or_file: Path) -> None:
         self._checkpoint = default_environment().read_checkpoint(ckpt_dir_or_file)
 

@@ -9,19 +9,22 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from tfhost import graph as core
-from tfhost.compat.importing import not_offered
+from tfhost.compat import settings
+from tfhost.compat.importing import Partial, not_offered
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.graph import Node, Ref, dtypes, make_node, restoring, traits
 from tfhost.graph.arrays import copy_as_constant
-from tfhost.graph.codec import encode_graph
+from tfhost.graph.attrs import ShapeAttr, encode_attr
+from tfhost.graph.codec import encode_graph, encode_node
 from tfhost.graph.interface import find_tensor, output_dtypes
-from tfhost.graph.protos.graph_pb2 import GraphDef
+from tfhost.graph.protos.graph_pb2 import GraphDef, NodeDef
 from tfhost.graph.renaming import with_functions_renamed
 from tfhost.graph.specs import TensorShape
 from tfhost.graph.structure import make_constant
 from tfhost.graph.traversal import check_structure, suggestions
 from tfhost.ops.core.inference import Inferred, infer
 from tfhost.rewrite.names import Names
+from tfhost.terminal import printable
 
 if TYPE_CHECKING:
     from tfhost.compat.sessions import Session
@@ -45,7 +48,7 @@ def as_default(kind: str, value: Any) -> Iterator[Any]:
         setattr(defaults, kind, outer)
 
 
-class Graph:
+class Graph(Partial):
     def __init__(self) -> None:
         self.contents = core.Graph()
         # None for a collection of anything but tensors and operations.
@@ -55,8 +58,15 @@ class Graph:
     def as_default(self) -> Any:
         return as_default("graph", self)
 
-    def as_graph_def(self) -> GraphDef:
-        return encode_graph(self.contents)
+    device = staticmethod(settings.device)
+
+    def as_graph_def(self, add_shapes: bool = False) -> GraphDef:
+        proto = encode_graph(self.contents)
+        for node in proto.node if add_shapes else ():
+            shapes = [ShapeAttr(each.shape) for each in Operation(self, node.name).outputs]
+            node.attr["_output_shapes"].Clear()
+            encode_attr(tuple(shapes), node.attr["_output_shapes"])
+        return proto
 
     def finalize(self) -> None:
         pass
@@ -89,6 +99,9 @@ class Graph:
         if obj.graph is not self:
             raise InvalidArgumentError(f"{obj.name!r} is part of another graph")
         return obj
+
+    def get_all_collection_keys(self) -> list[str]:
+        return list(self.collections)
 
     def get_collection(self, name: str) -> list[GraphTensor | Operation]:
         items = self.collections.get(name, []) if isinstance(name, str) else None
@@ -146,7 +159,7 @@ class Graph:
 
 
 @dataclass(frozen=True, repr=False)
-class Operation:
+class Operation(Partial):
     graph: Graph
     name: str
 
@@ -157,6 +170,18 @@ class Operation:
     @property
     def type(self) -> str:
         return self._node.op
+
+    @property
+    def node_def(self) -> NodeDef:
+        return encode_node(self._node, with_defaults=True)
+
+    @property
+    def device(self) -> str:
+        return self._node.device
+
+    @property
+    def control_inputs(self) -> list[Operation]:
+        return [Operation(self.graph, name) for name in self._node.controls]
 
     @property
     def inputs(self) -> list[GraphTensor]:
@@ -175,11 +200,11 @@ class Operation:
         _session(session).run(self, feed_dict)
 
     def __repr__(self) -> str:
-        return f"<tf.Operation {self.name!r} type={self.type}>"
+        return printable(f"<tf.Operation {self.name!r} type={self.type}>")
 
 
 @dataclass(frozen=True, repr=False)
-class GraphTensor:
+class GraphTensor(Partial):
     graph: Graph
     source: Ref
 
@@ -199,6 +224,10 @@ class GraphTensor:
         return TensorShape.of(self.graph.inferred()[self.source].shape)
 
     shape = property(get_shape)
+
+    def consumers(self) -> list[Operation]:
+        nodes = self.graph.contents.nodes.values()
+        return [Operation(self.graph, node.name) for node in nodes if self.source in node.inputs]
 
     def eval(self, feed_dict: Any = None, session: Session | None = None) -> Any:
         return _session(session).run(self, feed_dict)
@@ -264,9 +293,8 @@ def mapped_inputs(added: core.Graph, input_map: Mapping[str, Any] | None) -> dic
     for name, value in (input_map or {}).items():
         info = find_tensor(added, name)
         if not isinstance(value, GraphTensor):
-            value = graph.add(make_constant("Const", copy_as_constant(value, info.dtype))).outputs[
-                0
-            ]
+            constant = make_constant("Const", copy_as_constant(value, info.dtype))
+            (value,) = graph.add(constant).outputs
         graph.as_graph_element(value)
         inputs[info.ref] = value.source
     return inputs

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from tfhost.compat import names, settings
 from tfhost.errors import FailedPreconditionError, UnimplementedError
@@ -24,6 +24,15 @@ def not_offered(name: str) -> NotOfferedError:
         f"{name} is not offered by tfhost.compat, which only loads models, runs them and reads "
         "files; for anything else, use NumPy or TensorFlow itself"
     )
+
+
+class Partial:
+    """Stands for one of TensorFlow's classes, and says so of the members that it lacks."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise not_offered(f"tensorflow.{type(self).__name__}.{name}")
 
 
 class _AbsentClass(type):
@@ -86,7 +95,7 @@ class _Importer(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if fullname.partition(".")[0] != ROOT.__name__:
+        if fullname.partition(".")[0] not in (ROOT.__name__, names.TEXT):
             return None
         if not names.is_module(fullname):
             raise ModuleNotFoundError(str(not_offered(fullname)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from types import MappingProxyType
@@ -11,6 +12,7 @@ import numpy as np
 
 from tfhost.compat import settings
 from tfhost.compat.graphs import GraphTensor
+from tfhost.compat.importing import Partial
 from tfhost.compat.savers import load_into_session
 from tfhost.compat.sessions import Session
 from tfhost.eager import Tensor, constant
@@ -30,8 +32,10 @@ def load(*args: Any, **kwargs: Any) -> Any:
 
 
 def _load(export_dir: Any, tags: Iterable[str] | str | None = None, options: object = None) -> Any:
-    model = default_host().load_model(export_dir, tags=tags, allow_io=settings.allow_io)
-    signatures = {name: _Signature(each) for name, each in model.signatures.items()}
+    model = default_host().load_model(
+        os.fsdecode(export_dir), tags=tags, allow_io=settings.allow_io
+    )
+    signatures = {name: ConcreteFunction(each) for name, each in model.signatures.items()}
     return Loader(model, _as_tensor, MappingProxyType(signatures)).root
 
 
@@ -39,12 +43,18 @@ def _as_tensor(value: Any) -> Any:
     return Tensor(value, dtypes.from_numpy(value.dtype)) if isinstance(value, np.ndarray) else value
 
 
-class _Signature:
+class ConcreteFunction(Partial):
     def __init__(self, signature: Signature) -> None:
         self._signature = signature
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
         return {key: _as_tensor(value) for key, value in self._signature(*args, **kwargs).items()}
+
+    def __repr__(self) -> str:
+        return repr(self._signature)
+
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        return repr(self)
 
     @property
     def structured_input_signature(self) -> tuple[tuple[()], dict[str, TensorSpec]]:

@@ -6,7 +6,6 @@ import atexit
 import itertools
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from tfhost import tfrecord
@@ -16,13 +15,20 @@ if TYPE_CHECKING:
     from tfhost.eager import Tensor
 
 
-@dataclass
+class TFRecordCompressionType:
+    NONE, ZLIB, GZIP = range(3)
+
+
 class TFRecordOptions:
-    compression_type: str | None = None
+    """The other options tune zlib, and do not change what a reader gets."""
+
+    def __init__(self, compression_type: str | int | None = None, **_: object) -> None:
+        self.compression_type = compression_type
 
 
 def _compression(options: TFRecordOptions | str | None) -> str | None:
-    return options.compression_type if isinstance(options, TFRecordOptions) else options
+    kind = options.compression_type if isinstance(options, TFRecordOptions) else options
+    return ("", "ZLIB", "GZIP")[kind] if isinstance(kind, int) else kind
 
 
 class TFRecordWriter:
@@ -71,6 +77,9 @@ class _Records:
     def skip(self, count: int) -> _Records:
         window = (0, 0) if count < 0 else (count, None)
         return _Records(lambda: itertools.islice(self.as_numpy_iterator(), *window))
+
+    def prefetch(self, buffer_size: int) -> Self:
+        return self
 
     def __getattr__(self, name: str) -> NoReturn:
         raise not_offered(f"tensorflow.data.Dataset.{name}")

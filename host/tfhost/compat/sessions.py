@@ -13,13 +13,14 @@ from tfhost import execute
 from tfhost import graph as core
 from tfhost.compat import graphs, settings
 from tfhost.compat.graphs import Graph, GraphTensor, Operation
+from tfhost.compat.importing import Partial
 from tfhost.errors import FailedPreconditionError
 from tfhost.graph import nest
 from tfhost.graph.protos.graph_pb2 import GraphDef
 from tfhost.host import default_host
 
 
-class Session:
+class Session(Partial):
     def __init__(self, target: str = "", graph: Graph | None = None, config: object = None) -> None:
         self.graph = graph or graphs.get_default_graph()
         self._host = default_host()

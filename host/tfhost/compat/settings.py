@@ -26,10 +26,23 @@ def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice
     return [PhysicalDevice("/physical_device:CPU:0", "CPU")] if device_type in (None, "CPU") else []
 
 
+class GraphKeys:
+    """The names of the collections that a saved graph commonly has."""
+
+    ASSET_FILEPATHS = "asset_filepaths"
+    GLOBAL_VARIABLES = "variables"
+    LOSSES = "losses"
+    SUMMARIES = "summaries"
+    TABLE_INITIALIZERS = "table_initializer"
+    TRAIN_OP = "train_op"
+    TRAINABLE_VARIABLES = "trainable_variables"
+    UPDATE_OPS = "update_ops"
+
+
 class Options(dict[object, object]):
     """A ConfigProto, or a part of one. It takes any field."""
 
-    def __init__(self, **fields: object) -> None:
+    def __init__(self, *_: object, **fields: object) -> None:
         vars(self).update(fields)
 
     def __getattr__(self, name: str) -> Options:

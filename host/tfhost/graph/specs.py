@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -27,6 +28,14 @@ class TensorShape(tuple[int | None, ...]):
     @property
     def rank(self) -> int:
         return len(self)
+
+    ndims = rank
+
+    def num_elements(self) -> int | None:
+        return None if None in self else math.prod(size or 0 for size in self)
+
+    def is_fully_defined(self) -> bool:
+        return None not in self
 
     def as_list(self) -> list[int | None]:
         return list(self)

@@ -65,6 +65,9 @@ class Operand:
         """A tuple. Under tracing, None stands for an unknown dimension or an unknown rank."""
         raise NotImplementedError
 
+    def get_shape(self) -> Any:
+        return self.shape
+
     def _array(self) -> Array:
         """The value on the host, which the caller must not change."""
         raise NotImplementedError
