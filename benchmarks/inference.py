@@ -82,7 +82,7 @@ class Engine:
 
 
 class Subject(NamedTuple):
-    """A row of the table. `source` and `batch` are for `inference_cases.load`."""
+    """A row of the table. `source` is a case's folder. A zoo network has a `batch` instead."""
 
     name: str
     source: str
@@ -133,7 +133,7 @@ Results = dict[Subject, dict[str, Timing]]
 
 def zoo_subjects(batches: list[int]) -> list[Subject]:
     return [
-        Subject(name, name, batch)
+        Subject(name, "", batch)
         for name in zoo.NAMES
         for batch in batches
         if batch == 1 or name in zoo.LARGE
@@ -143,9 +143,9 @@ def zoo_subjects(batches: list[int]) -> list[Subject]:
 def tolerance(subject: Subject) -> float:
     import tfhost
 
-    model = inference_cases.load(subject.source, subject.batch).model
     if subject.batch:
         return TOLERANCE
+    model = inference_cases.load(subject.source, None).model
     graph = tfhost.Host().load_graph(str(model))
     bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
     types = {str(node.attrs.get("T")) for nodes in bodies for node in nodes.values()}
@@ -156,10 +156,12 @@ def measure(engines: list[Engine], subject: Subject, rounds: int) -> dict[str, T
     """Leaves out, with a note, each engine that fails or gives a wrong output."""
     starts: dict[Engine, list[float]] = {}
     allowed, limit = tolerance(subject), 0
+    # Looked up here, since another version's environment may have no TensorFlow.
+    folder = str(zoo.load(subject.name).folder) if subject.batch else subject.source
     for engine in engines:
         try:
             time.sleep(SECONDS_BETWEEN_TURNS)
-            *seconds, error = engine.call("start", subject.source, subject.batch, limit)
+            *seconds, error = engine.call("start", folder, subject.batch, limit)
             if error > allowed:
                 raise EngineError(f"its output is off by {error:.1e}")
             starts[engine] = seconds

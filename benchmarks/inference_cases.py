@@ -48,15 +48,15 @@ def _error(actual: Any, expected: Any) -> float:
 
 
 def load(source: str, batch: int | None) -> Case:
-    """One of the zoo's networks with a batch size, or a case's folder without one."""
+    """From the folder of a zoo network with a batch size, or from a case's without one."""
+    folder = Path(source)
     if batch:
-        model = zoo.load(source)
+        model = zoo.ZooModel(folder.name, folder)
         expected = model.expected[:batch]
         inputs = {model.input: model.batch(batch)}
         # tf2onnx finds the LSTM only in the SavedModel, where the loop is not yet lowered.
-        for_onnx = model.saved_model if source == "lstm" else None
+        for_onnx = model.saved_model if model.name == "lstm" else None
         return Case(model.frozen, None, inputs, {model.output: expected}, for_onnx, len(expected))
-    folder = Path(source)
     spec = json.loads((folder / "case.json").read_text())
     inputs, expected = (dict(np.load(folder / name)) for name in ("inputs.npz", "expected.npz"))
     # Every engine gets its strings as Python objects, and so has nothing to convert.
