@@ -1,3 +1,4 @@
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from tfhost.errors import Error, InvalidArgumentError
 
 SOURCES = needs.ROOT / "plugins/cpu_kernels"
 _FLAGS = {"baseline": (), "avx2": ("avx2", "fma"), "avx512": ("avx512bw", "avx512dq", "avx512vl")}
-_CPU = set(Path("/proc/cpuinfo").read_text().split())
+# An emulator of another architecture shows its host's flags.
+_CPU = set(Path("/proc/cpuinfo").read_text().split() if platform.machine() == "x86_64" else ())
 INSTRUCTION_SETS = [name for name, flags in _FLAGS.items() if _CPU.issuperset(flags)]
 # AVX-512 has tiles and panels of its own shape, which plain code can try on any processor.
 # That build also sums integers as VNNI does.

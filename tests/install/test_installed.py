@@ -86,6 +86,21 @@ def test_it_runs_as_in_a_slim_container(prefix):
     assert done.stderr == ""
 
 
+@pytest.mark.parametrize("which", ["this", "newest"])
+def test_one_wheel_needs_no_compiler_on_any_python(prefix, tmp_path, which):
+    python = sys.executable if which == "this" else needs.dependency("newest-python/bin/python")
+    (wheel,) = Path(os.environ["TFHOST_TEST_WHEELS"]).glob("tfhost-*-cp311-abi3-manylinux*.whl")
+    job = Path(__file__).with_name("main_job.py")
+    subprocess.run([sys.executable, job, "--build", tmp_path / "plugins"], check=True)
+    script = f"""
+        '{python}' -m venv --without-pip venv
+        '{sys.executable}' -m pip --python venv install --no-compile --only-binary :all: '{wheel}'
+        venv/bin/python '{job}' plugins
+    """
+    done = shell(script, {**os.environ, "PATH": "/nonexistent"}, cwd=tmp_path)
+    assert "The main job works" in done.stdout
+
+
 def test_the_demo():
     needs.program("cmake")
     done = subprocess.run([needs.ROOT / "scripts/demo"], capture_output=True, text=True)

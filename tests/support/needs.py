@@ -41,4 +41,8 @@ def cases_folder():
 
 
 def cases():
-    return cases_folder() or missing("needs the shared cases: set TFHOST_CASES to their folder")
+    reason = "needs the third-party cases: set TFHOST_CASES to their folder"
+    # A bare clone has none. Where they were named, their absence is a failure like any other.
+    if not os.environ.get("TFHOST_CASES"):
+        pytest.skip(reason, allow_module_level=True)
+    return cases_folder() or missing(reason)
