@@ -27,7 +27,8 @@ def run(plugins, scratch):
     digits, small = f"demo://{ROOT}/examples/digits", f"demo://{scratch}/small.pb"
     assert "strip" in tfhost("optimize", f"{digits}/model.pb", "-o", small)
     for isolation in ([], ["--isolate"]):
-        tfhost(*isolation, "run", small, "--inputs", f"{digits}/samples.json", "-o", "out.json")
+        flags = ["--passes", "plugins", "--inputs", f"{digits}/samples.json", "-o", "out.json"]
+        tfhost(*isolation, "run", small, *flags)
         assert json.loads(Path(scratch, "out.json").read_text())["digit"] == [0, 3, 4, 7]
     print(f"The main job works on Python {sys.version.split()[0]}.")
 
