@@ -46,3 +46,15 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_api_reference_is_current():
+    page = subprocess.check_output([sys.executable, ROOT / "scripts/document-api"], text=True)
+    assert (ROOT / "docs/api.md").read_text() == page, "run scripts/document-api > docs/api.md"
+
+
+def test_the_table_of_variables_is_complete():
+    sources = [*ROOT.glob("host/**/*.py"), *ROOT.glob("plugin*/**/*.cc")]
+    read = {name for file in sources for name in re.findall(r'"(TFHOST_\w+)"', file.read_text())}
+    assert "TFHOST_PASSES" in read
+    assert read <= set(re.findall(r"TFHOST_\w+", (ROOT / "docs/environment.md").read_text()))
