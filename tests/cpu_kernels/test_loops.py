@@ -167,8 +167,7 @@ def test_random_numbers_are_drawn_in_each_iteration(host):
     assert len(set(host.session(b.graph()).run(str(y), {"x": np.float32([])}))) == 5
 
 
-@pytest.mark.parametrize(("reads_twice", "products"), [(False, 1), (True, 5)])
-def test_the_inputs_of_a_recurrent_layer_are_multiplied_at_once(host, reads_twice, products):
+def check_recurrent_layer(host, reads_twice=False):
     b, hint = Builder(), np.int32([-1, 128])
 
     def step(b, i, h, items):
@@ -178,7 +177,20 @@ def test_the_inputs_of_a_recurrent_layer_are_multiplied_at_once(host, reads_twic
 
     items = b.TensorListFromTensor(b.input("sequence", (None, None, 128)), hint)
     y, _ = loop(b, "body", 5, [b.input("x", (None, 128)), items], step)
-    assert check(host, b, y, x=X, sequence=normal(5, 2, 128))[DENSE] == products
+    return check(host, b, y, x=X, sequence=normal(5, 2, 128))
+
+
+@pytest.mark.parametrize(("reads_twice", "products"), [(False, 1), (True, 5)])
+def test_the_inputs_of_a_recurrent_layer_are_multiplied_at_once(host, reads_twice, products):
+    assert check_recurrent_layer(host, reads_twice)[DENSE] == products
+
+
+def test_a_product_stays_with_the_kernel_that_the_user_installed(host, monkeypatch):
+    def outside_library(self, node, signature):
+        return "libtheirs.so" if node.op == "MatMul" else None
+
+    monkeypatch.setattr(KernelSet, "outside_library", outside_library)
+    assert check_recurrent_layer(host)["MatMul"] == 5
 
 
 def test_a_tensor_that_grows_keeps_its_values(host):

@@ -90,7 +90,8 @@ class Compiler:
 
         def finish(graph: Graph) -> Executable:
             if self._optimizes:
-                graph = describe_arguments(hoist_projections(graph, context))
+                assert state.kernels
+                graph = describe_arguments(hoist_projections(graph, context, state.kernels))
                 runtime = fuse_supported(
                     graph,
                     context,

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tfhost.execute.native import NativeKernels
 from tfhost.graph import Function, Graph, Node, Ref, dtypes, make_constant, make_node, traits
 from tfhost.graph.structure import Nodes
 from tfhost.ops.core.inference import Inference
@@ -30,10 +31,10 @@ from tfhost.rewrite.names import Names
 _MAX_GROWTH = 16
 
 
-def hoist_projections(graph: Graph, context: PassContext) -> Graph:
+def hoist_projections(graph: Graph, context: PassContext, kernels: NativeKernels) -> Graph:
     if not graph.functions:
         return graph
-    hoister = _Hoister(graph)
+    hoister = _Hoister(graph, kernels)
     changed = map_bodies(graph, context, hoister.hoist_from)
     if changed is None:
         return graph
@@ -42,7 +43,8 @@ def hoist_projections(graph: Graph, context: PassContext) -> Graph:
 
 
 class _Hoister:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, kernels: NativeKernels) -> None:
+        self._kernels = kernels
         self.bodies: dict[str, Function] = {}
         self._graph = graph
         self._callers = count_callers(graph)
@@ -62,6 +64,11 @@ class _Hoister:
                     self._hoist(result, names, result[loop.name], index)
         return result if len(result) > len(nodes) else None
 
+    def _has_outside_kernel(self, node: Node) -> bool:
+        """The user installed that kernel for this op, so the node stays as it is."""
+        signature = self._graph.signature_of(node)
+        return bool(signature and self._kernels.outside_library(node, signature))
+
     def _hoist(self, outer: dict[str, Node], names: Names, loop: Node, index: int) -> None:
         name, source = loop.attrs["body"].name, outer[loop.inputs[index].node]
         body = self.bodies.get(name) or self._graph.functions.get(name)
@@ -78,6 +85,8 @@ class _Hoister:
         steps = _projection(body, index)
         item_shape = np.asarray(outer[source.inputs[1].node].attrs.get("value", ()))
         if not steps or item_shape.shape != (2,) or _readers(condition)[condition.args[index]]:
+            return
+        if any(map(self._has_outside_kernel, steps)):
             return
         item, product, *_ = steps
         weights = constant_nodes(body.nodes, product.inputs[1])
