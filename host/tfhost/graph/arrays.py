@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph import dtypes
 from tfhost.graph.attrs import to_bytes
 from tfhost.graph.dtypes import Array, DType
-from tfhost.graph.tensors import read_only
+from tfhost.graph.tensors import MAX_RANK, read_only
 
 _PYTHON_KINDS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
 
@@ -29,6 +30,8 @@ def copy_as_constant(value: Any, dtype: DType | None = None) -> Array:
 
 
 def python_type(value: Any) -> DType:
+    if _lists_strings(value):
+        return dtypes.string
     try:
         array = np.asarray(value)
     except ValueError:
@@ -49,6 +52,10 @@ def as_array(value: Any, dtype: DType | None) -> Array:
         return _as_strings(value)
     if type(value) is np.ndarray and dtype and value.dtype == dtype.numpy:
         return value
+    if _lists_strings(value):
+        if dtype:
+            raise InvalidArgumentError(f"it needs {dtype} values, and was given strings")
+        return _as_strings(value)
     try:
         array = np.asarray(value)
     except ValueError:
@@ -62,6 +69,19 @@ def as_array(value: Any, dtype: DType | None) -> Array:
         # NumPy makes floats of a list with one float or one huge integer, and rounds the rest.
         array = np.array(value, object)
     return _cast(array, dtype)
+
+
+def _lists_strings(value: Any) -> bool:
+    """NumPy would pad every item to the longest string, so a megabyte could take terabytes."""
+    lists = [value] if isinstance(value, list | tuple) else []
+    for _ in range(MAX_RANK):
+        kinds = set(map(type, chain.from_iterable(lists)))
+        if str in kinds or bytes in kinds:
+            return True
+        if list not in kinds and tuple not in kinds:
+            break
+        lists = [item for item in chain.from_iterable(lists) if isinstance(item, list | tuple)]
+    return False
 
 
 def _cast(array: Array, dtype: DType) -> Array:
