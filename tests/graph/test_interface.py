@@ -3,6 +3,7 @@ import warnings
 
 import pytest
 
+from support.builder import Builder
 from support.graphs import from_tensorflow
 from tfhost import errors
 from tfhost.graph.formats import read_model
@@ -139,3 +140,10 @@ def test_an_input_pipeline_is_no_part_of_the_interface(tf, host):
         result = host.optimize(graph, outputs="logits", graph_def=True)
     ((name, _),) = result.model.signature().inputs.items()
     assert host.session(result.graph).run("logits", {name: [[1, 2, 3]]}).shape == (1, 3)
+
+
+def test_an_input_may_reach_the_output_only_through_a_loops_state():
+    b = Builder()
+    x = b.Enter(b.input("x", []), frame_name="loop", is_constant=True)
+    y = b.Neg(b.loop("loop", 3, b.const(0.0), lambda state, _: b.AddV2(state, x)))
+    assert guess_outputs(ModelDef(b.graph())) == [str(y)]

@@ -55,7 +55,7 @@ def likely_outputs(graph: Graph) -> list[Ref]:
     chores = _chores(order)
     work = [node for node in graph.nodes.values() if node.name not in chores]
     inputs = {node.name for node in work if node.op in traits.INPUT or BATCH_OP.match(node.op)}
-    computed = _downstream(order, lambda node: node.name in inputs or not inputs)
+    computed = _computed_from(order, inputs or graph.nodes)
     incidental = _downstream(order, lambda node: node.op in traits.VARIABLE)
     incidental.update(name for node in order for name in node.controls)
     candidates = [
@@ -144,6 +144,18 @@ def _downstream(order: Sequence[Node], is_source: Callable[[Node], object]) -> s
         if is_source(node) or not reached.isdisjoint(predecessors(node)):
             reached.add(node.name)
     return reached
+
+
+def _computed_from(order: Sequence[Node], names: Collection[str]) -> set[str]:
+    """A loop's state may start from a constant, and meet an input only on its way round."""
+    sources = set(names)
+    while True:
+        reached = _downstream(order, lambda node: node.name in sources)
+        missed = (node for node in order if node.op == "Merge" and node.name not in reached)
+        merges = {node.name for node in missed if any(ref.node in reached for ref in node.inputs)}
+        if not merges:
+            return reached
+        sources.update(merges)
 
 
 def _chores(order: Sequence[Node]) -> set[str]:
