@@ -167,7 +167,9 @@ def _as_model(
         prefix = prefix or locate.checkpoint_beside(files, path)
         model = restoring.connect_checkpoint(files, model, prefix, is_named=bool(named))
     elif model.restore and not files.exists(f"{prefix}.index"):
-        model = replace(model, restore=None)
+        # Without its checkpoint, a table would be empty and give its default for every key.
+        is_needed = origin.is_saved_model and restoring.restores_tables(model.graph)
+        model = model if is_needed else replace(model, restore=None)
     return replace(
         model,
         origin=replace(origin, graph=model.graph if origin.objects else None, checkpoint=prefix),

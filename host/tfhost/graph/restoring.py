@@ -66,6 +66,17 @@ def initialiser_of(nodes: Nodes, variable: Node) -> Node | None:
     )
 
 
+def restores_tables(graph: Graph) -> bool:
+    bodies = [graph.nodes, *(function.nodes for function in graph.functions.values())]
+    return any(
+        node.op.startswith("LookupTableImport") and nodes[ref.node].op == "RestoreV2"
+        for nodes in bodies
+        for node in nodes.values()
+        for ref in node.inputs
+        if ref.node in nodes
+    )
+
+
 def connect_checkpoint(files: Router, model: ModelDef, prefix: str, *, is_named: bool) -> ModelDef:
     """The model with each variable restored that the checkpoint holds.
 
