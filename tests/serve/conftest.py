@@ -13,6 +13,7 @@ def save_assorted(path):
     x, count = b.input("x", [None, 2]), b.input("count", [None], "int64")
     text, half = b.input("text", None, "string"), b.input("half", None, "float16")
     image, steps = b.input("image", [None, 20, 20, 3]), b.input("steps", [], "int32")
+    file = b.input("file", [], "string")
     weights = np.eye(300, dtype=np.float32)
     spun = b.loop(
         "spin",
@@ -25,6 +26,7 @@ def save_assorted(path):
         b,
         serving_default=({"x": x, "count": count}, {"y": b.Neg(x), "total": b.Mul(count, count)}),
         echo=({"text": text}, {"plain": b.Identity(text), "raw_bytes": b.Identity(text)}),
+        picture=({"file": file}, {"y": b.Shape(b.DecodeJpeg(file))}),
         inverse=({"x": x}, {"y": b.Reciprocal(x)}),
         halves=({"half": half}, {"y": b.Cast(half, DstT="bfloat16"), "same": b.Identity(half)}),
         total=({"image": image}, {"y": b.Sum(image, np.int32([0, 1, 2, 3]))}),

@@ -1,15 +1,24 @@
 """Queues, batches, deadlines, crashes and the way out."""
 
+import asyncio
+import contextlib
 import json
 import resource
+import signal
 import socket
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from support import needs
 from support.builder import Builder
-from support.faulty import faulty_kernel
+from support.faulty import faulty_kernel, faulty_pass
+from support.servers import port_of_our_own
 from support.serving import answer_on, model_list, save, save_adder, serving, until
 
 WAIT, CRASH = 7, 13
@@ -69,6 +78,36 @@ def test_a_full_queue_refuses_and_sigterm_drains(gated, tmp_path):
         assert server.process.wait(120) == 0
 
 
+def test_draining_waits_for_the_next_request_on_an_open_connection(monkeypatch):
+    listeners, web = needs.module("tfhost.serve.listeners"), needs.module("aiohttp.web")
+    monkeypatch.setattr(listeners, "QUIET_SECONDS", 120)
+    monkeypatch.setattr(listeners, "DRAIN_SECONDS", 120)
+
+    async def handle(_):
+        return web.Response(text=f"draining: {api.is_draining}")
+
+    def client():
+        with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+            connection.request("GET", "/")
+            answer_on(connection)
+            answered.set()
+            until(lambda: not accepts(port))
+            time.sleep(0.1)
+            connection.request("GET", "/")
+            return answer_on(connection)
+
+    async def run():
+        async with listeners.rest_port(api, "127.0.0.1", port, None):
+            answer = asyncio.create_task(asyncio.to_thread(client))
+            await asyncio.to_thread(answered.wait, 120)
+        return await answer
+
+    api = SimpleNamespace(handle=handle, admission=SimpleNamespace(in_flight=0), is_draining=False)
+    answered = threading.Event()
+    with port_of_our_own() as port:
+        assert asyncio.run(run()) == (200, "draining: True")
+
+
 def accepts(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -81,6 +120,26 @@ def test_with_isolate_a_crash_fails_only_its_request(gated):
         assert status == 500
         assert "libgate.so: crashed" in body["error"]
         assert predict(server, 1) == (200, {"outputs": [1]})
+
+
+def test_a_graph_plugins_pass_runs_before_the_first_request(tmp_path):
+    (tmp_path / "plugins").mkdir()
+    faulty_pass(tmp_path / "plugins/libpass.so", edit=f'(void)!symlink(".", "{tmp_path}/ran")')
+    model = save_adder(tmp_path / "m", 1)
+    with serving(model, before=["--plugin-dir", tmp_path / "plugins"]) as server:
+        assert (tmp_path / "ran").exists()
+        assert predict(server, 1) == (200, {"outputs": [2]})
+
+
+def test_a_second_signal_of_either_kind_ends_the_drain(gated, tmp_path):
+    model, before = gated
+    with serving(model, before=before, status=-signal.SIGTERM) as server:
+        connection = server.connect()
+        connection.request("POST", "/v1/models/m:predict", json.dumps({"inputs": [WAIT]}))
+        until((tmp_path / "entered").exists)
+        server.process.send_signal(signal.SIGINT)
+        until(lambda: "stopping" in server.output)
+    connection.close()
 
 
 def test_a_late_answer_is_504(gated, tmp_path):
@@ -148,7 +207,7 @@ def test_other_shapes_wait_apart_and_are_padded_to_an_allowed_size(batcher):
 
 
 def test_an_output_without_rows_is_not_split(batcher):
-    together(batcher, [[0]] * 5, signature="labels")
+    """The first batch has as many rows as there are labels."""
     for answer in together(batcher, [[0]] * 2, [[0]] * 2, signature="labels"):
         assert answer == {"rows": [[2], [2]], "labels": [1, 2, 3, 4]}
 
@@ -169,6 +228,9 @@ def test_bodies_of_the_worst_kinds_are_refused_under_a_memory_cap(tmp_path):
     ) as server:
         for piece, status in (b"[", 400), (b"[],", 413), (b"0,", 413), (b"x", 400):
             server.post("m:predict", b"[" + piece * ((limit - 1) // len(piece)), status)
+        # As an array of NumPy's strings, these would take 100 GB.
+        strings = {"instances": ["a" * 10**6] + [0] * 25_000}
+        assert "input 'x': it needs float32" in server.post("m:predict", strings, 400)
         server.post("m:predict", None, 413, {"Content-Length": str(1 << 40)})
 
         # Uploads that never finish may hold only so much.

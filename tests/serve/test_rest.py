@@ -60,6 +60,12 @@ def test_classify_and_regress(server):
     assert "no output 'classes' or 'scores'" in server.post("half:classify", body, 400)
 
 
+def test_a_context_counts_once_for_each_example(server):
+    body = {"signature_name": "regress_x_to_y", "examples": [{"x": 1}] * 1000}
+    error = server.post("half:regress", {**body, "context": {"unused": "a" * 10_000}}, 413)
+    assert "the limit is 2,000,000" in error
+
+
 def test_versions_and_labels(server):
     def added(version, status=200):
         return server.post(f"{ADDER}{version}:predict", {"inputs": [0]}, status)
@@ -184,7 +190,7 @@ def test_cors(server):
 
 def test_the_commands_that_it_prints_work(server):
     commands = [line for line in server.output.splitlines() if "curl " in line]
-    assert sum("/assorted:" in command for command in commands) == 7
+    assert sum("/assorted:" in command for command in commands) == 8
     assert any(command.startswith("python3") for command in commands)
     for command in commands:
         if '"spin"' not in command and '"complex"' not in command:

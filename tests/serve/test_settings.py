@@ -10,6 +10,7 @@ import pytest
 from support import needs
 from support.cli import run_tfhost
 from support.serving import save_adder, serving
+from tfhost.cli.serve import _models
 from tfhost.errors import InvalidArgumentError
 from tfhost.host import environment_of
 
@@ -86,6 +87,15 @@ def test_a_port_in_use_and_a_missing_model_end_the_command(tmp_path):
     assert f"--port: cannot listen on 127.0.0.1:{port}: Address already in use" in done.stderr
     done = run_tfhost("serve", "absent", "--rest_api_port=0", f"--port={port}", status=1)
     assert done.stderr.endswith("error: absent: there is no such file or directory\n")
+
+
+@pytest.mark.parametrize(
+    "uri", ["https://host/m.pb?sig=ab/SECRET", "ftp://user:a/SECRET@host/m/", "some/m.pbtxt"]
+)
+def test_a_models_name_holds_no_credential(uri):
+    flags = dict.fromkeys(["model_base_path", "model_config_file", "model_name"])
+    (model,) = _models(None, {**flags, "model": uri})
+    assert (model.name, model.base_path) == ("m", uri)
 
 
 @pytest.mark.parametrize(

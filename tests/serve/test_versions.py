@@ -4,12 +4,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
+import tfhost
 from support import needs, servers
 from support.builder import Builder
 from support.processes import resident_bytes
 from support.serving import answer_on, model_list, save, save_adder, serving, until
-from tfhost.graph import make_node
+from tfhost.errors import NotFoundError
+from tfhost.graph import dtypes, make_node
+from tfhost.graph.meta_graph import encode_meta_graph
+from tfhost.graph.model import ModelDef, Restore, SignatureDef, TensorInfo
+from tfhost.graph.protos.model_pb2 import SavedModel
 
 POLL = "--file_system_poll_wait_seconds=0.05"
 
@@ -88,6 +94,46 @@ def test_a_broken_or_half_uploaded_version_waits_while_the_old_one_serves(tmp_pa
         base.rename(tmp_path / "gone")
         until(lambda: f"m: {base}: there is no such" in server.output)
         assert added(server) == 1
+
+
+def test_an_upload_that_loads_before_it_is_whole_is_loaded_again(tmp_path):
+    b = Builder()
+    path = b.input("path", [], "string")
+    words = b.variable("words", dtype="string")
+    b.AssignVariableOp(words, b.ReadFile(path), name="init")
+    outputs = {"y": TensorInfo(b.ReadVariableOp(words, dtype="string"), dtypes.string)}
+    (tmp_path / "words.txt").write_text("one")
+    model = ModelDef(
+        b.graph(),
+        {"serving_default": SignatureDef({}, outputs)},
+        init_targets=("init",),
+        assets={path: f"{tmp_path}/words.txt"},
+    )
+    tfhost.default_host().save_graph(model.as_graph(), tmp_path / "m/1")
+
+    def served():
+        return server.post("m:predict", {"inputs": {}})["outputs"]
+
+    with serving(tmp_path / "m", POLL) as server:
+        assert served() == "one"
+        (tmp_path / "m/1/assets/words.txt").write_text("one two")
+        until(lambda: served() == "one two")
+        (tmp_path / "m/1/saved_model.pb").write_bytes(b"")
+        until(lambda: "the file is empty" in server.output)
+        assert served() == "one two"
+
+
+def test_tables_without_their_checkpoint_are_not_loaded(host, tmp_path):
+    b = Builder()
+    prefix = b.input("prefix", [], "string")
+    keys = b.RestoreV2(prefix, ["keys"], [""], dtypes=["int64"])
+    table = b.MutableHashTableV2(key_dtype="int64", value_dtype="int64")
+    b.LookupTableImportV2(table, keys, keys, name="restore")
+    model = ModelDef(b.graph(), restore=Restore("restore", prefix, ""))
+    saved = SavedModel(meta_graphs=[encode_meta_graph(model, {})])
+    (tmp_path / "saved_model.pb").write_bytes(saved.SerializeToString())
+    with pytest.raises(NotFoundError, match="variables are missing"):
+        host.load_model(tmp_path)
 
 
 def test_it_waits_for_a_first_version_and_tries_a_failure_a_limited_number_of_times(tmp_path):

@@ -73,8 +73,8 @@ def until(condition):
 
 
 @contextlib.contextmanager
-def serving(*flags, before=(), env=(), **options):
-    """At the end it is stopped with SIGTERM, and must exit with 0 and have shown no traceback."""
+def serving(*flags, before=(), env=(), status=0, **options):
+    """At the end it is stopped with SIGTERM, and must exit with `status` and no traceback."""
     for name in ("aiohttp", "grpc_health", "orjson", "prometheus_client"):
         needs.module(name)
     with contextlib.ExitStack() as stack:
@@ -95,7 +95,7 @@ def serving(*flags, before=(), env=(), **options):
         assert process.poll() is None, server.output
         yield server
         process.terminate()
-        assert process.wait(120) == 0, server.output
+        assert process.wait(120) == status, server.output
         assert "Traceback" not in server.output, server.output
 
 

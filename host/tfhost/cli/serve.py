@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfhost.cli.options import F, checkpoint_option, comma_separated
+from tfhost.cli.options import F, checkpoint_option, comma_separated, precision_option
 from tfhost.environment import PASSES_VARIABLE
-from tfhost.errors import Error, UnimplementedError
+from tfhost.errors import Error, UnimplementedError, redacted
 from tfhost.fs import uri as uris
 from tfhost.host import Host, environment_of
 from tfhost.terminal import printable
@@ -145,6 +145,7 @@ _PORT = click.IntRange(0, 65535)
     metavar="N",
     help="Threads for each run.",
 )
+@precision_option
 @click.option(
     "--no-native", "native", flag_value=False, default=True, help="Use NumPy kernels only."
 )
@@ -182,7 +183,7 @@ def command(host: Host, /, **flags: Any) -> None:
         queueing = config.read_batching(files, flags["batching_parameters_file"])
     elif flags["batching_parameters_file"]:
         raise click.UsageError("--batching_parameters_file needs --enable_batching")
-    session = {name: flags[name] for name in ("passes", "native", "allow_io")}
+    session = {name: flags[name] for name in ("passes", "native", "allow_io", "precision")}
     monitoring = flags["monitoring_config_file"]
     rest_port, grpc_port = _ports(flags)
     rest_tls, grpc_tls = _tls(files, flags)
@@ -239,7 +240,8 @@ def _models(files: Router, flags: dict[str, Any]) -> list[ModelConfig]:
         return read_models(files, listed)
     name = "default"
     if model:
-        name = uris.basename(model.rstrip("/") if "://" in model else os.path.abspath(model))
+        # Clients see the name, so it must hold no part of a password or a signed query.
+        name = uris.file_name(redacted(model) if "://" in model else os.path.abspath(model))
         name = name.partition("?")[0].removesuffix(".pb").removesuffix(".pbtxt")
     return [ModelConfig(name=flags["model_name"] or name or "default", base_path=model or base)]
 

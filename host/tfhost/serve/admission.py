@@ -24,6 +24,10 @@ _LARGEST_REQUESTS_AT_ONCE = 4
 _SMALL_BYTES = 64 << 10
 
 
+class TooLargeError(ResourceExhaustedError):
+    """HTTP's 413: unlike a busy server's refusal, trying again will not help."""
+
+
 class Call:
     """One request. Its `deadline` is in `time.monotonic()`."""
 
@@ -40,6 +44,14 @@ class Call:
             admission.held_bytes += size
             if admission.held_bytes > _LARGEST_REQUESTS_AT_ONCE * self.max_size:
                 raise ResourceExhaustedError("the server holds too many large requests; try again")
+
+    def expand_to(self, size: int) -> None:
+        """Announces what the inputs will take. A few bytes may ask for a value to be repeated."""
+        if size > self.max_size:
+            raise TooLargeError(
+                f"the inputs would take {size:,} bytes, and the limit is {self.max_size:,}"
+            )
+        self.hold(max(0, size - self.size))
 
 
 class Admission:

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tfhost.errors import Error, UnimplementedError
+from tfhost.errors import UnimplementedError
 from tfhost.execute.model import Signature
-from tfhost.graph import traits
+from tfhost.graph import Node, traits
 from tfhost.graph.dtypes import Array
 from tfhost.graph.effects import Effects
 from tfhost.graph.model import TensorInfo
@@ -19,6 +19,8 @@ from tfhost.graph.traversal import called_functions, needed_nodes
 from tfhost.ops.core.cancellation import run_limits
 
 Arrays = Mapping[str, Array]
+
+_IMAGE_DECODERS = "DecodeImage", "DecodeJpeg", "DecodePng"
 
 
 class Endpoint:
@@ -32,16 +34,26 @@ class Endpoint:
         self._has_rows = not signature.definition.encoded and all(
             info.shape is None or info.shape[:1] == (None,) for info in declared.values()
         )
+        # The numbers of rows that have run. An output may match one by chance, but not two.
+        self._sizes_seen: set[tuple[int, ...]] = set()
 
     @cached_property
-    def changes_state(self) -> bool:
+    def _work(self) -> tuple[Effects, list[Node]]:
         graph = self.signature.model.definition.graph
         fed = [info.ref for info in self.inputs.values()]
         fetches = [info.ref for info in self.signature.outputs.values()]
         nodes = needed_nodes(graph.nodes, fed, fetches, ())
         functions = called_functions(nodes, graph.functions)
         effects = Effects({function.name: function for function in functions})
-        run = itertools.chain(nodes, *map(effects.nodes_run_by, functions))
+        return effects, list(itertools.chain(nodes, *map(effects.nodes_run_by, functions)))
+
+    @cached_property
+    def decodes_images(self) -> bool:
+        return any(node.op in _IMAGE_DECODERS for node in self._work[1])
+
+    @cached_property
+    def changes_state(self) -> bool:
+        effects, run = self._work
         return effects.first_unrepeatable(n for n in run if n.op not in traits.DEBUGS) is not None
 
     def rows_of(self, feeds: Arrays) -> int:
@@ -61,6 +73,8 @@ class Endpoint:
                 raise UnimplementedError(f"the output {key!r} is a handle, which cannot be sent")
             if array.shape[:1] != rows:
                 self._has_rows = False
+        if len(self._sizes_seen) < 2:
+            self._sizes_seen.add(rows)
         return outputs
 
     def run_together(
@@ -74,7 +88,9 @@ class Endpoint:
             feeds[key] = np.concatenate([*(each[key] for each in requests), padding])
         try:
             outputs = self.run(feeds, deadline)
-        except (Error, MemoryError):
+            if len(self._sizes_seen) < 2:
+                self.run({key: array[:1] for key, array in feeds.items()}, deadline)
+        except Exception:  # The request at fault meets it again, and reports it.
             return None
         if not self._has_rows:
             return None

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tfhost.errors import Error, InvalidArgumentError, ResourceExhaustedError, UnimplementedError
+from tfhost.errors import Error, InvalidArgumentError, UnimplementedError
 from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array
 from tfhost.graph.meta_graph import encode_signature
@@ -41,13 +41,7 @@ async def predict(servable: Servable, request: pb.PredictRequest, call: Call) ->
             raise InvalidArgumentError(f"the signature has no output {key!r}; it has: {known}")
     if len(set(request.output_filter)) < len(request.output_filter):
         raise InvalidArgumentError("the output_filter names an output twice")
-    # A few bytes may declare a huge tensor, whose last value repeats.
-    size = sum(_declared_bytes(key, tensor) for key, tensor in request.inputs.items())
-    if size > call.max_size:
-        raise ResourceExhaustedError(
-            f"the inputs would take {size:,} bytes, and the limit is {call.max_size:,}"
-        )
-    call.hold(max(0, size - call.size))
+    call.expand_to(sum(_declared_bytes(key, tensor) for key, tensor in request.inputs.items()))
     feeds = await convert(call.size, _decode_inputs, endpoint, request)
     outputs = await servable.scheduler.submit(endpoint, feeds, call.deadline)
     response = pb.PredictResponse(model_spec=spec_of(servable, endpoint))
@@ -144,7 +138,7 @@ def _example_feeds(endpoint: Endpoint, given: pb.Input, call: Call) -> Arrays:
         raise InvalidArgumentError(
             f"the signature {endpoint.name!r} does not take one input of tf.Examples; use Predict"
         )
-    call.hold(len(examples) * (_STRING_BYTES + len(context)))
+    call.expand_to(len(examples) * (_STRING_BYTES + len(context)))
     # Where two messages are joined, the features of the second win.
     records = np.array([context + example for example in examples], object)
     return endpoint.inputs.convert(dict.fromkeys(endpoint.inputs, records))

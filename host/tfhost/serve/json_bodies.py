@@ -13,6 +13,7 @@ import orjson
 from tfhost.errors import InvalidArgumentError, UnimplementedError
 from tfhost.execute.array_files import parse_json
 from tfhost.graph import dtypes
+from tfhost.serve.admission import TooLargeError
 from tfhost.serve.endpoint import Arrays
 
 MAX_NESTING = 100
@@ -24,10 +25,6 @@ BYTES_PER_VALUE = 16
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-
-
-class TooLargeError(InvalidArgumentError):
-    """HTTP's 413."""
 
 
 def parse_body(data: bytes, max_bytes: int) -> Any:

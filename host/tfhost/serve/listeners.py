@@ -7,6 +7,7 @@ import logging
 import os
 import socket
 import ssl
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
@@ -21,6 +22,8 @@ from tfhost.serve.rest import RestApi
 from tfhost.serve.rpc import MODEL_SERVICE, PREDICTION_SERVICE, GrpcApi
 
 DRAIN_SECONDS = 30
+# While draining, how long an idle connection stays open: its next request may be on its way.
+QUIET_SECONDS = 0.5
 
 
 def address(host: str, port: int) -> str:
@@ -70,12 +73,21 @@ async def rest_port(api: RestApi, host: str, port: int, tls: Tls | None) -> Asyn
         # aiohttp's own shutdown would stop reading the bodies that are still arriving.
         api.is_draining = True
         await site.stop()
-        loop = asyncio.get_running_loop()
-        end = loop.time() + DRAIN_SECONDS
-        while api.admission.in_flight and loop.time() < end:
-            await asyncio.sleep(0.02)
+        await _drain(api, server)
     finally:
         await runner.cleanup()
+
+
+async def _drain(api: RestApi, server: web.Server) -> None:
+    start = last_busy = time.monotonic()
+    while True:
+        await asyncio.sleep(0.02)
+        now, transports = time.monotonic(), [each.transport for each in server.connections]
+        # A connection without a transport is closing, once it has sent the rest of its answer.
+        if api.admission.in_flight or any(not t or t.get_write_buffer_size() for t in transports):
+            last_busy = now
+        if not transports or now > min(start + DRAIN_SECONDS, last_busy + QUIET_SECONDS):
+            return
 
 
 class _Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc]

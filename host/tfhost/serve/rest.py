@@ -17,9 +17,9 @@ from tfhost.errors import CancelledError, Code, Error, InvalidArgumentError, Not
 from tfhost.execute import serving_json
 from tfhost.graph.protos import serving_pb2 as pb
 from tfhost.serve import inference, json_bodies
-from tfhost.serve.admission import Admission, Call, convert
+from tfhost.serve.admission import Admission, Call, TooLargeError, convert
 from tfhost.serve.config import METRICS_PATH
-from tfhost.serve.json_bodies import TooLargeError, as_json, dumps
+from tfhost.serve.json_bodies import as_json, dumps
 from tfhost.serve.manager import Manager
 
 _MODEL = r"(?i)/v1/models/([^/:]+)(?:/versions/([0-9]+)|/labels/([^/:]+))?"
@@ -128,6 +128,10 @@ class RestApi:
                 wanted = "'instances' or 'inputs'" if method == "predict" else "'examples'"
                 raise InvalidArgumentError(f"a request to {method} needs {wanted}, not {form!r}")
             endpoint = servable.endpoint(serving_json.signature_name(body))
+            if "context" in body and isinstance(body.get("examples"), list):
+                # Each example gets a copy.
+                size = len(await convert(call.size, repr, body["context"]))
+                call.expand_to(size * len(body["examples"]))
             feeds = await convert(call.size, serving_json.decode_request, body, endpoint.inputs)
             del data, body  # Only the arrays wait in the queue.
             if method == "classify":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import math
 import shlex
@@ -20,6 +21,11 @@ from tfhost.serve.servable import Servable
 
 # A command with more values than this makes them with Python, in place of spelling them out.
 _MAX_VALUES_SHOWN = 64
+# A black PNG of 16 by 16 pixels, which DecodeJpeg takes too.
+_IMAGE = (
+    "iVBORw0KGgoAAAANSUhEUgAAABAAAAAQCAIAAACQkWg2"
+    "AAAAEElEQVR42mNgGAWjYBTAAAADEAAB1y2EYwAAAABJRU5ErkJggg=="
+)
 
 
 def sample_inputs(endpoint: Endpoint) -> dict[str, Any]:
@@ -29,6 +35,9 @@ def sample_inputs(endpoint: Endpoint) -> dict[str, Any]:
     if shapes is None:
         raise UnimplementedError("the inputs are too large to make up")
     values: dict[str, Any] = dict(samples.sample(infos, shapes, seed=1))
+    for key, info in infos.items():
+        if info.dtype is dtypes.string and endpoint.decodes_images:
+            values[key] = np.full(shapes[key], base64.b64decode(_IMAGE), object)
     for key, features in endpoint.inputs.features.items():
         values[key] = [{name: _sample_feature(feature) for name, feature in features.items()}]
     return values
@@ -63,6 +72,8 @@ def curl_commands(servable: Servable, origin: str) -> Iterator[str]:
 
 
 def _filler(array: Any) -> object:
+    if array.dtype == object and base64.b64decode(_IMAGE) in array.flat:
+        return {"b64": _IMAGE}
     return {"O": "text", "b": True, "i": 1, "u": 1}.get(array.dtype.kind, 0.5)
 
 

@@ -119,9 +119,11 @@ class Scheduler:
         padded = next((size for size in allowed if size >= rows > 0), rows)
         deadline = max(job.deadline for job in jobs)
         if len(jobs) > 1:
-            # Half of the time is kept for the others, in case one request never finishes.
+            # In case one request never finishes, each that has the time keeps half to run alone.
             now = time.monotonic()
-            deadline = min(deadline, now + max(_LEAST_PATIENCE, (deadline - now) / 2))
+            halves = ((job.deadline - now) / 2 for job in jobs)
+            patience = min((half for half in halves if half > _LEAST_PATIENCE / 2), default=0)
+            deadline = min(deadline, now + max(_LEAST_PATIENCE, patience))
         elif padded == rows:
             return [batch.endpoint.run(jobs[0].feeds, deadline)]
         return batch.endpoint.run_together([job.feeds for job in jobs], padded, deadline)

@@ -24,6 +24,7 @@ from tfhost.serve.versions import Retries
 
 # After draining, the time left to a load or a run that is still on a thread.
 _EXIT_SECONDS = 5
+_SIGNALS = signal.SIGTERM, signal.SIGINT
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ class _Server:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._on_signal, number)
+        for number in _SIGNALS:
+            loop.add_signal_handler(number, self._on_signal)
         # As in TensorFlow Serving, a port that accepts means that the models have been loaded.
         loading = asyncio.create_task(self._manager.configure(self._settings.models))
         stopping = asyncio.create_task(self._stop.wait())
@@ -81,10 +82,11 @@ class _Server:
         timer.daemon = True
         timer.start()
 
-    def _on_signal(self, number: int) -> None:
+    def _on_signal(self) -> None:
         """A second signal kills at once."""
-        asyncio.get_running_loop().remove_signal_handler(number)
-        signal.signal(number, signal.SIG_DFL)
+        for number in _SIGNALS:
+            asyncio.get_running_loop().remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
         log.info("stopping, once the requests in flight are answered")
         self._stop.set()
 

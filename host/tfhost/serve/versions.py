@@ -36,11 +36,14 @@ Listing = list[tuple[str, int, int]]
 
 _MAX_VERSION = (1 << 63) - 1
 _UNLOADED_VERSIONS_SHOWN = 10
+# Half of a vocabulary file loads without an error, so a version's files are watched for this long.
+_SETTLING_SECONDS = 60
 
 
 class Retries(NamedTuple):
     """For a version whose files stay as they are. One that changes is always tried again."""
 
+    # Negative for no limit.
     limit: int = 5
     interval: float = 60
 
@@ -60,6 +63,8 @@ class Versions:
         self._labels: dict[str, int] = {}
         self._states: dict[int, State.State] = {}
         self._failures: dict[int, _Failure] = {}
+        # For the versions that are still watched: their files when they were loaded, and the time.
+        self._settling: dict[int, tuple[Listing, float]] = {}
         # Why no version is loaded, or what last went wrong.
         self.problem: Error | None = None
         self._updating = asyncio.Lock()
@@ -115,8 +120,7 @@ class Versions:
             for number, path in paths.items():
                 if len(kept) < count and await self._have(number, path):
                     kept.add(number)
-            is_complete = kept.issuperset(list(paths)[: len(kept) or 1])
-            if is_complete:
+            if not self._failures.keys() & list(paths)[: len(kept) or 1]:
                 self.problem = None
             kept |= self._move_labels(config)
             for number in self.loaded.keys() - kept if kept else ():
@@ -140,15 +144,16 @@ class Versions:
 
     async def _have(self, number: int, path: str) -> bool:
         current = self.loaded.get(number)
-        if current and current.path == path:
+        if current and current.path == path and not await self._has_changed(current):
+            self._failures.pop(number, None)
             return True
         name, failure = self.config.name, self._failures.get(number)
         files = path, await self._listing(path)
         attempts = failure.attempts if failure and failure.files == files else 0
         if failure and attempts:
             is_early = time.monotonic() < failure.time + self._retries.interval
-            if is_early or attempts > self._retries.limit:
-                return False
+            if is_early or attempts > self._retries.limit >= 0:
+                return number in self.loaded
         self._states[number] = State.LOADING
         try:
             servable = await self._load(name, number, path)
@@ -163,11 +168,22 @@ class Versions:
         else:
             self._failures.pop(number, None)
             self.loaded[number] = servable
+            self._settling[number] = files[1], time.monotonic()
             log.info("%s: version %d is loaded from %s", name, number, redacted(path))
             if current:
                 await self._unload(current)
         await asyncio.to_thread(return_memory)
-        return number not in self._failures
+        return number in self.loaded
+
+    async def _has_changed(self, servable: Servable) -> bool:
+        if servable.version not in self._settling:
+            return False
+        before, loaded_at = self._settling[servable.version]
+        if await self._listing(servable.path) not in (before, []):
+            return True
+        if time.monotonic() > loaded_at + _SETTLING_SECONDS:
+            del self._settling[servable.version]
+        return False
 
     async def _listing(self, path: str) -> Listing:
         if path == self.config.base_path:
@@ -183,6 +199,9 @@ class Versions:
         await asyncio.to_thread(servable.close)
         await asyncio.to_thread(return_memory)
         del self._states[servable.version]
+        if servable.version in self.loaded:
+            return  # A newer copy has taken its place.
+        self._settling.pop(servable.version, None)
         self._states[servable.version] = State.END
         unloaded = [n for n in self._states if n not in self.loaded and n not in self._failures]
         for number in unloaded[:-_UNLOADED_VERSIONS_SHOWN]:
