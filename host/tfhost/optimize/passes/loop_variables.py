@@ -19,7 +19,8 @@ from tfhost.optimize.rule_pass import GraphPass, Runs
 def merge_loop_variables(graph: Graph, context: PassContext) -> Graph | None:
     if not graph.functions:
         return None
-    callers, changed = count_callers(graph), {}
+    callers = count_callers(graph)
+    changed: dict[str, Function] = {}
     for loop in (node for node in all_nodes(graph) if node.op in traits.WHILE):
         names = loop.attrs["cond"].name, loop.attrs["body"].name
         functions = [graph.functions[n] for n in names if n in graph.functions and callers[n] == 1]
