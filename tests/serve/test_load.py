@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import json
+import math
 import resource
+import select
 import signal
 import socket
 import threading
@@ -201,6 +203,25 @@ def test_a_bad_request_fails_alone(batcher):
     assert "99" in bad
 
 
+def test_a_request_without_a_deadline_cannot_use_up_its_neighbours_time():
+    module, config = needs.module("tfhost.serve.scheduler"), needs.module("tfhost.serve.config")
+    deadlines, soon = [], time.monotonic() + 10_000
+
+    def run_together(requests, _, deadline):
+        deadlines.append(deadline)
+        return requests
+
+    async def run():
+        endpoint = SimpleNamespace(rows_of=lambda _: 1, run_together=run_together)
+        scheduler = module.Scheduler(config.Queueing(2, batch_timeout=120), lambda _: None)
+        with contextlib.closing(scheduler):
+            feeds = {"x": np.zeros(1)}
+            await asyncio.gather(*[scheduler.submit(endpoint, feeds, t) for t in (math.inf, soon)])
+
+    asyncio.run(run())
+    assert deadlines == [pytest.approx(soon - 5000, abs=500)]
+
+
 def test_other_shapes_wait_apart_and_are_padded_to_an_allowed_size(batcher):
     short, long, large = together(batcher, [[0]], [[0, 1]] * 3, [[0]] * 5)
     assert (short["rows"], long["rows"], large["rows"]) == ([[2]], [[4, 4]] * 3, [[5]] * 5)
@@ -223,9 +244,8 @@ def test_bodies_of_the_worst_kinds_are_refused_under_a_memory_cap(tmp_path):
     limit = 64 << 20
     (tmp_path / "config").write_text(model_list(("m", save_adder(tmp_path / "m", 1))))
     one_thread = {"OPENBLAS_NUM_THREADS": "1"}
-    with serving(
-        f"--model_config_file={tmp_path}/config", env=one_thread, preexec_fn=cap
-    ) as server:
+    flags = [f"--model_config_file={tmp_path}/config", "--rest_api_timeout_in_ms=0"]
+    with serving(*flags, env=one_thread, preexec_fn=cap) as server:
         for piece, status in (b"[", 400), (b"[],", 413), (b"0,", 413), (b"x", 400):
             server.post("m:predict", b"[" + piece * ((limit - 1) // len(piece)), status)
         # As an array of NumPy's strings, these would take 100 GB.
@@ -239,7 +259,9 @@ def test_bodies_of_the_worst_kinds_are_refused_under_a_memory_cap(tmp_path):
             upload.putrequest("POST", "/v1/models/m:predict")
             upload.putheader("Content-Length", limit)
             upload.endheaders(bytes(limit - 1))
-        assert answer_on(uploads[-1])[0] == 429
+        # The last two arrive at the same time, so either may be the one that is refused.
+        answered = select.select([upload.sock for upload in uploads], [], [], 120)[0]
+        assert next(answer_on(each) for each in uploads if each.sock in answered)[0] == 429
         for upload in uploads:
             upload.close()
         in_flight(server, 0)
