@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def _indices(positions: Array, size: int) -> Array:
     return positions.clip(0, size - 1).astype(np.intp)
 
 
-def round_half_away(x: Array) -> Array:
+def round_half_away(x: Any) -> Array:
     whole = np.trunc(x)
     result: Array = whole + np.sign(x) * (np.abs(x - whole) >= 0.5)
     return result

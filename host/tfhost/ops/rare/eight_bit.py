@@ -19,6 +19,7 @@ from tfhost.ops.core.operands import one_int, require_shape
 from tfhost.ops.core.registry import find_op, op
 from tfhost.ops.core.static import Static, broadcast_shapes
 from tfhost.ops.image import resize
+from tfhost.ops.image.resize import round_half_away
 from tfhost.ops.nn import convolution, pooling
 
 _INT32, _UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
@@ -26,12 +27,6 @@ _FIXED_ONE = 1 << 16
 _BLEND_ONE = 1 << 7
 
 Result = tuple[Any, ...]
-
-
-def _round(x: Any) -> Any:
-    """Halves go away from zero."""
-    whole = np.trunc(x)
-    return whole + np.trunc(2 * (x - whole))
 
 
 class _Range(NamedTuple):
@@ -62,14 +57,20 @@ class _Range(NamedTuple):
         if not self.step:
             return self.first
         return (
-            int(_round(float(real) / self.step) - _round(float(self.low) / self.step)) + self.first
+            int(
+                round_half_away(float(real) / self.step)
+                - round_half_away(float(self.low) / self.step)
+            )
+            + self.first
         )
 
     def real(self, level: int) -> np.float32:
         if not self.step:
             return self.low
         step = np.float32(self.step)
-        return np.float32(float(_round(self.low / step) * step) + (level - self.first) * self.step)
+        return np.float32(
+            float(round_half_away(self.low / step) * step) + (level - self.first) * self.step
+        )
 
     def clamped(self, levels: Any) -> Array:
         return np.asarray(np.clip(levels, self.first, self.first + self.steps), self.dtype)
@@ -77,12 +78,14 @@ class _Range(NamedTuple):
     def levels(self, reals: Array) -> Array:
         """In float32, as is `reals`."""
         scale = np.float32(self.step and 1 / self.step)
-        levels = _round(reals * scale) - (_round(self.low * scale) - np.float32(self.first))
+        levels = round_half_away(reals * scale) - (
+            round_half_away(self.low * scale) - np.float32(self.first)
+        )
         return self.clamped(levels.astype(np.float64))
 
     def reals(self, levels: Array) -> Array:
         step = np.float32(self.step)
-        low = _round(self.low / step) * step if step else self.low
+        low = round_half_away(self.low / step) * step if step else self.low
         reals: Array = (low - np.float32(self.first) * step) + levels.astype(np.float32) * step
         return reals
 
@@ -251,7 +254,7 @@ def requantize(input: Array, *bounds: Array, out_type: DType) -> Result:
         scale = int(255.0 * _FIXED_ONE * float(given.high - given.low) / width)
         middle = (given.low + given.high) / 2 * np.float32(255 / width)
         offset = int(middle * _FIXED_ONE) - int(
-            _round(_FIXED_ONE * 255.0 * float(wanted.low) / width)
+            round_half_away(_FIXED_ONE * 255.0 * float(wanted.low) / width)
         )
     fixed = (input.astype(np.int64) * scale >> 32) + offset + _FIXED_ONE // 2
     return wanted.clamped(fixed // _FIXED_ONE), wanted.low, wanted.high
