@@ -211,14 +211,13 @@ def test_fast_sentencepiece(host, text, unigram):
     check_function(host, tokenize, TEXTS + BROKEN)
 
 
-@pytest.mark.parametrize("budget", [0, 1, 7, 12, 100])
-def test_trimming(host, tf, text, budget):
+def test_trimming(host, tf, text):
     def trim(lengths):
         segments = [tf.ragged.range(row) for row in tf.unstack(lengths)]
-        trimmer = text.RoundRobinTrimmer(budget)
-        trimmed = trimmer.trim(segments)
-        joined, kinds = text.combine_segments(trimmed, 101, 102)
-        return trimmed, trimmer.generate_mask(segments), text.pad_model_inputs(joined, 16), kinds
+        trimmers = list(map(text.RoundRobinTrimmer, [0, 1, 7, 100, 12]))
+        results = [(each.trim(segments), each.generate_mask(segments)) for each in trimmers]
+        joined, kinds = text.combine_segments(results[-1][0], 101, 102)
+        return results, text.pad_model_inputs(joined, 16), kinds
 
     check_function(host, trim, np.random.default_rng(0).integers(0, 9, (3, 60), np.int32))
 
