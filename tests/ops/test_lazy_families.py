@@ -28,6 +28,7 @@ def test_an_ordinary_model_loads_none_and_a_user_may_replace_one():
         tfhost.register_op("CaseFoldUTF8", inputs=["x: string"], outputs=["y: string"])(len)
         assert not (find_op("SaveV2") or find_op("ShardedFilename"))
         assert not loaded(), loaded()
+        assert not {"tfhost.compat", "tfhost.execute.objects"} & sys.modules.keys()
         assert find_op("CTCLoss") and find_op("XlaCallModule")
         assert all(name.startswith("tfhost.") for name in loaded())
         assert (find_op("UnicodeScript").kernel, find_op("CaseFoldUTF8").kernel) == (abs, len)

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import itertools
 import mmap
-import tempfile
 import weakref
 from collections.abc import Hashable, Iterable
 
@@ -64,6 +63,8 @@ class PagedOut:
                 self._move(large)
 
     def _move(self, variables: list[tuple[Variable, Array]]) -> None:
+        import tempfile  # It is slow to import, and few runs get here.
+
         offsets = []
         with tempfile.TemporaryFile() as file:
             for _, value in variables:
