@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tfhost.collector import collector_paused
 from tfhost.errors import Error, TfhostWarning
 
 if TYPE_CHECKING:
@@ -109,6 +110,7 @@ class Environment:
             op in library.provides["kernel"] for library in self.plugins.providing("kernel")
         )
 
+    @collector_paused()
     def read_model(
         self,
         uri: Path,
@@ -253,6 +255,7 @@ class _SessionOptions(NamedTuple):
     precision: str
 
 
+@collector_paused()
 def _open_session(
     plugins: PluginSet, options: _SessionOptions, files: Router, graph: Graph
 ) -> Session:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import signal
@@ -11,6 +12,7 @@ from typing import Any
 
 import click
 
+from tfhost.collector import collector_paused
 from tfhost.errors import Error, TfhostWarning
 from tfhost.host import Host
 from tfhost.terminal import printable_text
@@ -26,7 +28,10 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        with collector_paused():
+            command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        # The modules live until the exit, so no collection need search them, that one included.
+        gc.freeze()
         _complete_paths(command)
         return command
 

@@ -28,7 +28,6 @@ from tfhost.graph.formats import make_parent
 from tfhost.graph.interface import choose_signature
 from tfhost.graph.model import TensorInfo
 from tfhost.graph.overwrites import check_outputs
-from tfhost.graph.traces import with_function
 from tfhost.host import Host, environment_of
 from tfhost.ops.core.cancellation import run_limits
 from tfhost.terminal import printable
@@ -109,7 +108,9 @@ def command(
     """Run a model, and print or save its outputs."""
     environment = environment_of(host)
     definition = environment.read_model(model, tags, checkpoint, initialize)
-    if not outputs:
+    if not outputs and definition.origin and definition.origin.objects:
+        from tfhost.graph.traces import with_function
+
         definition = with_function(environment.router, definition, signature)
     sources = [inputs, *(text[1:] for text in feeds.values() if text.startswith("@"))]
     check_outputs(environment.router, definition, {"-o": output, "--profile": profile}, sources)

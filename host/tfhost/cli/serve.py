@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfhost.cli.options import F, checkpoint_option, comma_separated, precision_option
+from tfhost.collector import collector_paused
 from tfhost.environment import PASSES_VARIABLE
 from tfhost.errors import Error, UnimplementedError, redacted
 from tfhost.fs import uri as uris
@@ -156,8 +157,6 @@ def command(host: Host, /, **flags: Any) -> None:
 
     MODEL is anything that `run` takes, or a folder of numbered versions.
     """
-    from tfhost.graph.collector import collector_paused
-
     try:
         with collector_paused():
             from tfhost.serve import config, log, server

@@ -6,11 +6,11 @@ import dataclasses
 import warnings
 from collections.abc import Sequence
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from tfhost.compile.arguments import describe_arguments
 from tfhost.compile.fusion import fuse_supported
 from tfhost.compile.loops import raise_loops
-from tfhost.compile.passes import SessionPasses
 from tfhost.compile.projections import hoist_projections
 from tfhost.compile.subgraph import cut_out
 from tfhost.compile.variables import Snapshot, VariableHistory
@@ -26,7 +26,10 @@ from tfhost.ops.core.context import Value
 from tfhost.ops.core.inference import remembering
 from tfhost.ops.core.registry import BoundKernel
 from tfhost.optimize.pipeline import simplify
-from tfhost.optimize.schedule import ScheduledPass
+
+if TYPE_CHECKING:
+    from tfhost.compile.passes import SessionPasses
+    from tfhost.optimize.schedule import ScheduledPass
 
 
 class Compiler:
@@ -44,7 +47,11 @@ class Compiler:
         quantizes: bool = False,
     ) -> None:
         self._optimizes = optimizes
-        self._passes = SessionPasses(passes, folds_batch_norms=optimizes) if passes else None
+        self._passes: SessionPasses | None = None
+        if passes:
+            from tfhost.compile import passes as user_passes
+
+            self._passes = user_passes.SessionPasses(passes, folds_batch_norms=optimizes)
         self._quantizes = quantizes
         self._history = VariableHistory()
         self._weight_ids = WeightIds()

@@ -16,7 +16,6 @@ from tfhost.graph import Graph
 from tfhost.graph.dtypes import Array
 from tfhost.graph.interface import find_tensor
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef, SignatureDef, TensorInfo
-from tfhost.graph.specs import TensorSpec
 from tfhost.graph.traversal import suggestions
 from tfhost.ops.core.context import Value
 from tfhost.terminal import printable
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from tfhost.execute.objects import LoadedObject
     from tfhost.execute.profile import Profile
     from tfhost.fs.router import Router
+    from tfhost.graph.specs import TensorSpec
 
 # Freezing keeps this node if asked to, but a bare graph has no place to say that it must run.
 _TABLE_INITIALISER = "init_all_tables"
@@ -148,6 +148,8 @@ class Signature:
         return f"<signature {describe(inputs)} -> {describe(outputs)}>"
 
     def _specs(self, tensors: Mapping[str, TensorInfo]) -> dict[str, TensorSpec]:
+        from tfhost.graph.specs import TensorSpec
+
         graph = self.model.session.graph
         return {
             key: TensorSpec(info.shape, info.dtype or find_tensor(graph, info.ref).dtype, key)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
+from tfhost.collector import collector_paused
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
 from tfhost.execute.feeds import Feed
 from tfhost.execute.record import Event
 from tfhost.execute.request import Name, Request
 from tfhost.execute.runtime import Executable, SessionRuntime, SessionState
 from tfhost.graph import Graph, Ref
-from tfhost.graph.collector import collector_paused
 from tfhost.graph.interface import find_input, find_tensor
 from tfhost.ops.core.cancellation import raise_if_cancelled, run_limits
 from tfhost.ops.core.context import Value

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from tfhost.collector import collector_paused
 from tfhost.errors import (
     DataLossError,
     Error,
@@ -20,7 +21,6 @@ from tfhost.errors import (
 from tfhost.graph import dtypes
 from tfhost.graph.attrs import ShapeAttr, decode_attr, encode_attr
 from tfhost.graph.catalog import find_signature
-from tfhost.graph.collector import collector_paused
 from tfhost.graph.dtypes import Array
 from tfhost.graph.protos.graph_pb2 import FunctionDef, GraphDef, NodeDef, TensorProto, VersionDef
 from tfhost.graph.signature import OpSignature

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from tfhost.collector import collector_paused
 from tfhost.errors import InvalidArgumentError, NotFoundError
 from tfhost.graph import traits
 from tfhost.graph.attrs import functions_named
-from tfhost.graph.collector import collector_paused
 from tfhost.graph.structure import Function, Graph, Node, Nodes, Ref
 
 MAIN = ""

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from tfhost.collector import collector_paused
 from tfhost.errors import InvalidArgumentError, TfhostWarning
 from tfhost.fs import uri as uris
 from tfhost.graph import Graph, Ref, traits
-from tfhost.graph.collector import collector_paused
 from tfhost.graph.interface import batches_used, is_for_training
 from tfhost.graph.locate import saved_model_checkpoint
 from tfhost.graph.model import DEFAULT_SIGNATURE, ModelDef

@@ -7,8 +7,8 @@ import itertools
 import time
 from collections.abc import Callable, Collection, Sequence
 
+from tfhost.collector import collector_paused
 from tfhost.graph import Graph
-from tfhost.graph.collector import collector_paused
 from tfhost.graph.structure import Nodes
 from tfhost.optimize.passes import built_in
 from tfhost.optimize.passes.bodies import map_bodies

@@ -64,7 +64,9 @@ class Op:
     extra: str | None = None
 
 
-_FAMILIES = ("array", "fused", "image", "math", "nn", "sparse", "state", "text")
+# Nearly every model uses these. The others are imported for the first stock op that they lack.
+_COMMON_FAMILIES = ("array", "fused", "math", "nn", "state")
+_FAMILIES = (*_COMMON_FAMILIES, "image", "sparse", "text")
 # Few models use these, so each is imported only for a missing op that matches its pattern.
 _LAZY_FAMILIES = {
     "data": "Dataset|Iterator|MemoryCache",
@@ -171,11 +173,13 @@ def _families_for(name: str) -> tuple[str, ...]:
 
 
 def _find_any(name: str) -> Op | None:
-    _load(_FAMILIES)
+    _load(_COMMON_FAMILIES)
     found = _ops.get(name)
     if found is None and (is_stock_op(name) or library_of(name)):
-        _load(_families_for(name))
-        return _lazy_ops.get(name)
+        _load(_FAMILIES)
+        if name not in _ops:
+            _load(_families_for(name))
+        return _ops.get(name) or _lazy_ops.get(name)
     return found
 
 

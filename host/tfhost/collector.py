@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector out of work on large graphs."""
+"""Keeps Python's cycle collector out of imports, and of work on large graphs."""
 
 from __future__ import annotations
 
