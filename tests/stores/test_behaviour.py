@@ -132,6 +132,6 @@ class TestFsspecSuite(FsspecSuite):
         return place.root
 
     @pytest.fixture
-    def supports_empty_directories(self, place):
-        """An upload through these marks only the directories that are empty."""
-        return place.name not in CLIENTS
+    def supports_empty_directories(self, place, request):
+        """Through the clients, `mkdir` marks a directory, and an upload only an empty one."""
+        return place.name not in CLIENTS or "directory_to_new_directory" in request.node.name
