@@ -14,7 +14,8 @@ from tfhost.execute import Session
 from tfhost.graph import Ref
 from tfhost.ops.fused.host import CONV, CONV_3D, DENSE, DEPTHWISE, TRANSPOSED, TRANSPOSED_3D
 
-pytestmark = pytest.mark.native
+# A rule that raises only makes the session warn, and run the graph as written.
+pytestmark = [pytest.mark.native, pytest.mark.filterwarnings("error::tfhost.errors.TfhostWarning")]
 
 ONES = (1, 1, 1, 1)
 SAME, VALID = {"strides": ONES, "padding": "SAME"}, {"strides": ONES, "padding": "VALID"}
@@ -93,6 +94,7 @@ def test_channels_stay_last_between_layers(calls, is_converted):
     "after",
     [
         lambda b, y, x: b.Sum(y, ints([2])),
+        lambda b, y, x: b.Mean(y, ints(1)),
         lambda b, y, x: b.Sum(y, ints(0), keep_dims=True),
         lambda b, y, x: b.Mul(y, normal(5)),
         lambda b, y, x: b.Mul(y, normal(2, 1, 1, 1, 5)),

@@ -167,7 +167,8 @@ def through_pad(site: Site, x: Ref, amounts: Array) -> Replacement:
 def through_reduction(site: Site, x: Ref, axes: Array) -> Replacement:
     if not (source := _source(site, x)) or (moved := _moved_axes(axes, source[1])) is None:
         return None
-    kept = [a for a in _to_first(source[1]) if site.root.attrs["keep_dims"] or a not in moved]
+    dropped = () if site.root.attrs["keep_dims"] else moved.ravel()
+    kept = [axis for axis in _to_first(source[1]) if axis not in dropped]
     return _sunk(site, [source[0], site.constant(moved)], [sorted(kept).index(a) for a in kept])
 
 
