@@ -11,7 +11,8 @@ from tfhost.execute import Session
 from tfhost.graph import Ref
 from tfhost.ops.fused.attention import ATTENTION
 
-pytestmark = pytest.mark.native
+# A rule that raises only makes the session warn, and run the graph as written.
+pytestmark = [pytest.mark.native, pytest.mark.filterwarnings("error::tfhost.errors.TfhostWarning")]
 
 SCALE_AND_ADD = {"constants": [0.25], "steps": ["Mul", "Add"], "operands": [0, 2, 3, 1]}
 
@@ -65,6 +66,16 @@ def test_long_sequences_are_cut_into_blocks(compare):
     causal = np.tri(130, 500, 370, bool)
     attrs = {"layouts": ["aTD", "aSD", "aSE", "aTE"], "fill": -1e9, **SCALE_AND_ADD}
     compare(ATTENTION, q, [k], [v], [normal(130, 500)], [causal], **attrs)
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+@pytest.mark.parametrize(
+    ("batch", "keys", "values"), [(2, 1, 37), (2, 1, 0), (1, 5, 5), (1, 1, 32)]
+)
+def test_a_mask_may_broadcast_the_scores(compare, queries, batch, keys, values):
+    q, k, v = normal(batch, queries, 8), normal(batch, keys, 8), normal(2, values, 8)
+    attrs = {"layouts": ["aTD", "aSD", "aSE", "aTE"], "broadcast": False, **SCALE_AND_ADD}
+    compare(ATTENTION, q, [k], [v], [normal(2, 1, values)], [], **attrs)
 
 
 @pytest.mark.parametrize(
@@ -167,6 +178,15 @@ def test_attention_becomes_one_node(host, build):
 @pytest.mark.parametrize("build", [softmax_over_heads, weights_used_twice])
 def test_what_only_resembles_attention_is_left(host, build):
     assert ATTENTION not in run(host, build)
+
+
+def test_sizes_of_other_tensors_beside_a_softmax(host):
+    """One is read through a comparison with a string, and one through a negative axis."""
+    b, feeds = Builder(), {"words": np.array([[b"a", b"", b"c"]], object)}
+    mask = b.NotEqual(b.input("words", (None, None), "string"), np.array(b"", object))
+    turned = b.Transpose(b.ConcatV2([mask, mask], 1), ints(-1, 0))
+    fetches = size(b, mask, 1), size(b, turned, 0), b.Softmax(b.Cast(mask, DstT="float32"))
+    assert host.session(b.graph()).run(list(map(str, fetches)), feeds)[:2] == [3, 6]
 
 
 def test_an_einsum_still_refuses_to_broadcast(host):

@@ -111,11 +111,15 @@ class AttentionKernel : public Kernel {
       attention.terms.push_back(AgainstScores<const float>(inputs[i]));
     for (; i < context.inputs(); ++i)
       attention.keep.push_back(AgainstScores<const uint8_t>(inputs[i]));
-    if (attention.keys.empty()) {
+    if (attention.values.empty()) {
       std::fill_n(out.floats(), out.size(), 0.0f);
-    } else {
-      attention.Run(routines_);
+      return;
     }
+    // A mask may broadcast the scores of a single key. Its stride is 0, so it simply repeats.
+    if (attention.keys.size() == 1 && attention.keys[0].rows == 1) {
+      attention.keys[0].rows = JoinedSizes(inputs, 1 + pieces_)[rank_ - 2];
+    }
+    attention.Run(routines_);
   }
 
  private:
@@ -138,14 +142,13 @@ class AttentionKernel : public Kernel {
     const auto require = [&](bool fits) {
       Require(fits, "queries ", q, ", keys ", k, " and values ", v, " do not fit each other");
     };
-    require(q.back() == k.back() && k[rows] == v[rows]);
-    require(broadcasts_ || (q.Before(rows) == k.Before(rows) && k.Before(rows) == v.Before(rows)));
+    require(q.back() == k.back() && (broadcasts_ || q.Before(rows) == k.Before(rows)));
     Dims scores = Broadcast(q.Before(rows), k.Before(rows)).Then({q[rows], k[rows]});
     for (size_t i = 1 + 2 * pieces_; i < inputs.size(); ++i) {
       scores = Broadcast(scores, inputs[i].shape());
-      Require(scores.size() == rank_ && scores.back() == k[rows], "a mask of shape ",
-              inputs[i].shape(), " does not fit keys ", k);
+      Require(scores.size() == rank_, "a mask of shape ", inputs[i].shape(), " has too many axes");
     }
+    require(scores.back() == v[rows] && (broadcasts_ || scores.Before(rows) == v.Before(rows)));
     return Broadcast(scores.Before(rows), v.Before(rows)).Then({scores[rows], v.back()});
   }
 

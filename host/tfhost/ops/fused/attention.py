@@ -89,17 +89,16 @@ def attention(
         np.concatenate([_arranged(piece, next(remaining), batch + matrix) for piece in pieces], -2)
         for pieces, matrix in (([queries], "TD"), (keys, "SD"), (values, "SE"))
     )
-    if k.shape[-2] != v.shape[-2] or not (
-        broadcast or q.shape[:-2] == k.shape[:-2] == v.shape[:-2]
-    ):
-        shapes = f"queries {list(q.shape)}, keys {list(k.shape)} and values {list(v.shape)}"
-        raise InvalidArgumentError(f"{shapes} do not fit each other")
     scores = q @ k.swapaxes(-1, -2)
     if ctx.node.attrs["steps"]:
         chain = {name: ctx.node.attrs[name] for name in ("constants", "steps", "operands")}
         scores = elementwise([scores, *terms], **chain)
     for mask in keep:
         scores = np.where(mask, scores, np.float32(fill))
+    batches_agree = q.shape[:-2] == k.shape[:-2] and scores.shape[:-2] == v.shape[:-2]
+    if scores.shape[-1] != v.shape[-2] or not (broadcast or batches_agree):
+        shapes = f"queries {list(q.shape)}, keys {list(k.shape)} and values {list(v.shape)}"
+        raise InvalidArgumentError(f"{shapes} do not fit each other")
     weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
     result = weights / weights.sum(-1, keepdims=True) @ v
     return np.asarray(result).transpose([(batch + "TE").index(label) for label in layouts[-1]])

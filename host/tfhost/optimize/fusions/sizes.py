@@ -46,7 +46,8 @@ def _size_upstream(site: Site, ref: Ref, axis: int, depth: int) -> Ref | None:
         tensors = [x for x in node.inputs if scalar(site, x) is None]
         return of(tensors[0]) if len(tensors) == 1 else None
     if node.op == "Transpose" and (order := site.value(node.inputs[1])) is not None:
-        return of(node.inputs[0], int(order[axis]))
+        is_plain = order.ndim == 1 and sorted(order) == list(range(order.size))
+        return of(node.inputs[0], int(order[axis])) if is_plain else None
     if node.op == "Unpack" and node.attrs["axis"] == 0:
         return of(node.inputs[0], axis + 1)
     if (joined := joined_axis(site, node)) is not None and len(node.inputs) == 3:

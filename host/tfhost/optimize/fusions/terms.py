@@ -23,8 +23,9 @@ def inputs_of(site: Site, ref: Ref, *ops: str) -> tuple[Ref, ...]:
 
 
 def scalar(site: Site, ref: Ref) -> float | None:
+    """The value of a constant that is one real number, and not a string or a complex one."""
     value = site.value(ref)
-    return float(value) if value is not None and value.ndim == 0 else None
+    return None if value is None or value.ndim or value.dtype.kind in "Oc" else float(value)
 
 
 def is_near(number: float | None, wanted: float) -> bool:
