@@ -103,6 +103,19 @@ def test_weights_that_change_in_the_loop_are_not_constants(host):
     assert check(host, b, y)["MatMul"] == 3
 
 
+def test_a_resized_variable_has_its_new_shape_in_a_loop(host):
+    def step(b, i, value, total):
+        sizes = b.Shape(b.Neg(b.Softmax(value)))
+        columns = b.StridedSlice(sizes, *np.int32([[1], [2], [1]]), shrink_axis_mask=1)
+        return value, b.AddV2(total, columns)
+
+    b = Builder()
+    variable = b.VariableV2(shape=(2, 3), dtype="float32")
+    resized = b.Assign(variable, b.input("x"), validate_shape=False)
+    _, total = loop(b, "body", 2, [b.Neg(variable, controls=[resized]), b.const(0)], step)
+    assert host.session(b.graph()).run(str(total), {"x": X}) == 2 * 128
+
+
 def test_tied_weights_share_their_packing(host, monkeypatch):
     ids, create = [], KernelSet.create
 

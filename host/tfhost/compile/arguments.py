@@ -10,6 +10,7 @@ from tfhost.graph.structure import Nodes
 from tfhost.ops.core.inference import ARGUMENT_FACTS, Inference
 from tfhost.ops.core.static import either
 from tfhost.optimize.passes.shared_constants import count_callers
+from tfhost.rewrite.body import facts_of_resized_variables
 
 
 def describe_arguments(graph: Graph) -> Graph:
@@ -23,7 +24,7 @@ def describe_arguments(graph: Graph) -> Graph:
     while pending:
         nodes = pending.pop()
         calls = [node for node in nodes.values() if node.op in traits.FUNCTIONAL]
-        facts = inference.of_nodes(nodes, {}) if calls else {}
+        facts = inference.of_nodes(nodes, facts_of_resized_variables(nodes)) if calls else {}
         for call in calls:
             # What is inferred of a loop's outputs holds at the start of every iteration too.
             outputs = [call.output(port) for port in range(len(call.inputs))]

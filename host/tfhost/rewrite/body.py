@@ -39,7 +39,7 @@ def facts_of_feeds(graph: Graph, feeds: Iterable[Ref]) -> dict[Ref, Static]:
     return facts
 
 
-def _facts_of_resized_variables(nodes: Nodes) -> dict[Ref, Static]:
+def facts_of_resized_variables(nodes: Nodes) -> dict[Ref, Static]:
     return {
         node.inputs[0]: Static(node.attrs["T"])
         for node in nodes.values()
@@ -160,7 +160,7 @@ class Body:
             return Static(self.nodes[ref.node].attrs.get("dtype"), value.shape, value)
         if self._facts is None:
             nodes = self.snapshot()
-            given = _facts_of_resized_variables(nodes) | facts_of_feeds(self._graph, self._feeds)
+            given = facts_of_resized_variables(nodes) | facts_of_feeds(self._graph, self._feeds)
             self._facts = self.inference.of_nodes(nodes, given)
         return self._facts[ref]
 
