@@ -21,6 +21,7 @@ from tfhost.graph.restoring import (
     state_key,
     variables_without_value,
 )
+from tfhost.graph.traversal import called_functions
 from tfhost.optimize.passes.freeze import ValueOf, freeze
 from tfhost.optimize.passes.prune import needed_nodes, prune, pruned_to
 from tfhost.optimize.protocol import PassContext
@@ -89,6 +90,19 @@ def _initialiser(variable: Node, value: Array, names: Names) -> list[Node]:
     return [first, assignment(names.fresh(f"{variable.name}/initialize"), variable, first.output())]
 
 
+def _written_by(nodes: Iterable[Node], graph: Graph) -> set[str]:
+    """The nodes whose variables these assign, or pass to a function that assigns one."""
+    written: set[str] = set()
+    for node in nodes:
+        if node.op in ASSIGNMENTS:
+            written.update(ref.node for ref in node.inputs[:1])
+        elif node.op in traits.FUNCTIONAL:
+            functions = called_functions([node], graph.functions)
+            if any(n.op.startswith("Assign") for f in functions for n in f.nodes.values()):
+                written.update(ref.node for ref in node.inputs)
+    return written
+
+
 def check_weights(model: ModelDef, context: PassContext) -> None:
     """Raises if the outputs read a variable that has no value but, at most, its initial one."""
     nodes = model.graph.nodes
@@ -96,9 +110,7 @@ def check_weights(model: ModelDef, context: PassContext) -> None:
     fed = frozenset(context.feeds)
     roots = [*(ref.node for ref in context.fetches), *context.targets]
     needed = needed_nodes(nodes, roots, fed) if missing else {}
-    written = {
-        ref.node for node in needed.values() if node.op in ASSIGNMENTS for ref in node.inputs[:1]
-    }
+    written = _written_by(needed.values(), model.graph)
     # Without an initialiser, a variable that the run itself assigns may be scratch space.
     scratch = {
         state_key(node)
