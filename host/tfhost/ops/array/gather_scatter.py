@@ -86,13 +86,13 @@ def _as_rows(tensor: Array, leading: int) -> Array:
     return tensor.reshape(math.prod(tensor.shape[:leading]), math.prod(tensor.shape[leading:]))
 
 
-def _gather_nd_shape(params: Static, indices: Static) -> Shape:
+def gather_nd_shape(params: Static, indices: Static) -> Shape:
     if params.shape is None or indices.shape is None or indices.shape[-1] is None:
         return None
     return (*indices.shape[:-1], *params.shape[indices.shape[-1] :])
 
 
-@op("GatherNd", shape=_gather_nd_shape)
+@op("GatherNd", shape=gather_nd_shape)
 def gather_nd(params: Array, indices: Array, *, bad_indices_policy: str = "") -> Array:
     require_min_rank(params, "params", 1)
     require_min_rank(indices, "indices", 1)

@@ -17,6 +17,7 @@ from tfhost.ops.core.evaluate import evaluate, is_pure
 from tfhost.ops.core.operands import rounded, widened
 from tfhost.ops.core.registry import find_op, op
 from tfhost.ops.core.static import Static, unchanged
+from tfhost.ops.math.matmul import matmul_shape
 from tfhost.ops.nn import activations, normalization
 from tfhost.ops.nn.convolution import (
     conv_shape,
@@ -34,10 +35,6 @@ def _exact_gelu(x: Array) -> Array:
     return result
 
 
-def _approximate_gelu(x: Array) -> Array:
-    return x * activations.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
-
-
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "Identity": lambda x: x,
     "Relu": activations.relu,
@@ -46,8 +43,8 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "Tanh": np.tanh,
     "Sigmoid": activations.sigmoid,
     "GeluExact": _exact_gelu,
-    "GeluApproximate": _approximate_gelu,
-    "_MklSwish": lambda x: x * activations.sigmoid(x),
+    "GeluApproximate": activations.approximate_gelu,
+    "_MklSwish": activations.swish,
     "_FusedHardSwish": lambda x: x * activations.relu6(x + 3) / 6,
     "Mish": lambda x: x * np.tanh(activations.softplus(x)),
 }
@@ -130,11 +127,7 @@ def resize_pad_and_convolve(
     return pad_and_convolve(resized, paddings, filter, T=T, mode=attrs["mode"], ctx=ctx)
 
 
-def _product_shape(a: Static, b: Static, *_: object, transpose_a: bool, transpose_b: bool) -> Shape:
-    return a.dims(2)[transpose_a], b.dims(2)[not transpose_b]
-
-
-@op("_FusedMatMul", shape=_product_shape)
+@op("_FusedMatMul", shape=matmul_shape)
 def fused_matmul(
     a: Array,
     b: Array,

@@ -102,9 +102,9 @@ def _stock(name: str) -> Callable[..., Array]:
 
 _COMPOSITE_STEPS: dict[str, Callable[[Array], Array]] = {
     "Gelu": lambda x: 0.5 * x * _stock("Erfc")(np.asarray(x * -math.sqrt(0.5))),
-    "GeluTanh": lambda x: x * activations.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    "GeluTanh": activations.approximate_gelu,
     "HardSwish": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
-    "Swish": lambda x: x * activations.sigmoid(x),
+    "Swish": activations.swish,
 }
 
 

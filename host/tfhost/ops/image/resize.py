@@ -14,7 +14,7 @@ from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.context import KernelContext
 from tfhost.ops.core.limits import checked_shape
-from tfhost.ops.core.operands import require_shape, rounded, widened
+from tfhost.ops.core.operands import require_shape, round_half_away, rounded, widened
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static
 
@@ -71,12 +71,6 @@ def source_positions(inputs: int, outputs: int, ctx: KernelContext) -> Array:
 
 def _indices(positions: Array, size: int) -> Array:
     return positions.clip(0, size - 1).astype(np.intp)
-
-
-def round_half_away(x: Any) -> Array:
-    whole = np.trunc(x)
-    result: Array = whole + np.sign(x) * (np.abs(x - whole) >= 0.5)
-    return result
 
 
 def _along(axis: int, vector: Array) -> Array:

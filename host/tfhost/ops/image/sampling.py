@@ -10,10 +10,10 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.limits import checked_shape
-from tfhost.ops.core.operands import require_shape
+from tfhost.ops.core.operands import require_shape, round_half_away
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static
-from tfhost.ops.image.resize import check_images, output_size, resized_shape, round_half_away
+from tfhost.ops.image.resize import check_images, output_size, resized_shape
 from tfhost.ops.nn.windows import Ints, output_shape, sliding, spatial_part, windows
 
 _CROP_BLOCK_ELEMENTS = 1 << 18

@@ -12,10 +12,9 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.limits import checked_shape
-from tfhost.ops.core.operands import require_rank, require_shape
+from tfhost.ops.core.operands import require_rank, require_shape, round_half_away
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static, scalar
-from tfhost.ops.image.resize import round_half_away
 
 _DOUBLE = np.dtype(np.float64)
 _LOWEST_ENERGY = 1e-12

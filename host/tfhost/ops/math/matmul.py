@@ -36,11 +36,11 @@ def _product(a: Array, b: Array) -> Array:
     return result
 
 
-def _matmul_shape(a: Static, b: Static, *, transpose_a: bool, transpose_b: bool) -> Shape:
+def matmul_shape(a: Static, b: Static, *_: object, transpose_a: bool, transpose_b: bool) -> Shape:
     return a.dims(2)[transpose_a], b.dims(2)[not transpose_b]
 
 
-@op("MatMul", shape=_matmul_shape)
+@op("MatMul", shape=matmul_shape)
 def matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     if a.ndim != 2 or b.ndim != 2:
         require_rank(a, "a", 2)
@@ -48,7 +48,7 @@ def matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array
     return _product(a.T if transpose_a else a, b.T if transpose_b else b)
 
 
-@op("SparseMatMul", shape=_matmul_shape)
+@op("SparseMatMul", shape=matmul_shape)
 def mostly_zero_matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     """What `tf.matmul` becomes with `a_is_sparse`. The operands are dense all the same."""
     return matmul(widened(a), widened(b), transpose_a=transpose_a, transpose_b=transpose_b)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from tfhost.errors import InvalidArgumentError
@@ -18,6 +20,14 @@ SELU_SCALED_ALPHA = 1.7580993408473768
 def sigmoid(x: Array) -> Array:
     result: Array = 1 / (1 + np.exp(-x))
     return result
+
+
+def swish(x: Array) -> Array:
+    return x * sigmoid(x)
+
+
+def approximate_gelu(x: Array) -> Array:
+    return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
 
 
 @op("Relu", shape=unchanged)

@@ -10,6 +10,7 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.operands import (
+    round_half_away,
     extremes,
     positive_axis,
     require_same_shape,
@@ -18,11 +19,6 @@ from tfhost.ops.core.operands import (
 )
 from tfhost.ops.core.registry import op
 from tfhost.ops.core.static import Static, unchanged
-
-
-def _round_half_away(x: Any) -> Any:
-    whole = np.trunc(x)
-    return whole + np.trunc(2 * (x - whole))
 
 
 def levels_of(num_bits: int, narrow_range: bool) -> tuple[int, int]:
@@ -35,7 +31,7 @@ def nudged(low: Any, high: Any, levels: tuple[int, int]) -> tuple[Any, Any, Any]
     """The range, moved so that zero falls exactly on a level, and the step between levels."""
     first, last = levels
     step = (high - low) / (last - first)
-    zero = _round_half_away(np.clip(first - low / step, first, last))
+    zero = round_half_away(np.clip(first - low / step, first, last))
     return (first - zero) * step, (last - zero) * step, step
 
 
@@ -197,7 +193,7 @@ def dequantize(
         return (levels * step).astype(dtype.numpy)
     step = (high - low) / (last - first)
     if mode == "MIN_FIRST":
-        low = np.where(step == 0, low, _round_half_away(low / step) * step)
+        low = np.where(step == 0, low, round_half_away(low / step) * step)
     return ((levels - first) * step + low).astype(dtype.numpy)
 
 
@@ -231,11 +227,11 @@ def quantize(
         first += narrow_range
         scale = np.minimum(np.where(first * low > 0, first / low, np.inf), last / high)
         low, high = first / scale, last / scale
-        rounding = np.rint if round_mode == "HALF_TO_EVEN" else _round_half_away
+        rounding = np.rint if round_mode == "HALF_TO_EVEN" else round_half_away
         levels = rounding(input.clip(low, high) * scale)
     elif mode == "MIN_FIRST":
-        levels = _round_half_away(input * scale) - _round_half_away(low * scale) + first
+        levels = round_half_away(input * scale) - round_half_away(low * scale) + first
     else:
-        levels = _round_half_away((input.clip(low, high) - low) * scale + first)
+        levels = round_half_away((input.clip(low, high) - low) * scale + first)
     bounds = [np.reshape(bound, () if axis == -1 else -1) for bound in (low, high)]
     return (levels.astype(np.float64).clip(first, last).astype(T.numpy), *bounds)

@@ -7,6 +7,7 @@ TensorFlow's precision: float32, float64 or fixed point.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,12 @@ import numpy as np
 from tfhost.errors import InvalidArgumentError, UnimplementedError
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
-from tfhost.ops.core.context import KernelContext, RuleContext
-from tfhost.ops.core.operands import one_int, require_shape
+from tfhost.ops.core.context import KernelContext
+from tfhost.ops.core.operands import one_int, require_shape, round_half_away, same_rank
 from tfhost.ops.core.registry import find_op, op
-from tfhost.ops.core.static import Static, broadcast_shapes
+from tfhost.ops.core.static import broadcast_shapes, unchanged
 from tfhost.ops.image import resize
-from tfhost.ops.image.resize import round_half_away
+from tfhost.ops.math.matmul import matmul_shape
 from tfhost.ops.nn import convolution, pooling
 
 _INT32, _UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
@@ -105,14 +106,17 @@ def _product(sums: Array, a: Array, b: Array, bounds: tuple[Array, ...]) -> Resu
 
 
 def _ranged(rule: Callable[..., Shape]) -> Callable[..., tuple[Shape, ...]]:
-    def with_range(*inputs: Any, ctx: RuleContext) -> tuple[Shape, ...]:
-        return rule(*inputs, ctx=ctx), (), ()
+    """The rule of a float op, with the two scalars of a range added to its result."""
+
+    @wraps(rule)
+    def with_range(*inputs: Any, **attrs: Any) -> tuple[Shape, ...]:
+        return rule(*inputs, **attrs), (), ()
 
     return with_range
 
 
-_SAME_SHAPE = _ranged(lambda x, *_, ctx: x.shape)
-_BROADCAST = _ranged(lambda x, y, *_, ctx: broadcast_shapes(x.shape, y.shape))
+_SAME_SHAPE = _ranged(unchanged)
+_BROADCAST = _ranged(lambda x, y, *_: broadcast_shapes(x.shape, y.shape))
 
 
 def _float_rule(name: str) -> Callable[..., Shape]:
@@ -127,12 +131,7 @@ def conv(input: Array, filter: Array, *bounds: Array, ctx: KernelContext) -> Res
     return _product(convolution.conv(x, weights, ctx=ctx), input, filter, bounds)
 
 
-def _matmul_shape(a: Static, b: Static, *_: Static, ctx: RuleContext) -> Shape:
-    attrs = ctx.node.attrs
-    return a.dim(int(attrs["transpose_a"])), b.dim(1 - attrs["transpose_b"])
-
-
-@op("QuantizedMatMul", shape=_ranged(_matmul_shape))
+@op("QuantizedMatMul", shape=_ranged(matmul_shape))
 def matmul(a: Array, b: Array, *bounds: Array, transpose_a: bool, transpose_b: bool) -> Result:
     x, y = _centred(a, *bounds[:2]), _centred(b, *bounds[2:])
     return _product((x.T if transpose_a else x) @ (y.T if transpose_b else y), a, b, bounds)
@@ -189,16 +188,12 @@ def pool(input: Array, low: Array, high: Array, *, ctx: KernelContext) -> Result
     return pooled.astype(input.dtype), low.reshape(()), high.reshape(())
 
 
-@op("QuantizedReshape", shape=_ranged(lambda x, shape, *_, ctx: shape.as_shape()))
+@op("QuantizedReshape", shape=_ranged(lambda x, shape, *_: shape.as_shape()))
 def reshape(tensor: Array, shape: Array, low: Array, high: Array) -> Result:
     return tensor.reshape(shape.tolist()), low.reshape(()), high.reshape(())
 
 
-def _concat_shape(_axis: Static, values: list[Static], *_: object, ctx: RuleContext) -> Shape:
-    return values[0].shape and (None,) * len(values[0].shape)
-
-
-@op("QuantizedConcat", shape=_ranged(_concat_shape))
+@op("QuantizedConcat", shape=_ranged(lambda _axis, values, *_: same_rank(values[0])))
 def concat(axis: Array, values: list[Array], lows: list[Array], highs: list[Array]) -> Result:
     dtype = values[0].dtype
     ranges = [_Range.of(low, high, dtype) for low, high in zip(lows, highs, strict=True)]
@@ -214,7 +209,7 @@ def concat(axis: Array, values: list[Array], lows: list[Array], highs: list[Arra
     return np.concatenate(parts, one_int(axis, "concat_dim")), whole.low, whole.high
 
 
-@op("QuantizedResizeBilinear", shape=_ranged(lambda *x, ctx: resize.resized_shape(*x)))
+@op("QuantizedResizeBilinear", shape=_ranged(resize.resized_shape))
 def resize_bilinear(
     images: Array, size: Array, low: Array, high: Array, *, ctx: KernelContext
 ) -> Result:

@@ -13,6 +13,7 @@ from tfhost.graph.catalog import find_signature
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.context import KernelContext, Value
+from tfhost.ops.core.operands import same_rank
 from tfhost.ops.core.registry import alias, bind, op
 from tfhost.ops.core.static import no_outputs, scalar, unchanged
 from tfhost.ops.image.color import adjust_contrast
@@ -28,7 +29,7 @@ _ONCE_BATCHED = """
 alias(**{f"Batch{name}": name for name in _ONCE_BATCHED.split()})
 
 
-@op("SelfAdjointEig", "BatchSelfAdjointEig", shape=lambda x: x.shape and (None,) * x.rank)
+@op("SelfAdjointEig", "BatchSelfAdjointEig", shape=same_rank)
 def stacked_eig(input: Array) -> Array:
     """The first row holds the eigenvalues."""
     values, vectors = self_adjoint_eig(input, compute_v=True)

@@ -22,7 +22,7 @@ from tfhost.graph import dtypes
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.structure import make_node
 from tfhost.graph.tensors import Shape, format_shape, memory_owner, read_only, shapes_are_compatible
-from tfhost.ops.array.gather_scatter import SCATTER_VERBS, Combine, scatter_into
+from tfhost.ops.array.gather_scatter import SCATTER_VERBS, Combine, gather_nd_shape, scatter_into
 from tfhost.ops.array.slicing import strided_view
 from tfhost.ops.core.context import KernelContext, RuleContext, Value
 from tfhost.ops.core.evaluate import evaluate
@@ -226,14 +226,7 @@ def resource_gather(
     return evaluate(gather, [read_variable(resource, dtype=dtype), indices, axis])[0]
 
 
-def _gather_nd_shape(handle: Static, indices: Static) -> Shape:
-    shape = _content(handle).shape
-    if shape is None or indices.shape is None or indices.shape[-1] is None:
-        return None
-    return indices.shape[:-1] + shape[indices.shape[-1] :]
-
-
-@op("ResourceGatherNd", shape=_gather_nd_shape)
+@op("ResourceGatherNd", shape=lambda handle, indices: gather_nd_shape(_content(handle), indices))
 def resource_gather_nd(resource: Value, indices: Array, *, dtype: DType, Tindices: DType) -> Value:
     gather = make_node("GatherNd", "gather", Tparams=dtype, Tindices=Tindices)
     return evaluate(gather, [read_variable(resource, dtype=dtype), indices])[0]
