@@ -14,6 +14,8 @@ def save_assorted(path):
     text, half = b.input("text", None, "string"), b.input("half", None, "float16")
     image, steps = b.input("image", [None, 20, 20, 3]), b.input("steps", [], "int32")
     file = b.input("file", [], "string")
+    number, line = b.input("number", [None], "string"), b.input("line", [None], "string")
+    sound, encoded = b.input("sound", None, "string"), b.input("encoded", [], "string")
     weights = np.eye(300, dtype=np.float32)
     spun = b.loop(
         "spin",
@@ -27,6 +29,10 @@ def save_assorted(path):
         serving_default=({"x": x, "count": count}, {"y": b.Neg(x), "total": b.Mul(count, count)}),
         echo=({"text": text}, {"plain": b.Identity(text), "raw_bytes": b.Identity(text)}),
         picture=({"file": file}, {"y": b.Shape(b.DecodeJpeg(file))}),
+        encoded=({"file": encoded}, {"y": b.Shape(b.DecodePng(b.DecodeBase64(encoded)))}),
+        sound=({"file": sound}, {"y": b.DecodeWav(sound)}),
+        number=({"text": number}, {"y": b.StringToNumber(number)}),
+        csv=({"line": line}, {"y": b.DecodeCSV(line, [np.float32([0])] * 2, field_delim=";")}),
         inverse=({"x": x}, {"y": b.Reciprocal(x)}),
         halves=({"half": half}, {"y": b.Cast(half, DstT="bfloat16"), "same": b.Identity(half)}),
         total=({"image": image}, {"y": b.Sum(image, np.int32([0, 1, 2, 3]))}),

@@ -11,6 +11,7 @@ from support import needs
 from support.serving import model_list, save_adder, serving, until
 
 grpc = needs.module("grpc")
+Queueing = needs.module("tfhost.serve.config").Queueing
 Status = grpc.StatusCode
 ADDER = "a d/é"
 
@@ -184,6 +185,19 @@ def test_a_deadline_stops_the_run(stub, request_for):
     for _ in range(2):
         calls = [stub.Predict.future(endless, timeout=0.3) for _ in range(64)]
         assert {call.code() for call in calls} == {Status.DEADLINE_EXCEEDED}
+    quick = request_for("assorted", {"text": "a"}, signature_name="echo")
+    assert stub.Predict(quick, timeout=100).outputs["plain"].string_val == [b"a"]
+
+
+def test_a_run_stops_when_its_client_hangs_up(server, stub, request_for):
+    """The runs have no deadline, and take up all of the model's threads."""
+    runs = 'tfhost_batch_requests_count{model="assorted"}'
+    started = server.metric(runs)
+    endless = request_for("assorted", {"steps": 1}, signature_name="spin")
+    calls = [stub.Predict.future(endless) for _ in range(Queueing().threads)]
+    until(lambda: server.metric(runs) == started + len(calls))
+    for call in calls:
+        call.cancel()
     quick = request_for("assorted", {"text": "a"}, signature_name="echo")
     assert stub.Predict(quick, timeout=100).outputs["plain"].string_val == [b"a"]
 

@@ -151,10 +151,7 @@ def test_a_late_answer_is_504(gated, tmp_path):
         (tmp_path / "open").touch()
 
 
-@pytest.fixture(scope="module")
-def batcher(tmp_path_factory):
-    """Nothing runs until four rows wait, but for a batch that is two seconds old."""
-    root = tmp_path_factory.mktemp("batcher")
+def batching(root, timeout_micros):
     b = Builder()
     ids = b.input("ids", [None, None], "int32")
     rows = b.Add(b.ZerosLike(ids), b.GatherV2(b.Shape(ids), 0, 0))
@@ -169,11 +166,17 @@ def batcher(tmp_path_factory):
         effect=({"ids": ids}, {"rows": b.Identity(rows, controls=[assign])}),
     )
     (root / "batching").write_text(
-        "max_batch_size { value: 4 } batch_timeout_micros { value: 2000000 }\n"
+        f"max_batch_size {{ value: 4 }} batch_timeout_micros {{ value: {timeout_micros} }}\n"
         "allowed_batch_sizes: 2 allowed_batch_sizes: 4 pad_variable_length_inputs: true"
     )
     flags = ["--enable_batching=true", f"--batching_parameters_file={root}/batching"]
-    with serving(root / "m", *flags) as server:
+    return serving(root / "m", *flags)
+
+
+@pytest.fixture(scope="module")
+def batcher(tmp_path_factory):
+    """Nothing runs until four rows wait."""
+    with batching(tmp_path_factory.mktemp("batcher"), timeout_micros=10**9) as server:
         yield server
 
 
@@ -222,9 +225,16 @@ def test_a_request_without_a_deadline_cannot_use_up_its_neighbours_time():
     assert deadlines == [pytest.approx(soon - 5000, abs=500)]
 
 
-def test_other_shapes_wait_apart_and_are_padded_to_an_allowed_size(batcher):
-    short, long, large = together(batcher, [[0]], [[0, 1]] * 3, [[0]] * 5)
-    assert (short["rows"], long["rows"], large["rows"]) == ([[2]], [[4, 4]] * 3, [[5]] * 5)
+def test_other_shapes_wait_apart(batcher):
+    requests = [[0]], [[0, 1]] * 3, [[0]] * 5, [[0]] * 3, [[0, 1]]
+    rows = [answer["rows"] for answer in together(batcher, *requests)]
+    assert rows == [[[4]], [[4, 4]] * 3, [[5]] * 5, [[4]] * 3, [[4, 4]]]
+
+
+def test_a_batch_that_times_out_is_padded_to_an_allowed_size(tmp_path):
+    with batching(tmp_path, timeout_micros=1000) as server:
+        assert together(server, [[0]])[0]["rows"] == [[2]]
+        assert together(server, [[0, 1]] * 3)[0]["rows"] == [[4, 4]] * 3
 
 
 def test_an_output_without_rows_is_not_split(batcher):

@@ -190,7 +190,7 @@ def test_cors(server):
 
 def test_the_commands_that_it_prints_work(server):
     commands = [line for line in server.output.splitlines() if "curl " in line]
-    assert sum("/assorted:" in command for command in commands) == 8
+    assert sum("/assorted:" in command for command in commands) == 12
     assert any(command.startswith("python3") for command in commands)
     for command in commands:
         if '"spin"' not in command and '"complex"' not in command:

@@ -5,11 +5,13 @@ import json
 import socket
 import ssl
 
+import numpy as np
 import pytest
 
 from support import needs
+from support.builder import Builder
 from support.cli import run_tfhost
-from support.serving import save_adder, serving
+from support.serving import save, save_adder, serving
 from tfhost.cli.serve import _models
 from tfhost.errors import InvalidArgumentError
 from tfhost.host import environment_of
@@ -78,6 +80,18 @@ def test_servings_own_tls_and_monitoring_files(tmp_path):
         assert "covers only gRPC" in server.output
         assert "tfhost_model_version" in server.get("/metrics")
         server.get("/monitoring/prometheus/metrics", 404)
+
+
+def test_precision_is_the_sessions(host, tmp_path):
+    b, random = Builder(), np.random.default_rng(0)
+    weights, x = (random.standard_normal((rows, 256), np.float32) for rows in (256, 8))
+    given = b.input("x", [None, 256])
+    model = save(tmp_path / "m", b, serving_default=({"x": given}, {"y": b.MatMul(given, weights)}))
+    narrow = host.load_model(model, precision="int8")(x)["y"]
+    assert np.abs(narrow - x @ weights).max() > 0.01
+    with serving(model, "--precision", "int8") as server:
+        served = server.post("m:predict", {"inputs": x.tolist()})["outputs"]
+    np.testing.assert_allclose(served, narrow, atol=1e-4)
 
 
 def test_a_port_in_use_and_a_missing_model_end_the_command(tmp_path):

@@ -20,8 +20,6 @@ from tfhost.ops.core.cancellation import run_limits
 
 Arrays = Mapping[str, Array]
 
-_IMAGE_DECODERS = "DecodeImage", "DecodeJpeg", "DecodePng"
-
 
 class Endpoint:
     def __init__(self, name: str, signature: Signature, declared: Mapping[str, TensorInfo]) -> None:
@@ -47,9 +45,10 @@ class Endpoint:
         effects = Effects({function.name: function for function in functions})
         return effects, list(itertools.chain(nodes, *map(effects.nodes_run_by, functions)))
 
-    @cached_property
-    def decodes_images(self) -> bool:
-        return any(node.op in _IMAGE_DECODERS for node in self._work[1])
+    @property
+    def nodes(self) -> list[Node]:
+        """Those that a run needs, in the graph and in its functions."""
+        return self._work[1]
 
     @cached_property
     def changes_state(self) -> bool:

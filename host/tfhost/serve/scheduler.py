@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tfhost.errors import UnavailableError
-from tfhost.ops.core.cancellation import Limits, limited_by
+from tfhost.ops.core.cancellation import Limits, cancelled_by, limited_by
 from tfhost.serve.config import Queueing, cores
 from tfhost.serve.endpoint import Arrays, Endpoint
 
@@ -34,11 +35,18 @@ class _Batch:
     shapes: object = None
     rows: int = 0
     is_ready: bool = True
+    abandoned: threading.Event = field(default_factory=threading.Event)
 
     def prune(self) -> bool:
         """Drops the jobs that nobody waits for, and tells whether any are left."""
         self.jobs = [job for job in self.jobs if not job.result.done()]
         return bool(self.jobs)
+
+    def stop_if_abandoned(self, result: asyncio.Future[Arrays]) -> None:
+        """A run that changes state goes on, so that a client cannot leave the change half made."""
+        is_last = result.cancelled() and all(job.result.done() for job in self.jobs)
+        if is_last and not self.endpoint.changes_state:
+            self.abandoned.set()
 
 
 class Scheduler:
@@ -103,6 +111,8 @@ class Scheduler:
             if batch.prune():
                 self._running += 1
                 self._observe_batch(len(batch.jobs))
+                for job in batch.jobs:
+                    job.result.add_done_callback(batch.stop_if_abandoned)
                 # Runs that share the cores get more done than runs that each want them all.
                 threads = max(1, self._cores // self._running) if self._running > 1 else 0
                 loop = asyncio.get_running_loop()
@@ -110,7 +120,7 @@ class Scheduler:
                 run.add_done_callback(partial(self._finish, batch))
 
     def _run_on(self, threads: int, batch: _Batch) -> list[Arrays] | None:
-        with limited_by(Limits(threads=threads)):
+        with limited_by(Limits(threads=threads)), cancelled_by(batch.abandoned):
             return self._run(batch)
 
     def _run(self, batch: _Batch) -> list[Arrays] | None:
