@@ -46,7 +46,8 @@ class _Hooks:
             hooks[key] = hook
 
     def __call__(self) -> None:
-        _call_all(list(self._hooks.copy().values()))
+        """The newest goes first, since it may use what an older one shuts down."""
+        _call_all(list(reversed(self._hooks.copy().values())))
 
 
 def _call_all(hooks: list[Hook]) -> None:

@@ -80,7 +80,7 @@ class Writer:
         self._compressor = zlib.compressobj(wbits=_WINDOW_BITS[kind]) if kind else None
         self._stack = ExitStack()
         self._file = self._stack.enter_context(_router(host).replacing_file(self._uri))
-        self._closed = False
+        self._closed, self._process = False, os.getpid()
 
     def write(self, record: ReadableBuffer) -> None:
         if self._closed:
@@ -115,7 +115,7 @@ class Writer:
             self._stack.__exit__(kind, error, traceback)
 
     def __del__(self) -> None:
-        if not getattr(self, "_closed", True):
+        if not getattr(self, "_closed", True) and self._process == os.getpid():
             message = f"{self._uri} was not saved: its Writer was never closed"
             warnings.warn(message, TfhostWarning, stacklevel=1)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import compile, needs
+from tfhost import tfrecord
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +62,21 @@ def test_a_script_runs_as_python_would_run_it(python, tmp_path):
     assert shown.startswith("__main__ ['--help'] True False\n")
     assert "tensorflow.signal is not offered" in shown
     assert b"never closed" in records.read_bytes()
+
+
+def test_a_writer_that_is_left_open_outlives_a_forked_child(python, tmp_path):
+    text = """
+        import os, sys
+        import tensorflow as tf
+        writer = tf.io.TFRecordWriter(sys.argv[1], "GZIP")
+        writer.write(b"before")
+        if os.fork() == 0:
+            sys.exit()
+        os.wait()
+        writer.write(b"after")
+    """
+    python("-m", "tfhost.compat", script(tmp_path, text), tmp_path / "records")
+    assert list(tfrecord.read(tmp_path / "records")) == [b"before", b"after"]
 
 
 def test_the_usual_first_lines_of_a_script_work(python, tmp_path):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import itertools
-import weakref
+import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from tfhost import tfrecord
+from tfhost import lifecycle, tfrecord
 from tfhost.compat.importing import not_offered
 
 if TYPE_CHECKING:
@@ -34,11 +33,17 @@ def _compression(options: TFRecordOptions | str | None) -> str | None:
 class TFRecordWriter:
     """The file appears when the writer is closed or dropped, or the program ends."""
 
+    _process: int | None = None
+
     def __init__(self, path: str, options: TFRecordOptions | str | None = None) -> None:
         self._writer = tfrecord.Writer(path, _compression(options))
-        self._finalizer = weakref.finalize(self, self._writer.close)
-        # This runs before the exit handlers of the libraries that the file was opened with.
-        atexit.register(self._finalizer)
+        self._process = os.getpid()
+        lifecycle.at_exit(lifecycle.Phase.FILES, self.__del__)
+
+    def __del__(self) -> None:
+        # A forked child leaves the file to its parent.
+        if self._process == os.getpid():
+            self.close()
 
     def write(self, record: bytes | str) -> None:
         self._writer.write(as_bytes(record))
@@ -47,8 +52,7 @@ class TFRecordWriter:
         pass
 
     def close(self) -> None:
-        atexit.unregister(self._finalizer)
-        self._finalizer()
+        self._writer.close()
 
     def __enter__(self) -> Self:
         return self

@@ -84,8 +84,10 @@ class RenamedFile(WriteFile):
     def discard(self) -> None:
         with suppress(Error):
             self.close()
-        with suppress(Error):
-            self._router.backend(self._staged).delete_file(self._staged)
+        # A forked child gets here as it exits, while its parent is still writing.
+        if self._opened_by == os.getpid():
+            with suppress(Error):
+                self._router.backend(self._staged).delete_file(self._staged)
 
 
 @contextmanager
