@@ -97,6 +97,21 @@ def test_it_gives_what_tensorflow_gives(tf, host, saved, theirs, use):
         np.testing.assert_array_equal(np.asarray(got), np.asarray(wanted), strict=True)
 
 
+def test_a_concrete_function_is_chosen_as_in_tensorflow(tf, host, saved, theirs):
+    def use(model, spec):
+        training = model.__call__.get_concrete_function(spec([2], "float32"), training=True)
+        whole = model.__call__.get_concrete_function(np.int32([0, 0]))
+        results = training(np.float32([1, 2]), True), whole(np.int32([1, 2]), False)
+        outputs = model.look_up.get_concrete_function().structured_outputs
+        return [np.asarray(each).tolist() for each in results], outputs.dtype.name
+
+    model = host.load_model(saved).root
+    assert use(model, tfhost.TensorSpec) == use(theirs, tf.TensorSpec)
+    for unfit in tfhost.TensorSpec([3]), tfhost.TensorSpec([2], "float64"):
+        with pytest.raises(InvalidArgumentError, match=r"not traced for \(float\d\d \[\d\]\)"):
+            model.__call__.get_concrete_function(unfit)
+
+
 def test_ragged_and_sparse_values(host, saved):
     composite = host.load_model(saved).composite
     ragged, sparse = composite([[1, 2], [], [3]])

@@ -51,6 +51,17 @@ class LoadedFunction:
         return self._traces[0]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        trace, values = self._choose(args, kwargs)
+        return _structured(trace.results, self._run(trace, values))
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> LoadedFunction:
+        """The trace for these values or `TensorSpec`s. A function with one trace needs none."""
+        is_only = len(self._traces) == 1 and not (args or kwargs)
+        trace = self._first() if is_only else self._choose(args, kwargs)[0]
+        return LoadedFunction(self._name, [trace], self._run, True)
+
+    def _choose(self, args: Any, kwargs: Any) -> tuple[Trace, dict[str, Any]]:
+        """The first trace that fits the arguments, and their values by its keys."""
         self._first()
         for converts in (False, True):
             for trace in self._traces:
@@ -59,7 +70,7 @@ class LoadedFunction:
                     _match(trace.arguments, self._named(trace, args, kwargs), values, converts)
                 except (InvalidArgumentError, TypeError):
                     continue
-                return _structured(trace.results, self._run(trace, values))
+                return trace, values
         given = [*map(describe, args), *(f"{k}={describe(x)}" for k, x in kwargs.items())]
         raise InvalidArgumentError(
             f"{self._name} was not traced for ({', '.join(given)}); it takes "

@@ -177,8 +177,10 @@ class LoadedObject:
 
 
 class _CallableObject(LoadedObject):
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__getattr__("__call__")(*args, **kwargs)
+    @property
+    def __call__(self) -> Any:
+        """The saved function itself, so that `layer.__call__.get_concrete_function` works."""
+        return self.__getattr__("__call__")
 
 
 class Asset:
