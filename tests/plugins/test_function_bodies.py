@@ -85,6 +85,30 @@ def test_a_fusion_reaches_a_loop(tmp_path):
     assert result.report.verified
 
 
+@pytest.mark.parametrize(("language", "isolate"), [("C", False), ("C", True), ("Python", True)])
+def test_a_fused_op_may_be_defined_elsewhere(tmp_path, language, isolate):
+    op = f"FusedIn{language}{isolate}"  # An op stays declared for the life of the process.
+    fusion, kernel = (
+        (needs.ROOT / "examples/scaled_tanh" / name).read_text().replace("ScaledTanh", op)
+        for name in ("pass.cc", "kernel.cc")
+    )
+    compile_plugin(tmp_path / "libfusing.so", fusion, cxx=True)
+    if language == "C":
+        compile_plugin(tmp_path / "libkernel.so", kernel, cxx=True)
+    else:
+        declare = tfhost.register_op(
+            op, inputs=["x: float"], outputs=["y: float"], attrs=["scale: float"]
+        )
+        declare(lambda x, *, scale: np.tanh(x * np.float32(scale)))
+    host, graph = tfhost.Host(tmp_path, isolate=isolate), looping(activation)
+    profile = host.session(graph, passes="plugins").profile("y", X)
+    assert [event.op for event in profile.events].count(op) == 3
+    np.testing.assert_allclose(profile.results, host.session(graph).run("y", X), rtol=1e-5)
+    with pytest.warns(errors.TfhostWarning, match=f"TensorFlow lacks .{op}"):
+        result = host.optimize(graph, outputs="y")
+    assert (ops(result.graph)[op], result.report.verified) == (1, True)
+
+
 def test_a_broken_body_names_the_plugin_and_the_function(tmp_path):
     faulty_pass(tmp_path / "libbroken.so", edit='replace(optimized, "_RetVal", "_Gone__")')
     with pytest.raises(errors.PluginError, match=r"broken.so.* function '\w+'.*_RetVal' is gone"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tfhost.errors import PluginError
@@ -18,7 +20,7 @@ class Placement(Protocol):
     def load(self, library: Library) -> None: ...
     def is_loaded(self, library: Library) -> bool: ...
     def filesystem(self, library: Library, scheme: str, workarounds: bool = False) -> Backend: ...
-    def graph_pass(self, library: Library) -> Pass: ...
+    def graph_pass(self, library: Library, kernels: Sequence[Library] = ()) -> Pass: ...
 
 
 class InProcess:
@@ -39,7 +41,11 @@ class InProcess:
         backend: Backend = self.registration(library, "filesystem").backend(scheme, workarounds)
         return backend
 
-    def graph_pass(self, library: Library) -> Pass:
+    def graph_pass(self, library: Library, kernels: Sequence[Library] = ()) -> Pass:
+        """The `kernels` are loaded beside it, since it may write the ops that they define."""
+        for other in kernels:
+            with suppress(PluginError):  # The session that needs it reports that.
+                self.load(other)
         registration = self.registration(library, "graph")
         if vendors.vendor_of(library.path):
             from tfhost.plugins.graph.vendor_passes import vendor_pass

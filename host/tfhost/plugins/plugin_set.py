@@ -136,9 +136,10 @@ class PluginSet:
         return self._place(library).filesystem(library, scheme, workarounds)
 
     def passes(self) -> list[Pass]:
-        if self.providing("graph"):
-            self.registrations("kernel")  # A pass may write ops that another library defines.
-        return self._load_each("graph", lambda library: self._place(library).graph_pass(library))
+        if not self.providing("graph"):
+            return []
+        kernels = [library for library in self.providing("kernel") if not library.needs_worker]
+        return self._load_each("graph", lambda each: self._place(each).graph_pass(each, kernels))
 
     def registrations(self, kind: str) -> list[tuple[Library, Any]]:
         """Loads a kind's libraries into this process, but for those that belong in a worker."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 from collections import UserDict
 from contextlib import closing, suppress
+from itertools import filterfalse
 from typing import Any
 
 from tfhost.errors import AlreadyExistsError
@@ -16,7 +17,7 @@ from tfhost.fs.failures import ChangedError
 from tfhost.fs.layers.base import CopyingReader, PartialBackend
 from tfhost.fs.router import Router
 from tfhost.graph import Graph, Node
-from tfhost.graph.catalog import find_signature, redefine
+from tfhost.graph.catalog import find_signature, is_stock_op, known_ops, redefine
 from tfhost.graph.signature import OpSignature
 from tfhost.graph.traversal import op_names
 from tfhost.ops.core.context import KernelContext, Value
@@ -111,11 +112,12 @@ def _write(files: Router, uri: str, data: bytes, append: bool) -> None:
         stream.write(data)
 
 
-def python_ops(graph: Graph) -> list[OpSignature]:
-    """The graph's ops whose kernels the user registered in this process."""
+def python_ops(graph: Graph | None = None) -> list[OpSignature]:
+    """The graph's ops whose kernels the user registered in this process, or else all new ops."""
+    names = filterfalse(is_stock_op, known_ops()) if graph is None else sorted(op_names(graph))
     return [
         signature
-        for name in sorted(op_names(graph))
+        for name in names
         if (found := find_op(name))
         and not getattr(found.kernel, "__module__", "").startswith("tfhost.")
         and (signature := find_signature(name)) is not None

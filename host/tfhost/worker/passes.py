@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfhost.graph import Graph, parse_graph, serialize_graph
+from tfhost.graph.catalog import redefine
 from tfhost.graph.signature import OpSignature
 from tfhost.optimize.protocol import Pass, PassContext
 from tfhost.optimize.schedule import ScheduledPass
@@ -32,7 +33,7 @@ class RemotePass:
         return None if result is None else parse_graph(result)
 
     def run_serialized(self, graph: bytes, context: PassContext) -> bytes | None:
-        result: bytes | None = self._remote.call(_run, graph, context)
+        result: bytes | None = self._remote.call(_run, graph, context, python_ops())
         return result
 
 
@@ -81,7 +82,7 @@ def _run_lent(
     """The result, and those of its ops that have their kernels in this process."""
     work = _lent[number].work
     if isinstance(work, RemotePass):
-        return work.run_serialized(graph, context), []
+        return work.run_serialized(graph, context), python_ops()
     result = work.run(parse_graph(graph), context)
     return (None, []) if result is None else (serialize_graph(result), python_ops(result))
 
@@ -90,6 +91,8 @@ def _public_attributes(rule: Pass) -> dict[str, Any]:
     return {name: value for name, value in vars(rule).items() if not name.startswith("_")}
 
 
-def _run(rule: Pass, graph: bytes, context: PassContext) -> bytes | None:
+def _run(rule: Pass, graph: bytes, context: PassContext, ops: list[OpSignature]) -> bytes | None:
+    for signature in ops:
+        redefine(signature)
     result = rule.run(parse_graph(graph), context)
     return None if result is None else serialize_graph(result)

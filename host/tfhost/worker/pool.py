@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -44,7 +45,8 @@ class InWorkers:
         opener = partial(InProcess().filesystem, library, scheme, workarounds)
         return RemoteBackend(self.worker_for(library), opener)
 
-    def graph_pass(self, library: Library) -> Pass:
+    def graph_pass(self, library: Library, kernels: Sequence[Library] = ()) -> Pass:
         from tfhost.worker.passes import RemotePass
 
-        return RemotePass(self.worker_for(library), partial(InProcess().graph_pass, library))
+        make_pass = partial(InProcess().graph_pass, library, kernels)
+        return RemotePass(self.worker_for(library), make_pass)
