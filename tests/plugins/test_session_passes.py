@@ -65,6 +65,21 @@ def test_a_plugins_fusion_runs(fusing, isolate, passes):
     assert "ScaledTanh" in ops_run(session)
 
 
+def test_inputs_that_only_the_optimized_graph_rejects_get_their_answer(host):
+    class AssumingEight:
+        name = "assuming-eight"
+
+        def run(self, graph, context):
+            b = Builder()
+            b.Tanh(b.Mul(b.Reshape(b.input("x", (None,)), np.int32([8])), 1.5), name="y")
+            return b.graph()
+
+    session = host.session(activation(), passes=[AssumingEight()])
+    np.testing.assert_allclose(session.run("y", X), EXPECTED, rtol=1e-6)
+    with pytest.warns(errors.TfhostWarning, match="ran as written.*Reshape"):
+        np.testing.assert_allclose(session.run("y", {"x": X["x"][:3]}), EXPECTED[:3], rtol=1e-6)
+
+
 def test_it_is_opt_in_also_by_variable(fusing, monkeypatch):
     host = tfhost.Host(fusing)
     assert "ScaledTanh" not in ops_run(host.session(activation()))

@@ -141,11 +141,13 @@ def _naming_original_nodes(run: BoundKernel, request: Request, state: SessionSta
     def run_or_explain(*inputs: Value) -> Sequence[Value]:
         try:
             return run(*inputs)
-        except InvalidArgumentError:
+        except InvalidArgumentError as rejection:
             try:
-                as_written().run(*inputs)
+                results = as_written().run(*inputs)
             except Error as error:
                 raise error from error.__cause__
-            raise
+            message = f"the graph ran as written, since its optimized form failed: {rejection}"
+            warnings.warn(message, TfhostWarning, stacklevel=4)
+            return results
 
     return run_or_explain
