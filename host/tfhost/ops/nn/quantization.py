@@ -10,11 +10,11 @@ from tfhost.errors import InvalidArgumentError
 from tfhost.graph.dtypes import Array, DType
 from tfhost.graph.tensors import Shape
 from tfhost.ops.core.operands import (
-    round_half_away,
     extremes,
     positive_axis,
     require_same_shape,
     require_scalar,
+    round_half_away,
     widened,
 )
 from tfhost.ops.core.registry import op
