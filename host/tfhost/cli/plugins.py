@@ -112,9 +112,8 @@ def check(
         click.echo(json.dumps(report | {"rules": results}, indent=2))
     else:
         counts = Counter(outcome.status for outcome in outcomes)
-        click.echo(
-            f"{len(outcomes)} rules: " + ", ".join(f"{n} {status}" for status, n in counts.items())
-        )
+        total = f"{len(outcomes)} rule{'s' * (len(outcomes) != 1)}"
+        click.echo(f"{total}: " + ", ".join(f"{n} {status}" for status, n in counts.items()))
     if not rules and all(each.status == "unsupported" for each in outcomes if each.rule != "exit"):
         click.echo("warning: no rule could check what this plugin does", err=True)
     if failed := [outcome.rule for outcome in outcomes if outcome.status == "fail"]:
