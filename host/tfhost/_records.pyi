@@ -1,11 +1,8 @@
 from typing import Any
 
-from numpy.typing import NDArray
-
-def pack(
-    columns: tuple[tuple[bytes, NDArray[Any], NDArray[Any]], ...], rows: int, /
-) -> list[bytes]:
+def pack(columns: tuple[tuple[Any, ...], ...], rows: int, /) -> list[bytes]:
     """A serialized tf.Example for each row, without the features whose row is empty.
 
-    A column is its key, its dense values (bytes, float32 or int64) and their int64 row splits.
+    A column is its key, its int64 row splits, and its float32 or int64 values. Strings are given
+    as Arrow stores them: all their bytes, and then their int64 offsets.
     """

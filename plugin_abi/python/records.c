@@ -12,12 +12,17 @@ typedef struct {
   const char* key;
   Py_ssize_t key_size;
   int kind;
-  Py_buffer values, splits;
-  /* Of the row at hand: its encoded values, or 0 if it has none. */
-  size_t payload;
+  /* `offsets` divides the bytes of `values` into strings, and is unset for numbers. */
+  Py_buffer splits, values, offsets;
+  /* The sizes of the row at hand: of its values, their list, and its map entry. */
+  size_t payload, list, entry;
 } Column;
 
-static size_t varint_size(uint64_t value) { return (70 - __builtin_clzll(value | 1)) / 7; }
+static int64_t at(const Py_buffer* integers, int64_t i) { return ((int64_t*)integers->buf)[i]; }
+
+static size_t varint_size(uint64_t value) {
+  return value < 0x80 ? 1 : (70 - __builtin_clzll(value)) / 7;
+}
 
 static size_t field_size(size_t contents) { return 1 + varint_size(contents) + contents; }
 
@@ -36,52 +41,37 @@ static char* put_bytes(char* out, const void* bytes, size_t size) {
   return (char*)memcpy(out, bytes, size) + size;
 }
 
-/* Numbers are packed in one field, and each string is a field of its own. */
-static size_t list_size(const Column* column) {
-  return column->kind == BYTES_LIST ? column->payload : field_size(column->payload);
-}
-
-static size_t entry_size(const Column* column) {
-  return field_size(column->key_size) + field_size(field_size(list_size(column)));
-}
-
-static bool measure(Column* column, Py_ssize_t row) {
-  const int64_t begin = ((int64_t*)column->splits.buf)[row];
-  const int64_t end = ((int64_t*)column->splits.buf)[row + 1];
-  if (begin < 0 || end < begin || end > column->values.len / column->values.itemsize) {
-    PyErr_SetString(PyExc_ValueError, "the row splits do not divide the values");
-    return false;
-  }
-  column->payload = column->kind == FLOAT_LIST ? (end - begin) * sizeof(float) : 0;
+static void measure(Column* column, Py_ssize_t row) {
+  const int64_t begin = at(&column->splits, row), end = at(&column->splits, row + 1);
+  size_t payload = column->kind == FLOAT_LIST ? (end - begin) * sizeof(float) : 0;
   for (int64_t i = begin; i < end && column->kind == INT64_LIST; ++i) {
-    column->payload += varint_size(((int64_t*)column->values.buf)[i]);
+    payload += varint_size(at(&column->values, i));
   }
   for (int64_t i = begin; i < end && column->kind == BYTES_LIST; ++i) {
-    const Py_ssize_t size = PyBytes_Size(((PyObject**)column->values.buf)[i]);
-    if (size < 0) return false;
-    column->payload += field_size(size);
+    payload += field_size(at(&column->offsets, i + 1) - at(&column->offsets, i));
   }
-  return true;
+  column->payload = payload;
+  /* Numbers are packed in one field, and each string is a field of its own. */
+  column->list = column->kind == BYTES_LIST ? payload : field_size(payload);
+  column->entry = field_size(column->key_size) + field_size(field_size(column->list));
 }
 
 static char* put_entry(char* out, const Column* column, Py_ssize_t row) {
-  const int64_t begin = ((int64_t*)column->splits.buf)[row];
-  const int64_t end = ((int64_t*)column->splits.buf)[row + 1];
-  out = put_header(put_header(out, 1, entry_size(column)), 1, column->key_size);
+  const int64_t begin = at(&column->splits, row), end = at(&column->splits, row + 1);
+  out = put_header(put_header(out, 1, column->entry), 1, column->key_size);
   out = put_bytes(out, column->key, column->key_size);
-  out = put_header(out, 2, field_size(list_size(column)));
-  out = put_header(out, column->kind, list_size(column));
+  out = put_header(out, 2, field_size(column->list));
+  out = put_header(out, column->kind, column->list);
   if (column->kind != BYTES_LIST) out = put_header(out, 1, column->payload);
   if (column->kind == FLOAT_LIST) {
     return put_bytes(out, (float*)column->values.buf + begin, column->payload);
   }
   for (int64_t i = begin; i < end; ++i) {
     if (column->kind == INT64_LIST) {
-      out = put_varint(out, ((int64_t*)column->values.buf)[i]);
+      out = put_varint(out, at(&column->values, i));
     } else {
-      PyObject* item = ((PyObject**)column->values.buf)[i];
-      out = put_header(out, 1, PyBytes_Size(item));
-      out = put_bytes(out, PyBytes_AsString(item), PyBytes_Size(item));
+      const int64_t start = at(&column->offsets, i), size = at(&column->offsets, i + 1) - start;
+      out = put_bytes(put_header(out, 1, size), (char*)column->values.buf + start, size);
     }
   }
   return out;
@@ -90,8 +80,8 @@ static char* put_entry(char* out, const Column* column, Py_ssize_t row) {
 static PyObject* pack_row(Column* columns, Py_ssize_t width, Py_ssize_t row) {
   size_t size = 0;
   for (Column* column = columns; column < columns + width; ++column) {
-    if (!measure(column, row)) return NULL;
-    if (column->payload > 0) size += field_size(entry_size(column));
+    measure(column, row);
+    if (column->payload > 0) size += field_size(column->entry);
   }
   PyObject* record = PyBytes_FromStringAndSize(NULL, field_size(size));
   if (record == NULL) return NULL;
@@ -102,19 +92,40 @@ static PyObject* pack_row(Column* columns, Py_ssize_t width, Py_ssize_t row) {
   return record;
 }
 
+static bool is_int64(const Py_buffer* buffer) {
+  return strchr("lq", buffer->format[0]) && buffer->itemsize == 8;
+}
+
+/* Whether `bounds` are positions among `count` items, in order. */
+static bool divides(const Py_buffer* bounds, int64_t count) {
+  if (!is_int64(bounds) || bounds->len == 0) return false;
+  int64_t last = 0;
+  for (int64_t i = 0; i < bounds->len / 8; last = at(bounds, i++)) {
+    if (at(bounds, i) < last) return false;
+  }
+  return last <= count;
+}
+
 static bool open_column(PyObject* given, Py_ssize_t rows, Column* column) {
-  PyObject *values, *splits;
-  if (!PyArg_ParseTuple(given, "y#OO", &column->key, &column->key_size, &values, &splits) ||
-      PyObject_GetBuffer(values, &column->values, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0 ||
-      PyObject_GetBuffer(splits, &column->splits, PyBUF_C_CONTIGUOUS) < 0) {
+  const int flags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT;
+  PyObject *splits, *values, *offsets = NULL;
+  if (!PyArg_ParseTuple(given, "y#OO|O", &column->key, &column->key_size, &splits, &values,
+                        &offsets) ||
+      PyObject_GetBuffer(splits, &column->splits, flags) < 0 ||
+      PyObject_GetBuffer(values, &column->values, flags) < 0 ||
+      (offsets && PyObject_GetBuffer(offsets, &column->offsets, flags) < 0)) {
     return false;
   }
-  const char format = column->values.format[0];
-  column->kind = format == 'O' ? BYTES_LIST : format == 'f' ? FLOAT_LIST : INT64_LIST;
-  const bool is_known =
-      column->kind != INT64_LIST || (strchr("lq", format) && column->values.itemsize == 8);
-  if (is_known && column->splits.itemsize == 8 && column->splits.len / 8 == rows + 1) return true;
-  PyErr_SetString(PyExc_ValueError, "a column needs bytes, float32 or int64, and int64 row splits");
+  column->kind = offsets ? BYTES_LIST : column->values.format[0] == 'f' ? FLOAT_LIST : INT64_LIST;
+  if (offsets ? !divides(&column->offsets, column->values.len)
+              : column->kind == INT64_LIST && !is_int64(&column->values)) {
+    PyErr_SetString(PyExc_ValueError, "a column needs float32, int64, or bytes and their offsets");
+    return false;
+  }
+  const int64_t count =
+      offsets ? column->offsets.len / 8 - 1 : column->values.len / column->values.itemsize;
+  if (column->splits.len / 8 == rows + 1 && divides(&column->splits, count)) return true;
+  PyErr_SetString(PyExc_ValueError, "the row splits do not divide the values");
   return false;
 }
 
@@ -136,6 +147,7 @@ static PyObject* pack(PyObject* Py_UNUSED(module), PyObject* args) {
   for (Py_ssize_t i = 0; columns != NULL && i < width; ++i) {
     PyBuffer_Release(&columns[i].values);
     PyBuffer_Release(&columns[i].splits);
+    PyBuffer_Release(&columns[i].offsets);
   }
   PyMem_Free(columns);
   return records;

@@ -315,6 +315,29 @@ def test_features_that_are_lists_or_left_out(score):
 
 
 @pytest.mark.parametrize(
+    "odd",
+    ['[1]}\n{"":[2]', '[1], "": [2]', '[1], "a": 2', "[1, null]", "[1.5]", "[", "[" * 10**5],
+    ids=range(7),
+)
+def test_a_cell_that_is_no_list_fails_only_its_row(score, odd):
+    cells = ["[1, 2]", odd.replace('"', '""'), "[]", "[3]"]
+    data = "x\n" + "".join(f'"{cell}"\n' for cell in cells)
+    rows = score("a.csv", data, model=echo("int32", (None, None)), status=1)[0]
+    assert [row.get("y") for row in rows] == [[1, 2], None, [], [3]]
+
+
+def test_precision_is_the_sessions(score, host):
+    random = np.random.default_rng(0)
+    weights, x = (random.standard_normal((rows, 256), np.float32) for rows in (256, 4))
+    product = make_node("MatMul", "y", ["x", "w"], T="float32")
+    model = [placeholder("x", "float32", (None, 256)), const("w", weights), product]
+    narrow = host.session(Graph.of(model), precision="int8").run("y", {"x": x})
+    assert np.abs(narrow - x @ weights).max() > 0.01
+    rows = score("a.parquet", {"x": x.tolist()}, "--precision", "int8", model=model)[0]
+    np.testing.assert_allclose([row["y"] for row in rows], narrow, atol=1e-4)
+
+
+@pytest.mark.parametrize(
     ("shape", "given", "expected"),
     [
         ((), [1, 2, 3], [1, 2, 3]),

@@ -7,9 +7,10 @@ import pytest
 
 from support.cases import load_case
 from support.cli import run_tfhost
+from tfhost import _records
 from tfhost.errors import InvalidArgumentError, TfhostWarning
 from tfhost.execute.array_files import parse_json
-from tfhost.execute.examples import pack_example, pack_examples
+from tfhost.execute.examples import pack_example
 from tfhost.execute.input_files import named_inputs
 from tfhost.execute.inputs import SignatureInputs
 from tfhost.execute.serving_json import decode_request
@@ -101,12 +102,12 @@ def test_a_sequence_example_is_packed_as_tensorflow_parses_it(tf, host, tmp_path
 
 
 def test_columns_are_packed_as_tensorflow_parses_them(tf):
-    columns = {
-        "size": (np.arange(4), None),
-        "kind": (np.array([b"rose"], object), np.array([0, 0, 1])),
-        "tags": (np.array([5, 2**40]), np.array([0, 2, 2])),
-    }
-    parsed = tf.io.parse_example(pack_examples(columns, 2, FLOWER), flower_spec(tf))
+    columns = (
+        (b"size", np.array([0, 2, 4]), np.arange(4, dtype=np.float32)),
+        (b"kind", np.array([0, 0, 1]), b"rose", np.array([0, 4])),
+        (b"tags", np.array([0, 2, 2]), np.array([5, 2**40])),
+    )
+    parsed = tf.io.parse_example(_records.pack(columns, 2), flower_spec(tf))
     assert parsed["size"].numpy().tolist() == [[0, 1], [2, 3]]
     assert parsed["kind"].numpy().tolist() == [b"iris", b"rose"]
     assert tf.sparse.to_dense(parsed["tags"]).numpy().tolist() == [[5, 2**40], [0, 0]]

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tfhost.execute.examples import pack_example, pack_examples
+from tfhost import _records
+from tfhost.execute.examples import pack_example
 from tfhost.graph import dtypes
 from tfhost.graph.features import Feature
 from tfhost.graph.protos.example_pb2 import Example
@@ -23,14 +24,20 @@ def drawn(random, dtype, count):
     return numbers.astype(dtype.numpy)
 
 
+def column(name, values, splits):
+    if values.dtype != object:
+        return name.encode(), splits, values
+    return name.encode(), splits, b"".join(values), np.cumsum([0, *map(len, values)])
+
+
 @pytest.mark.parametrize("count", [0, 1, 60])
 def test_random_columns(count):
     random, columns = np.random.default_rng(count), {}
     for name, dtype in TYPES.items():
         splits = np.cumsum([0, *random.choice([0, 1, 3, 40], count)])
         columns[name] = drawn(random, dtype, splits[-1]), splits
-    records = pack_examples(columns, count, FEATURES)
-    assert records.shape == (count,)
+    records = _records.pack(tuple(column(name, *each) for name, each in columns.items()), count)
+    assert len(records) == count
     for row, record in enumerate(records):
         values = {name: flat[at[row] : at[row + 1]] for name, (flat, at) in columns.items()}
         expected = pack_example({name: v for name, v in values.items() if len(v)}, FEATURES)
@@ -40,4 +47,10 @@ def test_random_columns(count):
 @pytest.mark.parametrize("splits", [[0, 3], [-1, 1], [2, 1], [0], [0, 1, 2]])
 def test_wrong_splits_are_refused(splits):
     with pytest.raises(ValueError, match="row splits"):
-        pack_examples({"": (np.arange(2), np.array(splits))}, 1, FEATURES)
+        _records.pack(((b"", np.array(splits), np.arange(2)),), 1)
+
+
+@pytest.mark.parametrize("offsets", [[0, 3], [-1, 1], [2, 1], [], [0.0, 1.0]])
+def test_wrong_offsets_are_refused(offsets):
+    with pytest.raises(ValueError, match="their offsets"):
+        _records.pack(((b"", np.arange(2), b"ab", np.array(offsets)),), 1)

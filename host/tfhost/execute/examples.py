@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tfhost import _records
 from tfhost.errors import InvalidArgumentError
 from tfhost.execute.feeds import Feed
 from tfhost.graph import Graph, dtypes
 from tfhost.graph.arrays import as_array, copy_as_constant
-from tfhost.graph.attrs import to_bytes
-from tfhost.graph.dtypes import Array, DType
+from tfhost.graph.dtypes import DType
 from tfhost.graph.features import Feature, Features, find_features
 from tfhost.graph.model import TensorInfo
 from tfhost.ops.core.context import Value
@@ -59,25 +57,6 @@ def pack_example(values: Mapping[str, Any], features: Features) -> bytes:
             hint = f"; the model does not read {', '.join(map(repr, unknown))}" if unknown else ""
             raise InvalidArgumentError(f"the feature {name!r} is required{hint}")
     return record.SerializeToString(deterministic=True)
-
-
-def pack_examples(
-    columns: Mapping[str, tuple[Array, Array | None]], count: int, features: Features
-) -> Array:
-    """`count` records. A column is its values and its row splits, or None for equal rows.
-
-    An empty row leaves the feature out of its record. Every column must be one of the `features`.
-    """
-    packed = []
-    for name, (values, splits) in columns.items():
-        try:
-            flat = np.ascontiguousarray(as_array(values, features[name].dtype)).ravel()
-        except InvalidArgumentError as error:
-            raise error.within(f"feature {name!r}") from None
-        if splits is None:
-            splits = np.arange(count + 1) * (flat.size // max(count, 1))
-        packed.append((to_bytes(name), flat, np.ascontiguousarray(splits, np.int64)))
-    return np.fromiter(_records.pack(tuple(packed), count), object, count)
 
 
 def _fill(into: Any, value: Any, dtype: DType | None) -> None:

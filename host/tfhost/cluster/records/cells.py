@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import binascii
+import contextlib
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 
 from tfhost.cluster.records.fields import Field
 from tfhost.errors import InvalidArgumentError
@@ -42,7 +44,8 @@ class Spelling(NamedTuple):
 class Cells(NamedTuple):
     """The values of a column, flat. A row that has none is empty, absent or bad."""
 
-    values: Array
+    # Strings stay in an Arrow array, since a Python object for each costs more than all the rest.
+    values: Any
     counts: Array
     # Each row's shape, padded with -1.
     shapes: Array
@@ -50,6 +53,14 @@ class Cells(NamedTuple):
     @property
     def splits(self) -> Array:
         return np.concatenate([[0], np.cumsum(self.counts)])
+
+    def buffers(self) -> tuple[Any, ...]:
+        """The column as `_records.pack` takes it."""
+        if isinstance(self.values, np.ndarray):
+            return self.splits, self.values
+        _validity, offsets, data = self.values.buffers()
+        start, count = self.values.offset, len(self.values)
+        return self.splits + start, data, np.frombuffer(offsets, np.int64, start + count + 1)
 
 
 def read_cells(
@@ -73,20 +84,29 @@ def read_cells(
     depth = max(each.shapes.shape[1] for each in found)
     shapes = [np.pad(s, [(0, 0), (0, depth - s.shape[1])], constant_values=-1) for *_, s in found]
     values, counts, _ = zip(*found, strict=True)
-    return Cells(np.concatenate(values), np.concatenate(counts), np.concatenate(shapes))
+    return Cells(_joined(values), np.concatenate(counts), np.concatenate(shapes))
 
 
 def side_by_side(columns: Sequence[Cells]) -> Cells:
     """A vector for each row, of its values in all the columns."""
     rows = np.concatenate([np.repeat(np.arange(len(c.counts)), c.counts) for c in columns])
-    values = np.concatenate([each.values for each in columns])[np.argsort(rows, kind="stable")]
+    values = _joined([each.values for each in columns]).take(np.argsort(rows, kind="stable"))
     counts = np.sum([each.counts for each in columns], 0)
     return Cells(values, counts, np.where(counts, counts, -1)[:, None])
 
 
+def _joined(parts: Sequence[Any]) -> Any:
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)
+
+
+def may_hold(column: Any, text: str) -> bool:
+    """Looks for the first byte of `text` in all cells at once, far quicker than in each."""
+    return text.encode()[:1] in bytes(column.buffers()[2] or b"")
+
+
 def as_text(column: Any, spelling: Spelling) -> Any:
     """The cells of a CSV column that is used as text."""
-    if pc.any(pc.match_substring(column, UNDECODED)).as_py():
+    if may_hold(column, UNDECODED) and pc.any(pc.match_substring(column, UNDECODED)).as_py():
         raise InvalidArgumentError(
             "its bytes are not in the expected encoding; give --encoding, such as cp1252"
         )
@@ -145,6 +165,8 @@ def _parse_numbers(text: Any, field: Field, decimal: str | None) -> Any:
 
 def _parse_lists(text: Any, field: Field, decimal: str | None = None) -> Any:
     """A cell such as [1, 2] or ['a', 'b'] is a list, and any other is a list of one."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        return _parse_flat_lists(text, field.dtype)
     info = TensorInfo(Ref(field.name), field.dtype, ())
 
     def parse(cell: str | None) -> Any:
@@ -166,8 +188,29 @@ def _parse_lists(text: Any, field: Field, decimal: str | None = None) -> Any:
         raise InvalidArgumentError(str(error)) from None
 
 
+def _parse_flat_lists(text: Any, dtype: DType) -> Any:
+    """The usual case, in which each cell is a JSON list: Arrow reads them all as one file."""
+    if not pc.all(pc.starts_with(text, "[")).as_py():
+        raise pa.ArrowInvalid("a cell is not a list")
+    lines = pc.binary_join_element_wise('{"":', text.fill_null("null"), "}\n", "")
+    data = lines.buffers()[2].slice(0, pc.sum(pc.binary_length(lines)).as_py())
+    schema = pa.schema(
+        {"": pa.list_(pa.string() if dtype is dtypes.string else _arrow_type(dtype))}
+    )
+    table = read_json(data, explicit_schema=schema, unexpected_field_behavior="error")
+    if len(table) != len(text):
+        raise pa.ArrowInvalid("a cell holds more than a list")
+    return table.column(0).combine_chunks()
+
+
+def read_json(data: Any, **parsing: Any) -> Any:
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    return pyarrow.json.read_json(pa.py_buffer(data), reading, pyarrow.json.ParseOptions(**parsing))
+
+
 def _without(text: Any, blanks: list[str]) -> Any:
-    return pc.if_else(pc.is_in(text, pa.array(blanks)), None, text)
+    is_blank = pc.is_in(text, pa.array(blanks))
+    return pc.if_else(is_blank, None, text) if is_blank.true_count else text
 
 
 # --- Typed columns ---
@@ -192,9 +235,11 @@ def _flatten(array: Any, dtype: DType) -> Cells:
     return Cells(_convert(array, dtype), np.bincount(owners, minlength=count), shapes)
 
 
-def _convert(array: Any, dtype: DType) -> Array:
+def _convert(array: Any, dtype: DType) -> Any:
     if not len(array):
-        return np.empty(0, dtype.numpy)
+        return (
+            pa.array([], pa.large_binary()) if dtype is dtypes.string else np.empty(0, dtype.numpy)
+        )
     if isinstance(array.type, pa.DictionaryType):
         array = array.dictionary_decode()
     kind = array.type
@@ -207,9 +252,11 @@ def _convert(array: Any, dtype: DType) -> Array:
             return as_array(array.to_numpy(False), dtype)
     elif isinstance(kind, pa.StructType) and kind == pa.struct({"b64": pa.string()}):
         encoded = array.flatten()[0].fill_null("?").cast(pa.binary()).to_pylist()
-        return np.array([base64.b64decode(each, validate=True) for each in encoded], object)
+        return pa.array(
+            [base64.b64decode(each, validate=True) for each in encoded], pa.large_binary()
+        )
     elif kind in _BYTES or isinstance(kind, pa.FixedSizeBinaryType) or kind in _TEXTS:
-        return np.asarray(array.cast(pa.large_binary()).to_numpy(False))
+        return array.cast(pa.large_binary())
     elif is_text or is_number or pa.types.is_date(kind):
         return _convert(array.cast(pa.string()), dtype)
     raise InvalidArgumentError(f"it needs {dtype} values, and holds {kind}")

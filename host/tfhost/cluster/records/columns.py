@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tfhost import _records
 from tfhost.cluster.records.blocks import Batch, Block
 from tfhost.cluster.records.cells import Cells, Spelling, read_cells, side_by_side
 from tfhost.cluster.records.fields import Field, Fields, listed
 from tfhost.errors import InvalidArgumentError
-from tfhost.execute.examples import pack_example, pack_examples
+from tfhost.execute.examples import pack_example
+from tfhost.graph.attrs import to_bytes
 from tfhost.graph.dtypes import Array
 from tfhost.graph.tensors import format_shape, shapes_are_compatible
 
@@ -68,8 +70,10 @@ class Columns:
     ) -> tuple[Field, Cells]:
         """The input's records, as if a column held them."""
         features, info = self.fields.inputs.features[key], self.fields.inputs[key]
-        columns = {f.name: (c.values, c.splits) for f, c in cells.items() if f.feature_of == key}
-        records = pack_examples(columns, block.count, features)
+        columns = [
+            (to_bytes(f.name), *c.buffers()) for f, c in cells.items() if f.feature_of == key
+        ]
+        records = np.fromiter(_records.pack(tuple(columns), block.count), object, block.count)
         if lists := {name: each for name, each in features.items() if each.is_sequence}:
             for row in range(block.count):
                 values = {f.name: column[row] for f, column in steps.items() if f.feature_of == key}
@@ -102,7 +106,7 @@ def _check_counts(field: Field, cells: Cells, errors: dict[int, str]) -> None:
 
 
 def _nested(cells: Cells) -> list[Any]:
-    rows = zip(np.split(cells.values, cells.splits[1:-1]), cells.shapes, strict=True)
+    rows = zip(np.split(np.asarray(cells.values), cells.splits[1:-1]), cells.shapes, strict=True)
     return [row.reshape(shape[shape >= 0]).tolist() if row.size else None for row, shape in rows]
 
 
@@ -118,15 +122,15 @@ def _batches(columns: Mapping[Field, Cells], block: Block) -> Iterator[Batch]:
         groups = np.split(
             rows[np.argsort(kinds, kind="stable")], np.cumsum(np.bincount(kinds))[:-1]
         )
-    splits = {field: cells.splits for field, cells in columns.items()}
+    flat = {field: (np.asarray(cells.values), cells.splits) for field, cells in columns.items()}
     for group in groups:
         arrays = {}
         try:
             for field, cells in columns.items():
                 given = tuple(size for size in cells.shapes[group[0]].tolist() if size >= 0)
-                values = cells.values
+                values, splits = flat[field]
                 if len(group) < block.count:
-                    values = values[splits[field][group, None] + np.arange(math.prod(given))]
+                    values = values[splits[group, None] + np.arange(math.prod(given))]
                 arrays[field.name] = values.reshape(len(group), *_fitted(given, field))
         except InvalidArgumentError as error:
             block.errors.update(dict.fromkeys(group.tolist(), str(error)))

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tfhost.cluster.records.blocks import BLOCK_BYTES, Block
-from tfhost.cluster.records.cells import UNDECODED, Spelling, as_text
+from tfhost.cluster.records.cells import UNDECODED, Spelling, as_text, may_hold
 from tfhost.cluster.records.columns import Columns
 from tfhost.cluster.records.fields import Fields, find_column
 from tfhost.errors import InvalidArgumentError
@@ -204,7 +204,7 @@ def _survey(batch: Any) -> tuple[Any, Any]:
     # Where there is one column, "" is how a writer tells an empty text from an empty row.
     blank = r"^\s*$" if batch.num_columns > 1 else r"^\s+$"
     for column in batch.columns:
-        if b"\n" in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+        if may_hold(column, "\n"):
             heights += pc.count_substring(column, "\n").fill_null(0).to_numpy()
         if is_empty.any():
             is_empty &= pc.match_substring_regex(column, blank).fill_null(True).to_numpy(False)

@@ -11,10 +11,10 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet
 
 from tfhost.cluster.records.blocks import BLOCK_BYTES, BLOCK_ROWS, Block
+from tfhost.cluster.records.cells import read_json
 from tfhost.cluster.records.columns import Columns
 from tfhost.cluster.records.fields import find_column
 from tfhost.errors import InvalidArgumentError
@@ -45,13 +45,14 @@ def read_json_lines(open_stream: Callable[[], Any], columns: Columns) -> Iterato
         encoding = columns.fields.options.encoding or json.detect_encoding(stream.read(4))
     with io.TextIOWrapper(open_stream(), encoding, "surrogateescape") as text:
         first = 1
-        while chunk := text.readlines(BLOCK_BYTES):
-            if first == 1 and chunk[0].lstrip().startswith("["):
+        while data := (text.read(BLOCK_BYTES) + text.readline()).encode(errors="surrogateescape"):
+            chunk = io.BytesIO(data).readlines()
+            if first == 1 and chunk[0].lstrip().startswith(b"["):
                 raise InvalidArgumentError(
                     "it is a JSON array; JSON Lines has an object on each line"
                 )
             numbers = [first + i for i, line in enumerate(chunk) if not line.isspace()]
-            lines = [chunk[n - first].encode(errors="surrogateescape") for n in numbers]
+            lines = [chunk[n - first] for n in numbers]
             first += len(chunk)
             if lines:
                 yield from _json_blocks(lines, numbers, columns)
@@ -83,31 +84,35 @@ def _json_blocks(lines: list[bytes], numbers: list[int], columns: Columns) -> It
 
 
 def _parse_json(lines: list[bytes]) -> Any:
-    for line in lines:
-        if not line.lstrip().startswith(b"{"):
-            raise ValueError("it does not start with '{'")
-        if line.count(b"[") + line.count(b"{") > _MAX_NESTING and _nesting(line) > _MAX_NESTING:
-            raise ValueError(f"it is nested more than {_MAX_NESTING} deep")
+    if not all(line.lstrip().startswith(b"{") for line in lines):
+        raise ValueError("it does not start with '{'")
     data = b"".join(lines)
     data.decode()
-    if b"NaN" in data or b"Infinity" in data:
-        # Python writes these, and PyArrow's parser refuses them.
+    if any(_nesting(lines[i]) > _MAX_NESTING for i in _with_many_brackets(data, lines)):
+        raise ValueError(f"it is nested more than {_MAX_NESTING} deep")
+    try:
+        table = read_json(data)
+    except pa.ArrowInvalid:
+        if b"NaN" not in data and b"Infinity" not in data:
+            raise
+        # Python writes these, and PyArrow's parser may refuse them.
         return pa.RecordBatch.from_struct_array(pa.array(list(map(json.loads, lines))))
-
-    def parse(schema: Any) -> Any:
-        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-        parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
-        return pyarrow.json.read_json(pa.py_buffer(data), reading, parsing)
-
-    table = parse(None)
     # PyArrow takes a text that looks like a date for one, and its spelling would be lost.
     schema = pa.schema(_with_texts(pa.struct(table.schema)))
-    table = table if schema == table.schema else parse(schema)
+    table = table if schema == table.schema else read_json(data, explicit_schema=schema)
     if len(table) != len(lines):
         raise ValueError("it must hold one object")
     if not table.num_columns:
         return pa.record_batch({"": pa.nulls(len(lines))})
     return table.combine_chunks().to_batches()[0]
+
+
+def _with_many_brackets(data: bytes, lines: list[bytes]) -> Any:
+    """The positions of the lines that could be nested too deep."""
+    marks = np.frombuffer(data, np.uint8)
+    opened = np.flatnonzero((marks == ord("[")) | (marks == ord("{")))
+    ends = np.cumsum([0, *map(len, lines)])
+    return np.flatnonzero(np.diff(np.searchsorted(opened, ends)) > _MAX_NESTING)
 
 
 def _nesting(line: bytes) -> int:
