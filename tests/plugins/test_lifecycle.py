@@ -21,7 +21,7 @@ def test_phases_run_in_order_after_other_handlers_even_if_one_fails():
         run_early(Phase.BRIDGE)
         atexit.register(print, "newest")
     """)
-    assert done.stdout == "newest\nBRIDGE\noldest\nBRIDGE\nFILES\nWORKERS\nPLUGINS\n"
+    assert done.stdout == "newest\nBRIDGE\noldest\nBRIDGE\nFILES\nWORKERS\nPLUGINS\nREQUESTS\n"
     assert "ZeroDivisionError" in done.stderr
 
 
