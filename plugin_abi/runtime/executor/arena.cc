@@ -240,7 +240,7 @@ void RunMemory::Release(int block) {
   }
 }
 
-void RunMemory::Finish(LayoutCache& cache, const LayoutCache::Key& key, ArenaPool& pool) {
+bool RunMemory::Finish(LayoutCache& cache, const LayoutCache::Key& key, ArenaPool& pool) {
   std::unique_lock lock(mutex_);
   const bool is_outdated = recording_ || departed_ || blocks_in_use_ > 0;
   std::shared_ptr<Layout> recorded = std::move(recording_);
@@ -250,6 +250,7 @@ void RunMemory::Finish(LayoutCache& cache, const LayoutCache::Key& key, ArenaPoo
   lock.unlock();
   if (is_outdated) cache.Replace(key, std::move(recorded));
   if (idle) pool.Return(std::move(idle));
+  return !is_outdated;
 }
 
 }  // namespace tfhost

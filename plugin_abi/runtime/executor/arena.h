@@ -80,7 +80,8 @@ class RunMemory : public std::enable_shared_from_this<RunMemory> {
   std::shared_ptr<Storage> Allocate(TF_DataType dtype, size_t bytes);
 
   // Ends a run that succeeded. An arena in which a kernel has kept a tensor stays with that tensor.
-  void Finish(LayoutCache& cache, const LayoutCache::Key& key, ArenaPool& pool);
+  // Returns whether the layout that it was given still holds.
+  bool Finish(LayoutCache& cache, const LayoutCache::Key& key, ArenaPool& pool);
 
  private:
   struct RecordedBlock;

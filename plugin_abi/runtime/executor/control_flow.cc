@@ -68,11 +68,12 @@ class ControlKernel : public Kernel {
   bool Loop(Values& carried, Context& context) const {
     const int64_t limit = context.run.host->max_iterations;
     if (!context.run.spare) context.run.spare = std::make_shared<SpareBlocks>();
+    Program::Invocation test(*functions_[0]), body(*functions_[1]);
     Values condition, invariants;
     for (int64_t iteration = 0; !context.run.IsStopped(); ++iteration) {
       context.run.frame = {reinterpret_cast<uintptr_t>(this), iteration};
-      condition = carried;
-      if (!functions_[0]->Execute(condition, context.run)) return false;
+      test.Copy(carried);
+      if (!test.Execute(condition, context.run)) return false;
       if (!IsTrue(condition[0])) return true;
       if (iteration == limit) {
         context.Fail(TF_RESOURCE_EXHAUSTED,
@@ -84,7 +85,8 @@ class ControlKernel : public Kernel {
         if (!functions_[2]->Execute(invariants = carried, context.run)) return false;
       }
       carried.insert(carried.end(), invariants.begin(), invariants.end());
-      if (!functions_[1]->Execute(carried, context.run)) return false;
+      body.Move(carried);
+      if (!body.Execute(carried, context.run)) return false;
     }
     return false;
   }

@@ -48,16 +48,6 @@ class CurrentRun {
   Run* const enclosing_;
 };
 
-LayoutCache::Key ShapesOf(const std::vector<TF_Tensor>& tensors) {
-  LayoutCache::Key key;
-  key.reserve(4 * tensors.size());
-  for (const TF_Tensor& tensor : tensors) {
-    key.push_back(tensor.dims.rank());
-    key.insert(key.end(), tensor.dims.begin(), tensor.dims.end());
-  }
-  return key;
-}
-
 // Call only while handling an exception.
 void FailWithException(TF_OpKernelContext& context) {
   try {
@@ -104,6 +94,9 @@ Program::Program(const TFHost_Executor& executor, int num_inputs, std::vector<TF
   }
   std::vector<int> uses_left(num_values);
   for (int i = 0; i < num_operands; ++i) ++uses_left[operands[i]];
+  for (int i = 0; i < num_inputs; ++i) {
+    if (uses_left[i] > 0) read_inputs_.push_back(i);
+  }
 
   // A register is used again once its value has been read for the last time.
   std::vector<int> register_of(num_values);
@@ -145,22 +138,44 @@ Program::Program(const TFHost_Executor& executor, int num_inputs, std::vector<TF
 }
 
 bool Program::Execute(std::vector<TF_Tensor>& values, Run& run) {
-  const LayoutCache::Key shapes = ShapesOf(values);
-  const auto memory =
-      std::make_shared<RunMemory>(layouts_.Find(shapes), *executor_.arenas, run.spare.get());
-  std::vector<TF_Tensor> registers(num_registers_);
-  std::move(values.begin(), values.end(), registers.begin());
-  values.clear();
+  Invocation invocation(*this);
+  invocation.Move(values);
+  return invocation.Execute(values, run);
+}
 
-  std::vector<TF_Tensor*> operands(max_operands_);
+void Program::Invocation::Copy(const std::vector<TF_Tensor>& inputs) {
+  for (int i : program_.read_inputs_) registers_[i] = inputs[i];
+}
+
+void Program::Invocation::Move(std::vector<TF_Tensor>& inputs) {
+  for (int i : program_.read_inputs_) registers_[i] = std::move(inputs[i]);
+  inputs.clear();
+}
+
+void Program::Invocation::FindLayout() {
+  new_shapes_.clear();
+  new_shapes_.reserve(4 * program_.read_inputs_.size());
+  for (int i : program_.read_inputs_) {
+    new_shapes_.push_back(registers_[i].dims.rank());
+    for (int64_t size : registers_[i].dims) new_shapes_.push_back(size);
+  }
+  if (layout_ && new_shapes_ == shapes_) return;
+  shapes_.swap(new_shapes_);
+  layout_ = program_.layouts_.Find(shapes_);
+}
+
+bool Program::Invocation::Execute(std::vector<TF_Tensor>& results, Run& run) {
+  FindLayout();
+  ArenaPool& arenas = *program_.executor_.arenas;
+  const auto memory = std::make_shared<RunMemory>(layout_, arenas, run.spare.get());
   TF_OpKernelContext context{run, *memory};
-  context.inputs = operands.data();
-  for (const Step& step : steps_) {
+  context.inputs = operands_.data();
+  for (const Step& step : program_.steps_) {
     if (run.IsStopped()) return false;
     const NodeInfo& node = step.kernel->node;
     const bool is_timed = run.host->record && !step.kernel->TimesItself();
     const int64_t start = is_timed ? Nanoseconds() : 0;
-    RunStep(step, registers, context);
+    program_.RunStep(step, registers_, context);
     if (is_timed) {
       run.host->record(run.host->data, node.name.c_str(), node.op.c_str(), start, Nanoseconds());
     }
@@ -170,12 +185,17 @@ bool Program::Execute(std::vector<TF_Tensor>& values, Run& run) {
     }
   }
 
-  for (const Operand& result : results_) {
-    TF_Tensor& tensor = (result.is_constant ? constants_ : registers)[result.index];
-    values.push_back(result.is_last_use ? std::move(tensor) : tensor);
+  // Each value is released after its last use, so this leaves the registers empty.
+  results.clear();
+  for (const Operand& result : program_.results_) {
+    TF_Tensor& tensor = (result.is_constant ? program_.constants_ : registers_)[result.index];
+    if (result.is_last_use) {
+      results.push_back(std::move(tensor));
+    } else {
+      results.push_back(tensor);
+    }
   }
-  registers.clear();
-  memory->Finish(layouts_, shapes, *executor_.arenas);
+  if (!memory->Finish(program_.layouts_, shapes_, arenas)) layout_.reset();
   return true;
 }
 

@@ -24,6 +24,8 @@ class Program {
           const std::vector<std::shared_ptr<const Kernel>>& kernels, const int* operands,
           int num_results);
 
+  class Invocation;
+
   // Replaces the inputs in `values` with the results. Returns whether it succeeded.
   bool Execute(std::vector<TF_Tensor>& values, Run& run);
 
@@ -56,9 +58,34 @@ class Program {
   std::vector<TF_Tensor> constants_;
   std::vector<Step> steps_;
   std::vector<Operand> results_;
+  std::vector<int> read_inputs_;
   int num_registers_;
   size_t max_operands_ = 0;
   LayoutCache layouts_;
+};
+
+// The registers for running a program. A loop uses the same ones in each iteration.
+class Program::Invocation {
+ public:
+  explicit Invocation(Program& program)
+      : program_(program), registers_(program.num_registers_), operands_(program.max_operands_) {}
+
+  // Both set the inputs. Moving leaves the program their sole owner, to change them in place.
+  void Copy(const std::vector<TF_Tensor>& inputs);
+  void Move(std::vector<TF_Tensor>& inputs);
+
+  // Returns whether it succeeded. If not, this object cannot be used again.
+  bool Execute(std::vector<TF_Tensor>& results, Run& run);
+
+ private:
+  void FindLayout();
+
+  Program& program_;
+  std::vector<TF_Tensor> registers_;
+  std::vector<TF_Tensor*> operands_;
+  // The layout is for these shapes of the inputs.
+  LayoutCache::Key shapes_, new_shapes_;
+  std::shared_ptr<const Layout> layout_;
 };
 
 }  // namespace tfhost
