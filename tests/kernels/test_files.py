@@ -9,7 +9,7 @@ from fsspec.implementations.dirfs import DirFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 import tfhost
-from support import servers
+from support import needs, servers
 from support.native import kernel_plugin
 from tfhost import errors
 from tfhost.graph import Graph, make_node
@@ -90,6 +90,7 @@ def test_a_thread_of_the_plugins_own_does_not_get_a_newer_hosts_filesystems(plug
 
 
 def test_a_kernel_reads_and_writes_s3(plugins):
+    needs.module("s3fs")
     with servers.s3() as store, mock.patch.dict(os.environ, store.environment):
         store.put("table", b"-vocabulary")
         copier(tfhost.Host(plugins))(store.uri("table"))
