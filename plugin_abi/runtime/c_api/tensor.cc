@@ -1,5 +1,7 @@
 #include "c_api/tensor.h"
 
+#include <sanitizer/asan_interface.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <iterator>
@@ -103,13 +105,18 @@ std::string Dims::text() const {
   return "[" + text + "]";
 }
 
-HeapStorage::HeapStorage(size_t bytes) {
-  if (posix_memalign(&data, kAlignment, std::max<size_t>(bytes, 1)) != 0) throw std::bad_alloc();
+// Not posix_memalign, which bypasses malloc's per-thread cache and takes several times as long.
+HeapStorage::HeapStorage(size_t bytes)
+    : block_(bytes <= kMaxBytes ? static_cast<char*>(std::malloc(bytes + kAlignment)) : nullptr) {
+  if (block_ == nullptr) throw std::bad_alloc();
+  data = block_ + -reinterpret_cast<uintptr_t>(block_) % kAlignment;
   size = bytes;
   owned = true;
+  ASAN_POISON_MEMORY_REGION(block_, bytes + kAlignment);
+  ASAN_UNPOISON_MEMORY_REGION(data, bytes);
 }
 
-HeapStorage::~HeapStorage() { std::free(data); }
+HeapStorage::~HeapStorage() { std::free(block_); }
 
 size_t ElementSize(TF_DataType dtype) { return InfoOf(dtype).size; }
 

@@ -56,6 +56,9 @@ struct Storage {
 struct HeapStorage : Storage {
   explicit HeapStorage(size_t bytes);
   ~HeapStorage() override;
+
+ private:
+  char* const block_;
 };
 
 // Bytes for an element, counting a string as its TF_TString. 0 for resources and variants.
