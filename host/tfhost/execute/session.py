@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-import numpy as np
+from numpy import ndarray
 
 from tfhost.collector import collector_paused
 from tfhost.errors import FailedPreconditionError, InvalidArgumentError
@@ -79,7 +79,7 @@ class Session:
             with run_limits(timeout=timeout, max_iterations=max_iterations):
                 raise_if_cancelled()
                 return self.run(fetches, feeds, targets)
-        if isinstance(fetches, _NAME_TYPES):
+        if type(fetches) is not list and isinstance(fetches, _NAME_TYPES):
             return self._run([fetches], feeds, targets)[0]
         return self._run(fetches, feeds, targets)
 
@@ -200,7 +200,7 @@ class _Call:
         self._memory_type = state.kernels.memory_type if state.kernels else None
 
     def run(self, values: Iterable[Any]) -> list[Value]:
-        inputs = list(map(Feed.convert, self._feeds, values))
+        inputs = [*map(Feed.convert, self._feeds, values)]
         if self._feed_order:
             inputs = [inputs[position] for position in self._feed_order]
         results: Any = self.executable.run(*inputs)
@@ -210,13 +210,14 @@ class _Call:
 
     def _owned(self, results: list[Value], inputs: Sequence[Value]) -> list[Value]:
         """Copies each result that is a constant, a variable, a feed, a view or another result."""
-        taken = set(map(id, inputs))
+        taken = {*map(id, inputs)}
         for index, result in enumerate(results):
-            if isinstance(result, np.ndarray):
-                is_view = result.base is not None and type(result.base) is not self._memory_type
-                if is_view or id(result) in taken or not result.flags.writeable:
+            if isinstance(result, ndarray):
+                base, identity = result.base, id(result)
+                is_view = base is not None and type(base) is not self._memory_type
+                if is_view or identity in taken or not result.flags.writeable:
                     results[index] = result.copy()
-                taken.add(id(result))
+                taken.add(identity)
             elif result is DEAD:
                 name = str(self._names[index])
                 raise InvalidArgumentError(
@@ -232,6 +233,8 @@ def _positions(wanted: list[Ref], given: list[Ref]) -> list[int] | None:
 
 
 def _spell(fetches: Any, feeds: Any, targets: Any) -> _Spelling:
+    if type(fetches) is list and type(feeds) is dict and type(targets) is tuple:
+        return tuple(fetches), tuple(feeds), targets
     if type(fetches) not in _LIST_TYPES and isinstance(fetches, Mapping | bytes):
         raise InvalidArgumentError(_HOW_TO_NAME)
     if not (type(feeds) is dict or feeds is None or isinstance(feeds, Mapping)):
