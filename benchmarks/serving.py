@@ -1,9 +1,10 @@
 """`tfhost serve` against the same model in this process, and against TensorFlow behind aiohttp.
 
-    python benchmarks/serving.py CASE_FOLDER [--clients 16] [--seconds 8]
+    python benchmarks/serving.py CASE_FOLDER [--clients 16] [--seconds 8] [--rounds 3]
 
 Each request is the first row of the case's inputs. The clients share the machine with the server,
-so their own processor time is shown. Every answer is checked.
+so their own processor time is shown. Every answer is checked. The contenders take turns, and the
+best round of each counts.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -167,7 +169,7 @@ def peak_megabytes(process: int) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-async def compare(case: Path, clients: int, seconds: float) -> None:
+async def compare(case: Path, clients: int, seconds: float, rounds: int) -> None:
     model = case / json.loads((case / "case.json").read_text())["model"]
     inputs, expected = (
         {key: value[:1] for key, value in np.load(case / name).items()}
@@ -181,17 +183,21 @@ async def compare(case: Path, clients: int, seconds: float) -> None:
         "tfhost": ours,
         "tfhost, batching": [*ours, "--enable_batching"],
     }
-    results, costs = {}, {}
-    for name, command in servers.items():
-        with running(*command) as process:
-            async with rest_client(port, inputs, list(expected)) as send:
-                start = await first_answer(send, expected)
-                results[name, "REST"] = await load(send, expected, clients, seconds)
-            if name != "TensorFlow":
-                async with grpc_client(grpc_port, inputs) as send:
-                    results[name, "gRPC"] = await load(send, expected, clients, seconds)
-            costs[name] = np.array([start, peak_megabytes(process)])
-    direct, peer = in_process(model, inputs, seconds), results["TensorFlow", "REST"].per_second
+    turns, spent, rates = defaultdict(list), defaultdict(list), []
+    for _ in range(rounds):
+        for name, command in servers.items():
+            with running(*command) as process:
+                async with rest_client(port, inputs, list(expected)) as send:
+                    start = await first_answer(send, expected)
+                    turns[name, "REST"].append(await load(send, expected, clients, seconds))
+                if name != "TensorFlow":
+                    async with grpc_client(grpc_port, inputs) as send:
+                        turns[name, "gRPC"].append(await load(send, expected, clients, seconds))
+                spent[name].append([start, peak_megabytes(process)])
+        rates.append(in_process(model, inputs, seconds))
+    results = {key: max(each) for key, each in turns.items()}
+    costs = {name: np.min(each, axis=0) for name, each in spent.items()}
+    direct, peer = max(rates), results["TensorFlow", "REST"].per_second
 
     print(f"in this process: {direct:.1f} requests/s")
     for (name, protocol), each in results.items():
@@ -213,8 +219,9 @@ def main() -> None:
     parser.add_argument("case", type=Path)
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    asyncio.run(compare(options.case, options.clients, options.seconds))
+    asyncio.run(compare(options.case, options.clients, options.seconds, options.rounds))
 
 
 if __name__ == "__main__":
