@@ -7,7 +7,7 @@ from support.builder import Builder, normal
 from support.native import ops_called
 from support.oracle import assert_matches
 from tfhost.execute import Session
-from tfhost.graph import Ref
+from tfhost.graph import Graph, Ref, make_node
 from tfhost.ops.fused.cells import GRU_CELL, LSTM_CELL, LSTM_STEP
 
 pytestmark = pytest.mark.native
@@ -41,6 +41,20 @@ def test_lstm_step(compare):
         attrs |= {name: c.floats(4 * units, special=0) / 10 for name in ("scale", "bias")}
         valid += c.or_both_refuse(LSTM_STEP, *inputs, magnitude=1, **attrs)
     assert 15 < valid < 30
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 7, 13])
+def test_a_step_gives_the_same_bits_on_threads_and_alone(host, rows):
+    """The kernel tries both in its first calls."""
+    shapes = {"h": (rows, 128), "gates": (rows, 512), "c": (rows, 128)}
+    nodes = [make_node("Placeholder", name, dtype="float32") for name in shapes]
+    attrs = {"weights": normal(128, 512) / 10, "scale": normal(512), "bias": normal(512)}
+    nodes.append(make_node(LSTM_STEP, "step", list(shapes), order=[0, 1, 2, 3], **attrs))
+    session = host.session(Graph.of(nodes), threads=2)
+    feeds = {name: normal(*shape) for name, shape in shapes.items()}
+    first, *others = (session.run(["step:0", "step:1"], feeds) for _ in range(20))
+    np.testing.assert_array_equal(others, [first] * 19)
+    assert_matches(first[0], Session(Graph.of(nodes)).run("step", feeds))
 
 
 def test_gru_cell(compare):

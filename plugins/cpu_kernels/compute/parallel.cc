@@ -1,6 +1,6 @@
 #include "compute/parallel.h"
 
-#include <atomic>
+#include <chrono>
 #include <exception>
 
 #include "tfhost/extensions.h"
@@ -36,6 +36,17 @@ void RunTasks(Index count, void (*task)(const void* closure, Index index), const
   };
   TFHost_ParallelFor(count, guarded, &tasks);
   if (tasks.failed) std::rethrow_exception(tasks.exception);
+}
+
+void ThreadTrial::Run(const std::function<void()>& on_threads, const std::function<void()>& alone) {
+  constexpr uint32_t kPeriod = 1024, kTries = 8;
+  const uint32_t call = calls_++ % kPeriod;
+  if (call >= 2 * kTries) return fastest_on_threads_ < fastest_alone_ ? on_threads() : alone();
+  const auto start = std::chrono::steady_clock::now();
+  call < kTries ? on_threads() : alone();
+  const int64_t taken = (std::chrono::steady_clock::now() - start).count();
+  std::atomic<int64_t>& fastest = call < kTries ? fastest_on_threads_ : fastest_alone_;
+  if (call % kTries == 0 || taken < fastest) fastest = taken;
 }
 
 }  // namespace cpu

@@ -2,6 +2,9 @@
 #ifndef CPU_KERNELS_COMPUTE_PARALLEL_H_
 #define CPU_KERNELS_COMPUTE_PARALLEL_H_
 
+#include <atomic>
+#include <functional>
+
 #include "compute/dims.h"
 
 namespace cpu {
@@ -36,6 +39,18 @@ void ParallelRanges(Index count, double work_of_each, const Task& task) {
     task(PartStart(count, parts, part), PartStart(count, parts, part + 1));
   });
 }
+
+// Work of a few microseconds gains from threads only if their cores share a cache, and the cores of
+// a virtual machine move. So this times a few calls each way now and then, and keeps the faster.
+class ThreadTrial {
+ public:
+  // Both must give the same result.
+  void Run(const std::function<void()>& on_threads, const std::function<void()>& alone);
+
+ private:
+  std::atomic<uint32_t> calls_{0};
+  std::atomic<int64_t> fastest_on_threads_{0}, fastest_alone_{0};
+};
 
 }  // namespace cpu
 

@@ -128,7 +128,13 @@ class LstmStep : public LstmCell {
       }
     };
     const double products = std::max<double>(rows, 4) * 4 * units_ * (depth_ + 32);
-    ForEachPart(routines_, rows, 4 * units_, pieces, products, std::cref(run_part));
+    const auto on_threads = [&] {
+      ForEachPart(routines_, rows, 4 * units_, pieces, products, std::cref(run_part));
+    };
+    // More rows may be split among other tiles, which changes the order of their sums.
+    if (rows > routines_.tile_rows) return on_threads();
+    const auto alone = [&] { run_part({0, rows}, {0, pieces}); };
+    trial_.Run(std::cref(on_threads), std::cref(alone));
   }
 
  private:
@@ -138,6 +144,7 @@ class LstmStep : public LstmCell {
   Index depth_, units_;
   Floats bias_;
   std::shared_ptr<const PackedWeights> packed_;
+  mutable ThreadTrial trial_;
 };
 
 class GruCell : public Kernel {
