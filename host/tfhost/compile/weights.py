@@ -20,6 +20,9 @@ from tfhost.optimize.fusions.weights import MIN_QUANTIZED_WEIGHTS
 _MIN_SHARED_BYTES = 1 << 14
 _numbers = itertools.count(1)
 
+# Linux caches a large write in pieces of up to 2 MiB, and looking up one row maps its whole piece.
+_PIECE = 64 << 10
+
 
 class WeightIds:
     """Numbers a session's weights, so that all the nodes that use one can share its packed form."""
@@ -69,7 +72,8 @@ class PagedOut:
         with tempfile.TemporaryFile() as file:
             for _, value in variables:
                 offsets.append(file.seek(-file.tell() % mmap.PAGESIZE, 1))
-                file.write(np.ascontiguousarray(value).data)
+                data = np.ascontiguousarray(value).data.cast("B")
+                file.writelines(data[at : at + _PIECE] for at in range(0, len(data), _PIECE))
             file.flush()
             mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
         self._mappings.add(mapping)
