@@ -105,14 +105,21 @@ std::string Dims::text() const {
   return "[" + text + "]";
 }
 
-// Not posix_memalign, which bypasses malloc's per-thread cache and takes several times as long.
-HeapStorage::HeapStorage(size_t bytes)
-    : block_(bytes <= kMaxBytes ? static_cast<char*>(std::malloc(bytes + kAlignment)) : nullptr) {
+// Aligning by hand uses malloc's per-thread cache, which posix_memalign bypasses. But the plugin
+// checker has glibc watch the end of each block for an overrun, and there it must have no slack.
+HeapStorage::HeapStorage(size_t bytes) {
+  static const size_t slack = std::getenv("MALLOC_CHECK_") ? 0 : kAlignment;
+  if (bytes > kMaxBytes) throw std::bad_alloc();
+  if (slack != 0) {
+    block_ = std::malloc(bytes + slack);
+  } else if (posix_memalign(&block_, kAlignment, std::max<size_t>(bytes, 1)) != 0) {
+    block_ = nullptr;
+  }
   if (block_ == nullptr) throw std::bad_alloc();
-  data = block_ + -reinterpret_cast<uintptr_t>(block_) % kAlignment;
+  data = static_cast<char*>(block_) + -reinterpret_cast<uintptr_t>(block_) % kAlignment;
   size = bytes;
   owned = true;
-  ASAN_POISON_MEMORY_REGION(block_, bytes + kAlignment);
+  ASAN_POISON_MEMORY_REGION(block_, bytes + slack);
   ASAN_UNPOISON_MEMORY_REGION(data, bytes);
 }
 

@@ -58,7 +58,7 @@ struct HeapStorage : Storage {
   ~HeapStorage() override;
 
  private:
-  char* const block_;
+  void* block_;
 };
 
 // Bytes for an element, counting a string as its TF_TString. 0 for resources and variants.
