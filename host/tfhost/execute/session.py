@@ -79,6 +79,7 @@ class Session:
             with run_limits(timeout=timeout, max_iterations=max_iterations):
                 raise_if_cancelled()
                 return self.run(fetches, feeds, targets)
+        # The first test spares a list the slower second one.
         if type(fetches) is not list and isinstance(fetches, _NAME_TYPES):
             return self._run([fetches], feeds, targets)[0]
         return self._run(fetches, feeds, targets)
@@ -233,6 +234,7 @@ def _positions(wanted: list[Ref], given: list[Ref]) -> list[int] | None:
 
 
 def _spell(fetches: Any, feeds: Any, targets: Any) -> _Spelling:
+    # The usual call skips the checks, whose time shows in a run of a few microseconds.
     if type(fetches) is list and type(feeds) is dict and type(targets) is tuple:
         return tuple(fetches), tuple(feeds), targets
     if type(fetches) not in _LIST_TYPES and isinstance(fetches, Mapping | bytes):
